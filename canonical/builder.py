@@ -1,0 +1,343 @@
+"""The vocabulary for building canonical graphs.
+
+Each method takes axes from either end and sizes as integers or values, builds the normal form
+of its op, and builds nothing where the op would change nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from canonical import ops
+from canonical.errors import InvalidGraphError, UnsupportedError, require
+from canonical.ir import Dim, DType, Graph, Operand, OpKind, Size, TensorType, Value, as_dim, known
+from canonical.ir.copy import with_copied_regions
+from canonical.ir.dims import unknown
+from canonical.ir.emitter import Emitter
+from canonical.ir.graph import fill_slots
+from canonical.ir.types import I32, I64, highest, lowest, normalize_axis
+from canonical.ops.windows import Padding, Steps, extents, same_padding
+
+Branch = Callable[..., Sequence[Value]]
+
+
+class Builder(Emitter):
+    # Sizes
+
+    def size(self, x: Value, axis: int) -> Size:
+        dim = x.shape[axis]
+        if isinstance(dim, int):
+            return dim
+        if dim not in self._sizes:
+            # Asking a graph input leaves x with no extra reader to stand in a fusion's way.
+            source = next((value for value in self.graph.inputs if dim in value.shape), x)
+            size = self.emit(ops.SizeOf, source, axis=source.shape.index(dim))
+            size.contents = np.array(dim, object)
+            self._sizes[dim] = size
+        return self._sizes[dim]
+
+    def sizes(self, x: Value) -> list[Size]:
+        return [self.size(x, axis) for axis in range(x.rank)]
+
+    def count(self, x: Value, axes: Iterable[int]) -> Size:
+        """The product of the sizes of `axes`."""
+        return self.product([self.size(x, axis) for axis in axes])
+
+    def product(self, sizes: Sequence[Size]) -> Size:
+        result: Size = math.prod(size for size in sizes if isinstance(size, int))
+        for size in sizes:
+            if isinstance(size, Value):
+                result = size if result == 1 else size * result
+        return result
+
+    def scalar(self, size: Size) -> Value:
+        return size if isinstance(size, Value) else self.const(size, I32)
+
+    def vector(self, sizes: Sequence[Size]) -> Value:
+        if all(isinstance(size, int) for size in sizes):
+            return self.const(sizes, I32)
+        return self.stack([self.scalar(size) for size in sizes], 0)
+
+    def elements(self, x: Value) -> list[Size]:
+        """The elements of a short integer tensor as sizes. Those beyond i32 saturate."""
+        if x.dtype.kind not in "iu" or x.static_shape is None:
+            raise UnsupportedError(f"needs a fixed number of integers, not {x.type}")
+        low, high = lowest(I32), highest(I32)
+        if (array := known(x)) is not None:
+            return [min(max(n, low), high) for n in array.ravel().tolist()]
+        flat = self.reshape(x, [-1])
+        dims = [None] * math.prod(x.static_shape) if x.contents is None else x.contents.flat
+
+        def element(position: int, dim: Any) -> Size:
+            if isinstance(dim, int):
+                return min(max(dim, low), high)
+            if dim in self._sizes:
+                return self._sizes[dim]
+            size = x if not x.rank else self.gather(flat, self.const(position, I32), 0)
+            if size.dtype == I64 and dim is None:
+                size = self.minimum(self.maximum(size, low), high)
+            return self.cast(size, I32)
+
+        return [element(position, dim) for position, dim in enumerate(dims)]
+
+    def iota(self, length: Size) -> Value:
+        return self.emit(ops.Iota, length=length)
+
+    # Elementwise
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype == dtype else self.emit(ops.Cast, x, dtype=dtype)
+
+    def maximum(self, x: Operand, y: Operand) -> Value:
+        return self.emit(ops.Maximum, x, y)
+
+    def minimum(self, x: Operand, y: Operand) -> Value:
+        return self.emit(ops.Minimum, x, y)
+
+    def less(self, x: Operand, y: Operand) -> Value:
+        return self.emit(ops.Less, x, y)
+
+    def equal(self, x: Operand, y: Operand) -> Value:
+        return self.emit(ops.Equal, x, y)
+
+    def select(self, condition: Value, x: Operand, y: Operand) -> Value:
+        return self.emit(ops.Select, condition, x, y)
+
+    def log1p(self, x: Value) -> Value:
+        """ln(1 + x). Below 0.01, where the sum would lose x's digits, it is the series."""
+        series: Any = 0
+        for power in range(8 if x.dtype.itemsize == 8 else 4, 0, -1):
+            series = x * (1 / power - series)
+        return self.select(
+            self.less(self.emit(ops.Abs, x), 0.01), series, self.emit(ops.Log, x + 1)
+        )
+
+    # Layout
+
+    def reshape(self, x: Value, shape: Sequence[Size]) -> Value:
+        sizes = [self.as_size(size) for size in shape]
+        dims = ops.Reshape.infer(x, shape=tuple(map(as_dim, sizes))).shape
+        result = self.reshape_to(x, dims)
+        if result is None:
+            sizes = [d if isinstance(d, int) else n for d, n in zip(dims, sizes, strict=True)]
+            result = self.emit(ops.Reshape, x, shape=sizes)
+        return result
+
+    def reshape_to(self, x: Value, dims: Sequence[Dim]) -> Value | None:
+        """x in the shape `dims`, if that takes no sizes at run time."""
+        dims = tuple(dims)
+        if dims == x.shape:
+            return x
+        sizes = [dim if isinstance(dim, int) else -1 for dim in dims]
+        if -1 not in sizes:
+            return self.emit(ops.Reshape, x, shape=sizes)
+        if sizes.count(-1) == 1 and 0 not in sizes:
+            return self.assume(self.emit(ops.Reshape, x, shape=sizes), dims)
+        if [dim for dim in dims if dim != 1] != [dim for dim in x.shape if dim != 1]:
+            return None
+        if axes := _extra_unit_axes(x.shape, dims):
+            x = self.emit(ops.Squeeze, x, axes=axes)
+        if axes := _extra_unit_axes(dims, x.shape):
+            x = self.emit(ops.Unsqueeze, x, axes=axes)
+        return x
+
+    def squeeze(self, x: Value, axes: Iterable[int]) -> Value:
+        dropped = _sorted_axes(axes, x.rank)
+        dims = ops.Squeeze.infer(x, axes=dropped).shape
+        return self.reshape_to(x, dims) or self.emit(ops.Squeeze, x, axes=dropped)
+
+    def unsqueeze(self, x: Value, axes: Sequence[int]) -> Value:
+        added = _sorted_axes(axes, x.rank + len(axes))
+        dims = ops.Unsqueeze.infer(x, axes=added).shape
+        return self.reshape_to(x, dims) or self.emit(ops.Unsqueeze, x, axes=added)
+
+    def along_axis(self, vector: Value, axis: int, rank: int) -> Value:
+        """The vector shaped to broadcast along one axis of a tensor of that rank."""
+        if vector.rank != 1:
+            raise InvalidGraphError(f"needs a vector, not {vector.type}")
+        return self.unsqueeze(vector, range(1, rank - normalize_axis(axis, rank)))
+
+    def transpose(self, x: Value, perm: Sequence[int]) -> Value:
+        order = tuple([normalize_axis(axis, x.rank) for axis in perm])
+        return x if order == tuple(range(x.rank)) else self.emit(ops.Transpose, x, perm=order)
+
+    def move_axis(self, x: Value, source: int, destination: int) -> Value:
+        perm = list(range(x.rank))
+        perm.insert(normalize_axis(destination, x.rank), perm.pop(normalize_axis(source, x.rank)))
+        return self.transpose(x, perm)
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        axis = normalize_axis(axis, parts[0].rank)
+        return parts[0] if len(parts) == 1 else self.emit(ops.Concat, *parts, axis=axis)
+
+    def stack(self, parts: Sequence[Value], axis: int) -> Value:
+        return self.concat([self.unsqueeze(part, [axis]) for part in parts], axis)
+
+    def split(self, x: Value, axis: int, lengths: Sequence[Size]) -> list[Value]:
+        axis = normalize_axis(axis, x.rank)
+        if [as_dim(length) for length in lengths] == [x.shape[axis]]:
+            return [x]
+        return self.emit_all(ops.Split, x, axis=axis, lengths=lengths)
+
+    def slice(
+        self, x: Value, axis: int, start: Size | None, stop: Size | None, step: int = 1
+    ) -> Value:
+        return self.slices(x, {normalize_axis(axis, x.rank): slice(start, stop, step)})
+
+    def slices(self, x: Value, by_axis: Mapping[int, Any]) -> Value:
+        """x under a Python slice on some axes, counted from the front. Bounds may be values."""
+        bounds = [self._bounds(by_axis.get(axis), dim) for axis, dim in enumerate(x.shape)]
+        if all(bound == (None, None, 1) for bound in bounds):
+            return x
+        starts, stops, steps = zip(*bounds, strict=True)
+        return self.emit(ops.Slice, x, starts=starts, stops=stops, steps=steps)
+
+    def _bounds(self, cut: Any, length: Dim) -> tuple[Size | None, Size | None, int]:
+        if cut is None:
+            return None, None, 1
+        start, stop = (None if n is None else self.as_size(n) for n in (cut.start, cut.stop))
+        step = 1 if cut.step is None else int(cut.step)
+        require(step, "a step must not be 0")
+        if isinstance(length, int) and not isinstance(start, Value) and not isinstance(stop, Value):
+            taken = range(length)[start:stop:step]
+            first, step = (taken[0], step if len(taken) > 1 else 1) if taken else (0, 1)
+            end = taken[-1] + (1 if step > 0 else -1) if taken else 0
+            start, stop = first, (None if end < 0 else end)
+            start = None if step < 0 and first == length - 1 else start
+        if step > 0:
+            start = None if start == 0 else start
+            stop = None if stop is not None and as_dim(stop) in (length, highest(I32)) else stop
+        return start, stop, step
+
+    def pad(self, x: Value, amounts: Sequence[Sequence[Size]], fill: Value | None = None) -> Value:
+        if len(amounts) == x.rank and all(low == 0 == high for low, high in amounts):
+            return x
+        before, after = [low for low, _ in amounts], [high for _, high in amounts]
+        fills = [] if fill is None or fill.scalar == 0 else [fill]
+        return self.emit(ops.Pad, x, *fills, before=before, after=after)
+
+    def broadcast(self, x: Value, shape: Sequence[Size]) -> Value:
+        if tuple(map(as_dim, shape)) == x.shape:
+            return x
+        return self.emit(ops.Broadcast, x, shape=shape)
+
+    def full(self, shape: Sequence[Size], number: Any, dtype: DType) -> Value:
+        return self.broadcast(self.const(number, dtype), shape)
+
+    def gather(self, x: Value, positions: Value, axis: int) -> Value:
+        return self.emit(ops.Gather, x, positions, axis=normalize_axis(axis, x.rank))
+
+    # Reductions and linear maps
+
+    def reduce(self, op: OpKind, x: Value, axes: Iterable[int], keep_dims: bool = False) -> Value:
+        reduced = _sorted_axes(axes, x.rank)
+        return self.emit(op, x, axes=reduced, keep_dims=keep_dims) if reduced else x
+
+    def matmul(
+        self, x: Value, y: Value, *bias: Value, transpose_x: bool = False, transpose_y: bool = False
+    ) -> Value:
+        return self.emit(ops.MatMul, x, y, *bias, transpose_x=transpose_x, transpose_y=transpose_y)
+
+    def conv(
+        self,
+        x: Value,
+        weights: Value,
+        *bias: Value,
+        strides: Steps | None = None,
+        dilations: Steps | None = None,
+        padding: Padding | None = None,
+        groups: int = 1,
+    ) -> Value:
+        ones = (1,) * (x.rank - 2)
+        strides, dilations = strides or ones, dilations or ones
+        if padding == "same" and weights.rank == x.rank:
+            padding = same_padding(x.shape[1:-1], extents(weights.shape[:-2], dilations), strides)
+        geometry = {"strides": strides, "dilations": dilations, "groups": groups}
+        padding = padding or ((0, 0),) * len(ones)
+        return self.emit(ops.Conv, x, weights, *bias, padding=padding, **geometry)
+
+    # Control flow. The functions may read any outer value; it is passed in for them.
+
+    def cond(self, condition: Value, then: Branch, otherwise: Branch) -> list[Value]:
+        if (verdict := known(condition)) is not None:
+            return list(then() if verdict else otherwise())
+        traced = [self.trace(then, []), self.trace(otherwise, [])]
+        inputs = _share_captures(traced, 0)
+        return self.emit_all(ops.If, condition, *inputs, then=traced[0][0], otherwise=traced[1][0])
+
+    def loop(
+        self, condition: Callable[..., Value], body: Branch, state: Sequence[Value]
+    ) -> list[Value]:
+        """A While. `body` is traced again whenever a size of the state turns out to vary."""
+        types = [value.type for value in state]
+        varying: set[tuple[int, int]] = set()
+        while True:
+            step = self.trace(body, types)
+            changed = _changed_sizes(types, step[0].outputs) - varying
+            if not changed:
+                break
+            varying |= changed
+            for position, axis in sorted(changed):
+                shape = list(types[position].shape)
+                shape[axis] = unknown()
+                types[position] = TensorType(types[position].dtype, tuple(shape))
+        test = self.trace(lambda *values: [condition(*values)], types)
+        invariants = _share_captures([test, step], len(state))
+        return self.emit_all(ops.While, *state, *invariants, condition=test[0], body=step[0])
+
+    def inline(self, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
+        """Builds a copy of a canonical graph on `arguments`, and gives its outputs."""
+        copies = dict(zip(graph.inputs, arguments, strict=True))
+        outer_origin = self.origin
+        for node in graph.nodes:
+            self.origin = node.origin
+            if node.op is ops.Const:
+                copies[node.output] = self.const(node.output.data)
+                continue
+            operands = [copies[operand] for operand in node.operands]
+            attrs = with_copied_regions(node, node.attrs)
+            attrs |= {name: fill_slots(attrs[name], operands) for name in node.op.sizes}
+            results = self.emit_all(node.op, *operands[: len(node.inputs)], **attrs)
+            for old, new in zip(node.outputs, results, strict=True):
+                dims = zip(old.shape, new.shape, strict=True)
+                copies[old] = self.assume(new, [m if isinstance(m, int) else n for m, n in dims])
+        self.origin = outer_origin
+        return [copies[output] for output in graph.outputs]
+
+
+def _sorted_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    return tuple(sorted({normalize_axis(axis, rank) for axis in axes}))
+
+
+def _extra_unit_axes(shape: Sequence[Dim], other: Sequence[Dim]) -> tuple[int, ...]:
+    """The axes of size 1 that `shape` has beyond those of `other`; they differ in no others."""
+    extra, rest = [], list(other)
+    for axis, dim in enumerate(shape):
+        if dim != 1:
+            del rest[: rest.index(dim) + 1]
+        elif rest[:1] == [1]:
+            del rest[0]
+        else:
+            extra.append(axis)
+    return tuple(extra)
+
+
+def _changed_sizes(types: Sequence[TensorType], results: Sequence[Value]) -> set[tuple[int, int]]:
+    changed = set()
+    for position, (type, result) in enumerate(zip(types, results, strict=True)):
+        if type.dtype != result.dtype or len(type.shape) != result.rank:
+            raise UnsupportedError(f"a loop variable changes from {type} to {result.type}")
+        changed |= {(position, a) for a, dim in enumerate(type.shape) if dim != result.shape[a]}
+    return changed
+
+
+def _share_captures(traced: Sequence[tuple[Graph, dict[Value, Value]]], kept: int) -> list[Value]:
+    """Gives the regions the same inputs after their first `kept`: all that any of them reads."""
+    outer = {x: None for _, captures in traced for x, inner in captures.items() if inner.users}
+    for region, captures in traced:
+        region.inputs[kept:] = [captures.get(x) or Value(region, None, x.type) for x in outer]
+    return list(outer)

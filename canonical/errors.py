@@ -1,0 +1,59 @@
+"""Every failure that is not a bug of ours is an `Error`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+MOST_ROWS_SHOWN = 20
+
+
+class Error(Exception):
+    """Says where and what in `message`, and what to do next in `hint`."""
+
+    def __init__(self, message: str, *, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\nhint: {self.hint}" if self.hint else self.message
+
+
+class InvalidGraphError(Error):
+    """The graph contradicts itself, as when shapes clash."""
+
+
+class UnsupportedError(Error):
+    """The graph is sound, but we cannot convert it faithfully."""
+
+
+class RunError(Error):
+    """A graph cannot be run on the values given."""
+
+
+class UsageError(Error):
+    """An argument is malformed, whatever the model."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InvalidGraphError(message)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str | None:
+    """A hint that names the nearest of `known`, if any is near."""
+    import difflib
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f"did you mean '{by_folded[nearest[0]]}'?" if nearest else None
+
+
+def aligned_rows(rows: Sequence[Sequence[str]]) -> str:
+    """Indented columns, for a message that lists several faults."""
+    shown = rows[:MOST_ROWS_SHOWN]
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in shown]
+    if len(rows) > len(shown):
+        lines.append(f"  and {len(rows) - len(shown)} more")
+    return "\n".join(lines)

@@ -1,0 +1,67 @@
+"""Output files that appear whole and together, or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from canonical.errors import Error
+
+
+class OutputFiles:
+    """Files are written in a hidden folder beside their targets, and moved there on success."""
+
+    def __init__(self) -> None:
+        self._folder_name = f".moco-{os.urandom(6).hex()}"
+        self._targets: dict[Path, Path] = {}
+
+    def __enter__(self) -> OutputFiles:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            for draft, target in self._targets.items() if failure is None else ():
+                with _naming(target):
+                    with suppress(FileNotFoundError):
+                        draft.chmod(target.stat().st_mode)
+                    draft.replace(target)
+        finally:
+            for draft in self._targets:
+                with suppress(OSError):
+                    draft.unlink(missing_ok=True)
+                    draft.parent.rmdir()
+
+    def draft(self, path: Path) -> Path:
+        """Where the file lies until the block ends, under its own name."""
+        return path.resolve().parent / self._folder_name / path.name
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[BinaryIO]:
+        with _naming(path):
+            written = path
+            if path.is_file() or not path.exists():  # A pipe or device must not be replaced.
+                written = self.draft(path)
+                written.parent.mkdir(exist_ok=True)
+                self._targets[written] = path.resolve()
+            with written.open("wb") as file:
+                yield file
+
+    def write_text(self, path: Path, text: str) -> None:
+        with self.open(path) as file:
+            file.write(text.encode())
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        hint = "free some space or write elsewhere; no file was changed"
+        if isinstance(error, FileNotFoundError):
+            hint = f"create the folder '{path.parent}' first"
+        elif isinstance(error, IsADirectoryError | NotADirectoryError | PermissionError):
+            hint = "name a file that you may write"
+        raise Error(f"cannot write '{path}': {error.strerror}", hint=hint) from error

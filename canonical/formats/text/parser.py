@@ -1,0 +1,293 @@
+"""Reads what the printer writes, and verifies the result."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from canonical.errors import Error, InvalidGraphError
+from canonical.formats.text.printer import VERSION, WORD
+from canonical.ir import OPS, Array, Dim, DType, Graph, Node, TensorType, Value, dims, verify
+from canonical.ir.emitter import MOST_NESTED_REGIONS
+from canonical.ir.evaluate import infer_contents
+from canonical.ir.graph import move_sizes_to_slots
+from canonical.ir.op import Const, foreign_op
+from canonical.ir.types import BOOL, DTYPES, foreign_dtype, static_shape
+from canonical.ir.verifier import verify_node
+
+T = TypeVar("T")
+
+_TOKEN = re.compile(
+    rf'\#[^\n]*|"(?:[^"\\\n]++|\\.)*+"|%{WORD}|[@?]\d+|{WORD}|\d+(?:\.\d*)?(?:e[+-]?\d+)?|\S', re.A
+)
+_KEYWORDS = {"true": True, "false": False, "none": None}
+_MOST_NESTING = 4 * MOST_NESTED_REGIONS
+
+
+def parse_graph(text: str, weights: Mapping[str, Any] | None = None) -> Graph:
+    """`weights` holds the bytes of @0, @1 and so on, where the text itself does not."""
+    parser = _Parser(text, weights or {})
+    try:
+        graph = parser.file()
+    except (ArithmeticError, ValueError) as error:
+        raise InvalidGraphError(f"line {parser.line()}: {error}") from error
+    except Error as error:
+        raise InvalidGraphError(
+            f"line {parser.line()}: {error.message}", hint=error.hint
+        ) from error
+    verify(graph)
+    return graph
+
+
+class _Parser:
+    def __init__(self, text: str, weights: Mapping[str, Any]) -> None:
+        self._text = text
+        self._tokens: list[str] = [t for t in _TOKEN.findall(text) if t[0] != "#"] + ["", ""]
+        self._position = 0
+        self._weights = dict(weights)
+        self._unknowns: dict[str, Dim] = {}
+        self._depth = 0
+
+    def line(self) -> int:
+        starts = [found.start() for found in _TOKEN.finditer(self._text) if found[0][0] != "#"]
+        return self._text.count("\n", 0, ([0, *starts][: self._position + 1])[-1]) + 1
+
+    def file(self) -> Graph:
+        self._expect("canon")
+        if (version := self._next()) != str(VERSION):
+            raise InvalidGraphError(
+                f"this is format version {version[:20]}, and this moco reads up to {VERSION}",
+                hint="upgrade moco",
+            )
+        tokens = self._tokens
+        while len(tokens) > 5 and tokens[-5].startswith("@") and tokens[-4] == "=":
+            self._weights[tokens[-5]] = base64.b64decode(tokens[-3][1:-1], validate=True)
+            del tokens[-5:-2]
+        notes = {}
+        while self._take("note"):
+            key = self._string()
+            self._expect("=")
+            notes[key] = self._string()
+        self._expect("graph")
+        graph = self._graph()
+        graph.notes = notes
+        self._expect("")
+        return graph
+
+    # Tokens
+
+    def _peek(self, ahead: int = 0) -> str:
+        return self._tokens[self._position + ahead]
+
+    def _next(self) -> str:
+        token = self._peek()
+        if not token:
+            raise ValueError("the text ends too early")
+        self._position += 1
+        return token
+
+    def _take(self, token: str) -> bool:
+        found = self._tokens[self._position] == token
+        self._position += found
+        return found
+
+    def _expect(self, token: str) -> None:
+        if not self._take(token):
+            raise ValueError(f"expected '{token or 'the end'}', found '{self._next()[:40]}'")
+
+    def _string(self) -> str:
+        token = self._next()
+        if not token.startswith('"'):
+            raise ValueError(f"expected a string, found '{token[:40]}'")
+        return str(json.loads(token)) if "\\" in token else token[1:-1]
+
+    def _word(self) -> str:
+        return self._string() if self._peek().startswith('"') else self._next()
+
+    def _list(self, item: Callable[[], T], closer: str | None = None) -> list[T]:
+        """Items between commas: one or more, or any number up to `closer`."""
+        if closer and self._take(closer):
+            return []
+        self._depth += 1
+        if self._depth > _MOST_NESTING:
+            raise ValueError("brackets are nested too deeply")
+        items = [item()]
+        while self._take(","):
+            items.append(item())
+        self._depth -= 1
+        if closer:
+            self._expect(closer)
+        return items
+
+    # Graphs
+
+    def _graph(self) -> Graph:
+        graph = Graph()
+        values: dict[str, Value] = {}
+
+        def label(names: list[str]) -> None:
+            if self._peek().startswith('"'):
+                names.append(self._string())
+
+        def graph_input() -> None:
+            name = self._next()
+            label(graph.input_names)
+            self._expect(":")
+            _define(values, name, graph.add_input(self._type()))
+
+        def output() -> Value:
+            value = self._value(values)
+            label(graph.output_names)
+            return value
+
+        self._expect("(")
+        self._list(graph_input, ")")
+        self._expect("{")
+        self._depth += 3
+        while not self._take("return"):
+            names = self._list(self._next)
+            self._expect("=")
+            node = self._node(graph, values)
+            if len(names) != len(node.outputs):
+                raise ValueError(f"{len(names)} names for {len(node.outputs)} results")
+            for name, value in zip(names, node.outputs, strict=True):
+                _define(values, name, value)
+        self._depth -= 3
+        graph.set_outputs(self._list(output, "}"))
+        return graph
+
+    def _node(self, graph: Graph, values: dict[str, Value]) -> Node:
+        if self._peek(1) == "[":
+            data = self._array()
+            node = Node(graph, Const, [], {}, [TensorType(data.dtype, data.shape)], self._origin())
+            node.output.contents = data
+            return node
+        name = self._word()
+        op = foreign_op(name) if name.startswith("tf.") else OPS.get(name)
+        if op is None or op is Const:
+            raise ValueError(f"unknown op '{name[:40]}'")
+        self._expect("(")
+        inputs = self._list(lambda: self._value(values), ")")
+        attrs = {}
+        while not self._take(":"):
+            key = self._word()
+            self._expect("=")
+            attrs[key] = self._attribute(values if key in op.sizes else {})
+        if missing := [key for key in op.sizes + op.regions if key not in attrs]:
+            raise ValueError(f"{name} lacks the attribute '{missing[0]}'")
+        sizes = move_sizes_to_slots(op, attrs, len(inputs))
+        types = self._list(self._type)
+        node = Node(graph, op, inputs, attrs, types, self._origin(), sizes)
+        verify_node(node)
+        if not op.is_foreign and (found := infer_contents(op, inputs, attrs, sizes, types, False)):
+            for output, contents in zip(node.outputs, found, strict=True):
+                output.contents = contents
+        return node
+
+    def _origin(self) -> tuple[str, ...]:
+        return tuple(self._list(self._string)) if self._take("from") else ()
+
+    def _value(self, values: dict[str, Value]) -> Value:
+        name = self._next()
+        if name not in values:
+            raise ValueError(f"'{name[:40]}' is not a value defined above")
+        return values[name]
+
+    # Attributes and types
+
+    def _attribute(self, values: dict[str, Value]) -> Any:
+        token = self._peek()
+        if self._take("["):
+            return tuple(self._list(lambda: self._attribute(values), "]"))
+        if self._take("graph"):
+            return self._graph()
+        if token.startswith("%"):
+            return self._value(values)
+        if token.startswith('"'):
+            return self._string()
+        if token in DTYPES or token.startswith("tf."):
+            return self._array() if self._peek(1) == "[" else self._dtype()
+        return self._scalar()
+
+    def _scalar(self) -> Any:
+        token = "-" + self._next() if self._take("-") else self._next()
+        if token in _KEYWORDS:
+            return _KEYWORDS[token]
+        return int(token) if token.removeprefix("-").isdigit() else float(token)
+
+    def _array(self) -> Array:
+        type = self._type()
+        shape = static_shape(type.shape)
+        if shape is None or not type.ranked or type.dtype.names:
+            raise ValueError(f"a constant cannot be {type}")
+        if self._take("{"):
+            elements = self._list(self._scalar, "}")
+            wanted = bool if type.dtype == BOOL else int | float if type.dtype.kind == "f" else int
+            if not all(isinstance(element, wanted) for element in elements):
+                raise ValueError(f"an element does not fit {type}")
+            with np.errstate(over="raise"):
+                flat = np.array(elements, type.dtype)
+            array = np.broadcast_to(flat[0], shape) if len(flat) == 1 else flat.reshape(shape)
+        elif (name := self._next()) in self._weights:
+            array = np.frombuffer(self._weights[name], type.dtype).reshape(shape)
+        else:
+            hint = "text from a terminal lacks large weights; write it with -o FILE.txt"
+            raise InvalidGraphError(f"the weight '{name[:40]}' is missing", hint=hint)
+        array.flags.writeable = False
+        return array
+
+    def _dtype(self) -> DType:
+        name = self._next()
+        if name not in DTYPES and not name.startswith("tf."):
+            raise ValueError(f"unknown element type '{name[:40]}'")
+        return DTYPES[name] if name in DTYPES else foreign_dtype(name.removeprefix("tf."))
+
+    def _type(self) -> TensorType:
+        dtype = self._dtype()
+        self._expect("[")
+        if self._take("*"):
+            self._expect("]")
+            return TensorType(dtype, (), ranked=False)
+        shape = tuple(self._list(self._dim, "]"))
+        if any(isinstance(dim, int) and dim < 0 for dim in shape):
+            raise ValueError("a size is negative")
+        return TensorType(dtype, shape)
+
+    def _dim(self) -> Dim:
+        total: Dim = 0
+        negative = self._take("-")
+        while True:
+            term = self._factor()
+            while self._take("*"):
+                term = term * self._factor()
+            total = total - term if negative else total + term
+            negative = self._take("-")
+            if not negative and not self._take("+"):
+                return total
+
+    def _factor(self) -> Dim:
+        token = self._next()
+        if token.isdigit():
+            return int(token)
+        if token == "floor" and self._take("("):
+            numerator, divisor = self._list(self._dim, ")")
+            if not isinstance(divisor, int):
+                raise ValueError("a divisor must be a number")
+            return numerator // divisor
+        if token.startswith("?"):
+            return (
+                dims.unknown() if token == "?" else self._unknowns.setdefault(token, dims.unknown())
+            )
+        if not token.isidentifier():
+            raise ValueError(f"expected a size, found '{token[:40]}'")
+        return dims.named(token)
+
+
+def _define(values: dict[str, Value], name: str, value: Value) -> None:
+    if not name.startswith("%") or values.setdefault(name, value) is not value:
+        raise ValueError(f"'{name[:40]}' is not a new name for a value")

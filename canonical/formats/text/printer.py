@@ -1,0 +1,118 @@
+"""Prints a graph. The text depends on nothing but the graph's structure."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from canonical.ir import Array, Graph, Node, TensorType, Value
+from canonical.ir.op import Const
+from canonical.ir.types import dtype_name, is_splat
+
+VERSION = 1
+MOST_INLINE_ELEMENTS = 16
+WORD = r"[A-Za-z_][A-Za-z0-9_.]*"
+
+_is_word = re.compile(WORD).fullmatch
+_quoted = json.encoder.encode_basestring_ascii
+
+
+def print_graph(graph: Graph) -> tuple[str, list[Array]]:
+    """The text, and the weights that it calls @0, @1 and so on."""
+    printer = _Printer()
+    notes = [
+        f"note {_quoted(key)} = {_quoted(note)}\n" for key, note in sorted(graph.notes.items())
+    ]
+    return f"canon {VERSION}\n{''.join(notes)}{printer.graph(graph, '')}\n", printer.weights
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.weights: list[Array] = []
+        self._weight_numbers: dict[object, int] = {}
+        self._names: dict[Value, str] = {}
+        self._counts: Counter[str] = Counter()
+        self._unknowns: dict[int, int] = {}
+        self._types: dict[TensorType, str] = {}
+
+    def graph(self, graph: Graph, indent: str) -> str:
+        inputs = [self._define(value, "in") for value in graph.inputs]
+        types = [self._type(value.type) for value in graph.inputs]
+        signature = map("{}: {}".format, _labelled(inputs, graph.input_names), types)
+        lines = [f"graph({', '.join(signature)}) {{"]
+        lines += [self._node(node, indent + "  ") for node in graph.nodes]
+        outputs = _labelled([self._names[value] for value in graph.outputs], graph.output_names)
+        lines += [f"{indent}  return {', '.join(outputs)}", indent + "}"]
+        return "\n".join(lines)
+
+    def _node(self, node: Node, indent: str) -> str:
+        if node.op is Const:
+            results = self._define(node.output, "const")
+            body = self._attribute(node.output.contents, indent)
+        else:
+            stem = "tf" if node.op.is_foreign else node.op.name.lower()
+            results = ", ".join([self._define(output, stem) for output in node.outputs])
+            inputs = ", ".join([self._names[value] for value in node.inputs])
+            attrs = [f" {_word(k)}={self._attribute(node[k], indent)}" for k in sorted(node.attrs)]
+            types = ", ".join([self._type(output.type) for output in node.outputs])
+            body = f"{_word(node.op.name)}({inputs}){''.join(attrs)} : {types}"
+        origins = node.origins
+        source = f" from {', '.join(map(_quoted, origins))}" if origins else ""
+        return f"{indent}{results} = {body}{source}"
+
+    def _define(self, value: Value, stem: str) -> str:
+        # Counting each op apart keeps a change to one node from renaming all that follow.
+        self._counts[stem] += 1
+        self._names[value] = name = f"%{stem}.{self._counts[stem]}"
+        return name
+
+    def _type(self, type: TensorType) -> str:
+        if type not in self._types:
+            unknowns = self._unknowns
+            self._types[type] = type.text(lambda n: unknowns.setdefault(n, len(unknowns) + 1))
+        return self._types[type]
+
+    def _attribute(self, attr: Any, indent: str) -> str:
+        match attr:
+            case bool() | np.bool_() | None:
+                return str(attr).lower()
+            case int() | np.integer():
+                return str(attr)
+            case float() | np.floating():
+                return repr(float(attr))
+            case tuple() | list():
+                return f"[{','.join([self._attribute(item, indent) for item in attr])}]"
+            case np.ndarray() if attr.dtype.kind in "bfiu":
+                return self._type(TensorType(attr.dtype, attr.shape)) + self._elements(attr)
+            case np.ndarray():
+                return _quoted(f"{attr.dtype}{list(attr.shape)}")
+            case np.dtype():
+                return dtype_name(attr)
+            case Value():
+                return self._names[attr]
+            case Graph():
+                return self.graph(attr, indent)
+        return _quoted(str(attr))
+
+    def _elements(self, array: Array) -> str:
+        if is_splat(array) or array.size <= MOST_INLINE_ELEMENTS:
+            elements = array.flat[:1] if is_splat(array) else array.flat
+            return f"{{{', '.join(map(str, elements)).lower()}}}"
+        # A region reads the weights of the graph around it through a Const of its own.
+        memory = array.__array_interface__["data"][0], array.dtype, array.shape, array.strides
+        number = self._weight_numbers.setdefault(memory, len(self.weights))
+        if number == len(self.weights):
+            self.weights.append(array)
+        return f"@{number}"
+
+
+def _word(name: str) -> str:
+    return name if _is_word(name) else _quoted(name)
+
+
+def _labelled(values: list[str], names: list[str]) -> list[str]:
+    return list(map("{} {}".format, values, map(_quoted, names))) if names else values

@@ -1,0 +1,175 @@
+"""Sizes: integers, or polynomials over unknown sizes and their floored quotients.
+
+Equal expressions are equal sizes. Unequal ones may still be equal at run time.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+# A longer expression becomes a new unknown, which keeps inference linear in the graph.
+MOST_ATOMS = 24
+
+_serials = itertools.count(1)
+
+
+class Atom(NamedTuple):
+    """A non-negative unknown: a named size, a numbered one, or ⌊numerator / divisor⌋."""
+
+    name: str = ""
+    serial: int = 0
+    numerator: Terms = ()
+    divisor: int = 1
+
+
+Terms: TypeAlias = tuple[tuple[tuple[Atom, ...], int], ...]
+
+
+class Expr:
+    """A size that is not known until run time. Arithmetic gives an int wherever it can."""
+
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    def __repr__(self) -> str:
+        return format_dim(self)
+
+    def __add__(self, other: Dim) -> Dim:
+        return _collect(self.terms + _terms(other))
+
+    def __mul__(self, other: Dim) -> Dim:
+        pairs = itertools.product(self.terms, _terms(other))
+        return _collect((tuple(sorted(a + b)), m * n) for (a, m), (b, n) in pairs)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, divisor: int) -> Dim:
+        if divisor < 0:
+            return -self // -divisor
+        whole = _collect((atoms, factor // divisor) for atoms, factor in self.terms)
+        rest = _collect((atoms, factor % divisor) for atoms, factor in self.terms)
+        return whole if isinstance(rest, int) else whole + _quotient(rest, divisor)
+
+    def __mod__(self, divisor: int) -> Dim:
+        return self - self // divisor * divisor
+
+
+Dim: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def named(name: str) -> Expr:
+    return _of_atom(Atom(name=name))
+
+
+def unknown() -> Expr:
+    """A size that equals no other."""
+    return _of_atom(Atom(serial=next(_serials)))
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def ceil_div(dim: Dim, divisor: int) -> Dim:
+    return (dim + (divisor - 1)) // divisor
+
+
+def exact_quotient(numerator: Sequence[Dim], denominator: Sequence[Dim]) -> Dim:
+    """The ratio of two products, where the caller knows it to be whole."""
+    above, below = Counter(numerator), Counter(denominator)
+    top, bottom = product((above - below).elements()), product((below - above).elements())
+    if isinstance(bottom, int):
+        return top // bottom if bottom else unknown()
+    (atoms, factor), *others = bottom.terms
+    shared = Counter(atoms)
+    if others or not all(shared <= Counter(held) for held, _ in _terms(top)):
+        return unknown()
+    cancelled = ((tuple((Counter(held) - shared).elements()), n) for held, n in _terms(top))
+    return _collect(cancelled) // factor
+
+
+def never_negative(dim: Dim) -> bool:
+    """True only where that can be proved."""
+    return all(factor >= 0 for _, factor in _terms(dim))
+
+
+def may_equal(a: Dim, b: Dim) -> bool:
+    return a == b or isinstance(a, Expr) or isinstance(b, Expr)
+
+
+def format_dim(dim: Dim, number: Callable[[int], int] | None = None) -> str:
+    """`number` labels the nameless unknowns; without it each is a bare question mark."""
+    if not isinstance(dim, Expr):
+        return str(dim)
+
+    def atom_text(atom: Atom) -> str:
+        if atom.numerator:
+            return f"floor({format_dim(Expr(atom.numerator), number)},{atom.divisor})"
+        return atom.name or (f"?{number(atom.serial)}" if number else "?")
+
+    parts = []
+    for atoms, factor in sorted(dim.terms, key=lambda term: not term[0]):
+        coefficient = [] if abs(factor) == 1 and atoms else [str(abs(factor))]
+        parts.append("+-"[factor < 0] + "*".join([*coefficient, *map(atom_text, atoms)]))
+    return "".join(parts).removeprefix("+")
+
+
+def _of_atom(atom: Atom) -> Expr:
+    return Expr((((atom,), 1),))
+
+
+def _terms(dim: Dim) -> Terms:
+    return dim.terms if isinstance(dim, Expr) else (((), int(dim)),)
+
+
+def _atom_count(terms: Terms) -> int:
+    return sum(1 + _atom_count(atom.numerator) for atoms, _ in terms for atom in atoms)
+
+
+def _collect(terms: Iterable[tuple[tuple[Atom, ...], int]]) -> Dim:
+    sums: dict[tuple[Atom, ...], int] = {}
+    for atoms, factor in terms:
+        sums[atoms] = sums.get(atoms, 0) + factor
+    kept = tuple(sorted(term for term in sums.items() if term[1]))
+    if not any(atoms for atoms, _ in kept):
+        return sums.get((), 0)
+    return Expr(kept) if _atom_count(kept) <= MOST_ATOMS else unknown()
+
+
+def _quotient(numerator: Expr, divisor: int) -> Dim:
+    """⌊numerator / divisor⌋ in lowest terms, given factors that all lie in [0, divisor)."""
+    offset = dict(numerator.terms).get((), 0)
+    varying = [(atoms, factor) for atoms, factor in numerator.terms if atoms]
+    common = math.gcd(divisor, *(factor for _, factor in varying))
+    if common > 1:
+        return _collect((atoms, n // common) for atoms, n in numerator.terms) // (divisor // common)
+    match varying:
+        case [((inner,), 1)] if inner.numerator:
+            return (Expr(inner.numerator) + offset * inner.divisor) // (inner.divisor * divisor)
+    return _of_atom(Atom(numerator=numerator.terms, divisor=divisor))

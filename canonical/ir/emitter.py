@@ -1,0 +1,175 @@
+"""Adds typed nodes to a graph. `canonical.Builder` puts a vocabulary on top."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from canonical.errors import InvalidGraphError, UnsupportedError
+from canonical.ir.dims import Expr
+from canonical.ir.evaluate import infer_contents, infer_types, known
+from canonical.ir.graph import Graph, Node, Operand, Origin, Size, Value, move_sizes_to_slots
+from canonical.ir.op import OPS, Const, OpKind, Trait
+from canonical.ir.types import I32, Array, DType, TensorType, merge_shapes, static_shape
+
+MOST_NESTED_REGIONS = 32
+
+
+class Emitter:
+    """With `folds`, an op on constants gives a constant. Short integer results always do."""
+
+    def __init__(self, graph: Graph | None = None, *, folds: bool = True) -> None:
+        self.graph = graph or Graph()
+        self.graph.builder = self
+        self.folds = folds
+        self.fold_count = 0
+        self.origin: Origin = ()
+        self.created: list[Node] = []
+        self._depth = 0
+        # While a region is traced: the input that stands for each outer value that it reads.
+        self._captures: dict[Value, Value] = {}
+        # A scalar that already computes each symbolic size.
+        self._sizes: dict[Expr, Value] = {}
+
+    def input(self, name: str, dtype: DType | str, shape: Sequence[int | Expr]) -> Value:
+        return self.graph.add_input(TensorType(np.dtype(dtype), tuple(shape)), name)
+
+    def finish(self, outputs: dict[str, Value]) -> Graph:
+        self.graph.set_outputs(list(outputs.values()), list(outputs))
+        return self.graph
+
+    def const(self, data: Any, dtype: DType | None = None) -> Value:
+        """Takes the array as it is, so the caller must not change it afterwards."""
+        array = np.asarray(data, dtype).view()
+        array.flags.writeable = False
+        node = Node(self.graph, Const, [], {}, (TensorType(array.dtype, array.shape),), self.origin)
+        value = node.outputs[0]
+        value.contents = array
+        return value
+
+    def emit(self, op: OpKind, *inputs: Operand, **attrs: Any) -> Value:
+        """Builds an op that has one result."""
+        (result,) = self.emit_all(op, *inputs, **attrs)
+        return result
+
+    def apply(self, op_name: str, *inputs: Operand) -> Value:
+        return self.emit(OPS[op_name], *inputs)
+
+    def emit_all(self, op: OpKind, *operands: Operand, **attrs: Any) -> list[Value]:
+        inputs = self._values(operands)
+        for name in op.sizes:
+            attrs[name] = self._local_sizes(attrs[name])
+        sizes = move_sizes_to_slots(op, attrs, len(inputs))
+        types = infer_types(op, inputs, attrs, sizes)
+        if 0 in types[0].shape and (empties := self._empties(types)):
+            return empties
+        contents = infer_contents(op, inputs, attrs, sizes, types, any_size=self.folds)
+        if contents and self._should_fold(op, contents):
+            self.fold_count += self.folds
+            return [self.const(array) for array in contents]
+        size = _symbolic_size(types, contents)
+        if size is not None and size in self._sizes:
+            return [self._sizes[size]]
+        node = Node(self.graph, op, inputs, attrs, types, self.origin, sizes)
+        self.created.append(node)
+        if contents:
+            for output, array in zip(node.outputs, contents, strict=True):
+                output.contents, output.shape = array, array.shape
+        if size is not None:
+            self._sizes[size] = node.output
+        return list(node.outputs)
+
+    def like(self, node: Node, *inputs: Operand, **changes: Any) -> Value:
+        """The op of `node` again, on other leading inputs or with other attributes."""
+        (result,) = self.like_all(node, *inputs, **changes)
+        return result
+
+    def like_all(self, node: Node, *inputs: Operand, **changes: Any) -> list[Value]:
+        kept = node.inputs[len(inputs) :]
+        return self.emit_all(node.op, *inputs, *kept, **node.attributes | changes)
+
+    def assume(self, value: Value, shape: Sequence[int | Expr]) -> Value:
+        """Records what the caller knows, and the type rule cannot, of a result just built."""
+        if value.node is not None:
+            value.shape = merge_shapes(shape, value.shape)
+        return value
+
+    def trace(
+        self, build: Callable[..., Sequence[Value]], types: Sequence[TensorType]
+    ) -> tuple[Graph, dict[Value, Value]]:
+        """The region that `build` makes from inputs of `types`.
+
+        Each outer value that it reads becomes a further input; the dict says which.
+        """
+        if self._depth == MOST_NESTED_REGIONS:
+            raise UnsupportedError(f"control flow is nested over {MOST_NESTED_REGIONS} deep")
+        outer = self.graph, self._captures, self._sizes, self.created
+        region = Graph()
+        region.builder = self
+        self.graph, self._captures, self._sizes, self.created = region, {}, {}, []
+        self._depth += 1
+        try:
+            results = build(*[region.add_input(type) for type in types])
+            region.set_outputs([self.local(result) for result in results])
+            return region, self._captures
+        finally:
+            self._depth -= 1
+            self.graph, self._captures, self._sizes, self.created = outer
+
+    def local(self, value: Value) -> Value:
+        """The value as the graph being built may read it."""
+        if value.graph is self.graph:
+            return value
+        if value not in self._captures:
+            array = known(value)
+            if array is not None:
+                return self.const(array)
+            assert self._depth, f"{value} belongs to another graph"
+            self._captures[value] = self.graph.add_input(value.type)
+            self._captures[value].contents = value.contents
+        return self._captures[value]
+
+    def as_size(self, size: Size) -> Size:
+        """An integer if the size is known, and otherwise its scalar."""
+        if not isinstance(size, Value):
+            return int(size)
+        if size.type != (I32, (), True):
+            raise InvalidGraphError(f"a size must be i32[], not {size.type}")
+        array = known(size)
+        return size if array is None else int(array)
+
+    def _values(self, operands: Sequence[Operand]) -> list[Value]:
+        graph = self.graph
+        values = [x for x in operands if isinstance(x, Value) and x.graph is graph]
+        if len(values) == len(operands):
+            return values
+        dtypes = [x.dtype for x in operands if isinstance(x, Value)]
+        dtype = next((dtype for dtype in dtypes if dtype.kind != "b"), None)
+        return [self.local(x) if isinstance(x, Value) else self.const(x, dtype) for x in operands]
+
+    def _local_sizes(self, attr: Any) -> Any:
+        if isinstance(attr, tuple | list):
+            return tuple(map(self._local_sizes, attr))
+        size = None if attr is None else self.as_size(attr)
+        return self.local(size) if isinstance(size, Value) else size
+
+    def _empties(self, types: Sequence[TensorType]) -> list[Value] | None:
+        """Results without elements need no computing, and runtimes mishandle them."""
+        shapes = [shape for type in types if (shape := static_shape(type.shape)) and 0 in shape]
+        if len(shapes) < len(types):
+            return None
+        return [self.const(np.empty(s, t.dtype)) for s, t in zip(shapes, types, strict=True)]
+
+    def _should_fold(self, op: OpKind, contents: list[Array]) -> bool:
+        kinds = "bfiu" if self.folds else "bi"
+        return Trait.KEEPS_CONSTANTS not in op.traits and all(
+            array.dtype.kind in kinds for array in contents
+        )
+
+
+def _symbolic_size(types: Sequence[TensorType], contents: list[Array] | None) -> Expr | None:
+    if contents and types == [(I32, (), True)] and isinstance(size := contents[0].item(), Expr):
+        return size
+    return None

@@ -1,0 +1,135 @@
+"""Ops on images and boxes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from canonical.errors import require
+from canonical.ir import Array, Dim, Op, Shape, Size, TensorType, Value
+from canonical.ir.dims import unknown
+from canonical.ir.types import ANY, F32, FLOATS, I32, merge_shapes
+from canonical.ops.checks import check_choice, check_rank, check_sizes, common_dtype
+from canonical.ops.elementwise import Floor
+
+if TYPE_CHECKING:
+    from canonical.builder import Builder
+
+
+def source_positions(old: int, new: int, coordinates: str, method: str) -> Array:
+    """Where Resize samples each result pixel, in single precision as TensorFlow computes it.
+
+    Nearest takes the pixel at the floor of the position.
+    """
+    aligned = coordinates == "align_corners" and new > 1
+    scale = np.float32(old - aligned) / np.float32(new - aligned)
+    pixels = np.arange(new, dtype=F32)
+    if coordinates == "half_pixel":
+        positions = (pixels + 0.5) * scale - (0.5 if method == "linear" else 0)
+    else:
+        positions = pixels * scale + (0.5 if aligned and method == "nearest" else 0)
+    return np.asarray(np.clip(positions, 0, old - 1), F32)
+
+
+class Resize(Op):
+    """Resamples the spatial axes of a channels-last tensor to `shape`, without antialiasing.
+
+    `method` is nearest or linear. `coordinates` is asymmetric, align_corners or half_pixel,
+    each as in TensorFlow's ResizeNearestNeighbor and ResizeBilinear.
+    """
+
+    sizes = ("shape",)
+
+    @staticmethod
+    def infer(x: Value, *, shape: Shape, method: str, coordinates: str) -> TensorType:
+        check_choice("method", method, "nearest", "linear")
+        check_choice("coordinates", coordinates, "asymmetric", "align_corners", "half_pixel")
+        check_rank(x, len(shape) + 2, len(shape) + 2)
+        check_sizes(shape, "the sizes")
+        dtype = common_dtype(ANY if method == "nearest" else FLOATS, x)
+        return TensorType(dtype, (x.shape[0], *shape, x.shape[-1]))
+
+    @staticmethod
+    def run(x: Array, *, shape: tuple[int, ...], method: str, coordinates: str) -> Array:
+        for axis, new in reversed(list(enumerate(shape, start=1))):
+            positions = source_positions(x.shape[axis], new, coordinates, method)
+            below = x.take(positions.astype(I32), axis)
+            if method == "linear":
+                above = x.take(np.ceil(positions).astype(I32), axis)
+                share = (positions % 1).reshape(-1, *[1] * (x.ndim - axis - 1))
+                below = below + (above - below) * share
+            x = below
+        return x
+
+    @staticmethod
+    def expand(
+        b: Builder, x: Value, *, shape: tuple[Size, ...], method: str, coordinates: str
+    ) -> Value:
+        for axis, new in reversed(list(enumerate(shape, start=1))):
+            old = b.size(x, axis)
+            if old == new:
+                continue
+            positions = _build_positions(b, old, new, coordinates, method)
+            floors = b.emit(Floor, positions)
+            below = b.gather(x, b.cast(floors, I32), axis)
+            if method == "linear":
+                above = b.gather(x, b.minimum(b.cast(floors, I32) + 1, old - 1), axis)
+                share = b.along_axis(b.cast(positions - floors, x.dtype), axis, x.rank)
+                below = below + (above - below) * share
+            x = below
+        return x
+
+
+def _build_positions(b: Builder, old: Size, new: Size, coordinates: str, method: str) -> Value:
+    """`source_positions`, for sizes that may be unknown."""
+    if isinstance(old, int) and isinstance(new, int):
+        return b.const(source_positions(old, new, coordinates, method))
+    source, target = (b.cast(b.scalar(size), F32) for size in (old, new))
+    pixels = b.cast(b.iota(new), F32)
+    if coordinates == "align_corners":
+        positions = pixels * ((source - 1) / b.maximum(target - 1, 1))
+        positions = positions + 0.5 if method == "nearest" else positions
+    elif coordinates == "half_pixel":
+        positions = (pixels + 0.5) * (source / target)
+        positions = b.maximum(positions - 0.5, 0) if method == "linear" else positions
+    else:
+        positions = pixels * (source / target)
+    return b.minimum(positions, source - 1)
+
+
+class NonMaxSuppression(Op):
+    """The i32 positions of at most `limit` boxes [n, 4], picked greedily by score.
+
+    A box is two opposite corners, (y, x, y, x). It is dropped unless its score exceeds the scalar
+    `min_score`, or if its intersection over union with a picked box exceeds `max_overlap`.
+    """
+
+    sizes = ("limit",)
+
+    @staticmethod
+    def infer(
+        boxes: Value, scores: Value, max_overlap: Value, min_score: Value, *, limit: Dim
+    ) -> TensorType:
+        common_dtype(FLOATS, boxes, scores, max_overlap, min_score)
+        check_rank(scores, 1, 1)
+        merge_shapes(boxes.shape, (*scores.shape, 4))
+        require(not max_overlap.rank and not min_score.rank, "thresholds must be scalars")
+        return TensorType(I32, (unknown(),))
+
+    @staticmethod
+    def run(
+        boxes: Array, scores: Array, max_overlap: Array, min_score: Array, *, limit: int
+    ) -> Array:
+        low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
+        areas = (high - low).prod(1)
+        order = np.argsort(-scores, kind="stable")
+        left: Any = order[scores[order] > min_score]
+        picked: list[int] = []
+        while left.size and len(picked) < limit:
+            best, left = left[0], left[1:]
+            picked.append(best)
+            sides = np.minimum(high[best], high[left]) - np.maximum(low[best], low[left])
+            shared = np.maximum(sides, 0).prod(1)
+            left = left[~(shared / (areas[best] + areas[left] - shared) > max_overlap)]
+        return np.array(picked, I32)

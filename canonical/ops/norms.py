@@ -1,0 +1,110 @@
+"""Normalizations."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from canonical.errors import require
+from canonical.ir import Array, Op, TensorType, Value
+from canonical.ir.types import FLOATS, broadcast_shapes, shapes_may_equal
+from canonical.ops.checks import check_axes, check_rank, common_dtype, widened
+from canonical.ops.elementwise import Pow, Rsqrt, Sqrt
+from canonical.ops.reductions import Axes, ReduceMean, ReduceSum
+
+if TYPE_CHECKING:
+    from canonical.builder import Builder
+
+
+class L2Normalize(Op):
+    """x/√max(Σx², epsilon) over `axes`, or x/√(Σx² + epsilon) if `adds_epsilon`."""
+
+    expanded_by = "ExpandNorms"
+
+    @staticmethod
+    def infer(x: Value, *, axes: Axes, epsilon: float, adds_epsilon: bool) -> TensorType:
+        check_axes(axes, x.rank)
+        return TensorType(common_dtype(FLOATS, x), x.shape)
+
+    @staticmethod
+    def run(x: Array, *, axes: Axes, epsilon: float, adds_epsilon: bool) -> Any:
+        total = np.square(widened(x)).sum(axes, keepdims=True)
+        return x / np.sqrt(total + epsilon if adds_epsilon else np.maximum(total, epsilon))
+
+    @staticmethod
+    def expand(b: Builder, x: Value, *, axes: Axes, epsilon: float, adds_epsilon: bool) -> Value:
+        total = b.reduce(ReduceSum, x * x, axes, keep_dims=True)
+        return x * b.emit(Rsqrt, total + epsilon if adds_epsilon else b.maximum(total, epsilon))
+
+
+class Normalize(Op):
+    """(x − μ)/√(v + epsilon) with the mean and variance over `axes`, then ·scale + shift.
+
+    Scale and shift are given together or not at all, and must not enlarge x. Unless
+    `epsilon_inside`, the divisor is √v + epsilon.
+    """
+
+    expanded_by = "ExpandNorms"
+
+    @staticmethod
+    def infer(
+        x: Value, *affine: Value, axes: Axes, epsilon: float, epsilon_inside: bool
+    ) -> TensorType:
+        check_axes(axes, x.rank)
+        require(len(affine) in (0, 2), "takes both a scale and a shift, or neither")
+        for factor in affine:
+            shape = broadcast_shapes(x.shape, factor.shape)
+            require(shapes_may_equal(shape, x.shape), "scale and shift must not enlarge x")
+        return TensorType(common_dtype(FLOATS, x, *affine), x.shape)
+
+    @staticmethod
+    def run(x: Array, *affine: Array, axes: Axes, epsilon: float, epsilon_inside: bool) -> Any:
+        x = widened(x)
+        centred = x - ReduceMean.run(x, axes=axes, keep_dims=True).astype(x.dtype)
+        variance = ReduceMean.run(np.square(centred), axes=axes, keep_dims=True).astype(x.dtype)
+        spread = np.sqrt(variance + epsilon) if epsilon_inside else np.sqrt(variance) + epsilon
+        return centred / spread * affine[0] + affine[1] if affine else centred / spread
+
+    @staticmethod
+    def expand(
+        b: Builder, x: Value, *affine: Value, axes: Axes, epsilon: float, epsilon_inside: bool
+    ) -> Value:
+        centred = x - b.reduce(ReduceMean, x, axes, keep_dims=True)
+        variance = b.reduce(ReduceMean, centred * centred, axes, keep_dims=True)
+        if epsilon_inside:
+            normal = centred * b.emit(Rsqrt, variance + epsilon)
+        else:
+            normal = centred / (b.emit(Sqrt, variance) + epsilon)
+        return normal * affine[0] + affine[1] if affine else normal
+
+
+class LocalResponseNorm(Op):
+    """x/(bias + alpha·Σx²)^beta, summing over the channels within `radius`."""
+
+    expanded_by = "ExpandNorms"
+
+    @staticmethod
+    def infer(x: Value, *, radius: int, bias: float, alpha: float, beta: float) -> TensorType:
+        check_rank(x, 4, 4)
+        require(radius >= 0, "the radius must not be negative")
+        return TensorType(common_dtype(FLOATS, x), x.shape)
+
+    @staticmethod
+    def run(x: Array, *, radius: int, bias: float, alpha: float, beta: float) -> Any:
+        radius = min(radius, x.shape[-1])
+        squares = np.pad(np.square(widened(x)), [(0, 0)] * 3 + [(radius, radius)])
+        total = sum(squares[..., i : i + x.shape[-1]] for i in range(2 * radius + 1))
+        return x / (bias + alpha * total) ** beta
+
+    @staticmethod
+    def expand(
+        b: Builder, x: Value, *, radius: int, bias: float, alpha: float, beta: float
+    ) -> Value:
+        if isinstance(channels := x.shape[-1], int):
+            radius = min(radius, channels)
+        squares = b.pad(x * x, [(0, 0)] * 3 + [(radius, radius)])
+        total = b.slice(squares, 3, 2 * radius, None)
+        for start in range(2 * radius):
+            total = total + b.slice(squares, 3, start, start - 2 * radius)
+        return x * b.emit(Pow, b.assume(total, x.shape) * alpha + bias, -beta)

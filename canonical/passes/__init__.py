@@ -1,0 +1,17 @@
+"""The optimizer: one module for each family of passes."""
+
+from __future__ import annotations
+
+from canonical.discovery import import_modules
+from canonical.ir import Graph
+from canonical.rewrite import Knobs, Progress
+from canonical.rewrite.driver import run_passes
+from canonical.rewrite.passes import PASSES
+
+import_modules(__name__, __path__)
+
+
+def optimize(graph: Graph, knobs: Knobs | None = None, progress: Progress | None = None) -> Graph:
+    """Rewrites the graph in place with the passes that are on, and returns it."""
+    run_passes(graph, PASSES, knobs or Knobs(), progress or Progress())
+    return graph

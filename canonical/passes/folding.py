@@ -1,0 +1,42 @@
+"""Computes ahead of time what does not depend on the inputs."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import OPS, Node, Trait, Value
+from canonical.rewrite import EVERY_PHASE, Pass
+
+ConstantFolding = Pass(
+    "ConstantFolding",
+    "Evaluates ops on constants and on known shapes.",
+    phases=EVERY_PHASE,
+    aliases=(
+        "ConstantFoldAdd",
+        "ConstantFoldMul",
+        "ConstantFoldPack",
+        "ConstantFoldStridedSlice",
+        "ResolveConstantShape",
+    ),
+    counterparts=("ShapeOfConstFolding", "DisableRandomUniformConstantFolding"),
+)
+
+_UNFOLDED = {Trait.VOLATILE, Trait.KEEPS_CONSTANTS}
+_FOLDABLE = [op for op in OPS.values() if op is not ops.Const and _UNFOLDED.isdisjoint(op.traits)]
+
+
+@ConstantFolding.rule(*_FOLDABLE)
+def fold_constants(b: Builder, node: Node) -> list[Value] | None:
+    """f(c₁, …, cₙ) → c, unless c would be far larger than its inputs."""
+    for operand in node.operands:
+        if operand.data is None:
+            return None
+    results = b.like_all(node)
+    return results if results[0].data is not None else None
+
+
+@ConstantFolding.rule(ops.SizeOf)
+def fold_known_size(b: Builder, node: Node) -> Value | None:
+    """size_of(x) → c, where x's type has the size."""
+    dim = node.inputs[0].shape[node["axis"]]
+    return b.scalar(dim) if isinstance(dim, int) else None

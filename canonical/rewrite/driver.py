@@ -1,0 +1,136 @@
+"""Runs rules, indexed by root op, from a worklist until none applies."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+
+from canonical.ir import OPS, Graph, Node, OpKind, Trait, Value
+from canonical.rewrite.knobs import Knobs
+from canonical.rewrite.passes import Pass, Phase, Replacement, Rule, Sweep
+from canonical.rewrite.progress import Progress
+from canonical.rewrite.rewriter import Rewriter
+
+# Rules that undo each other would never end; these many rewrites prove that they have.
+BASE_BUDGET = 20_000
+BUDGET_PER_NODE = 50
+
+NamedRule = tuple[str, Sequence[OpKind | Trait], Rule]
+
+
+def run_passes(graph: Graph, passes: Sequence[Pass], knobs: Knobs, progress: Progress) -> None:
+    """Runs those of `passes` that are on, phase by phase."""
+    chosen = [one for one in passes if knobs[one]]
+    settled: set[Pass] = set()
+    for phase in Phase:
+        active = [one for one in chosen if phase in one.phases]
+        for one in active:
+            for transform in one.transforms:
+                if count := transform(graph, knobs):
+                    progress.rewrote(one.name, "", count)
+                    settled.clear()
+        if not settled.issuperset(active):
+            rules = [(one.name, roots, rule) for one in active for roots, rule in one.rules]
+            sweeps = [(one.name, sweep) for one in active for sweep in one.sweeps]
+            changed = Driver(rules, sweeps, knobs, progress).run(graph)
+            settled = set(active) if changed else settled.union(active)
+
+
+class Driver:
+    def __init__(
+        self,
+        rules: Sequence[NamedRule],
+        sweeps: Sequence[tuple[str, Sweep]],
+        knobs: Knobs,
+        progress: Progress,
+    ) -> None:
+        self._rules: dict[OpKind, list[tuple[str, Rule]]] = {}
+        for name, roots, rule in rules:
+            for op in _ops_of(roots):
+                self._rules.setdefault(op, []).append((name, rule))
+        self._sweeps = sweeps
+        self._knobs = knobs
+        self._progress = progress
+        self._budget = 0
+        self._latest: deque[str] = deque(maxlen=20)
+
+    def run(self, graph: Graph) -> bool:
+        """Rewrites the graph and its regions to a fixed point, and says whether any changed."""
+        self._budget = full_budget = BASE_BUDGET + BUDGET_PER_NODE * len(graph.all_nodes())
+        # The worklist follows a change one step; only an idle round proves that all is done.
+        while True:
+            before = self._budget
+            for region in reversed(graph.graphs()):
+                self._round(Rewriter(region, self._knobs))
+            if self._budget == before:
+                return before != full_budget
+
+    def _round(self, b: Rewriter) -> None:
+        for name, sweep in self._sweeps:
+            sweep(b)
+            b.discard()
+            self._record(name, b)
+        b.touched.clear()
+        pending = b.graph.nodes[::-1]
+        queued = set(pending)
+        while pending:
+            node = pending.pop()
+            queued.discard(node)
+            if not node.is_erased and self._rewrite(b, node):
+                fresh = dict.fromkeys(n for n in b.next_touched() if n not in queued)
+                queued.update(fresh)
+                pending += fresh
+
+    def _rewrite(self, b: Rewriter, node: Node) -> bool:
+        b.origin = node.origin
+        if node in b.stale and _refresh(b, node):
+            return True
+        for name, rule in self._rules.get(node.op, ()):
+            replacement = rule(b, node)
+            if replacement is not None:
+                b.replace(_by_value(node, replacement))
+                if self._record(name, b):
+                    return True
+            elif b.created:
+                b.discard()
+        return False
+
+    def _record(self, name: str, b: Rewriter) -> bool:
+        replaced, b.replaced = b.replaced, []
+        for node_name in replaced:
+            self._progress.rewrote(name, node_name)
+            self._latest.append(name)
+        self._budget -= len(replaced)
+        if self._budget < 0:
+            raise RuntimeError(
+                f"these passes undo each other: {', '.join(sorted({*self._latest}))}"
+            )
+        return bool(replaced)
+
+
+def _ops_of(roots: Sequence[OpKind | Trait]) -> list[OpKind]:
+    ops = [root for root in roots if not isinstance(root, Trait)]
+    for trait in roots:
+        if isinstance(trait, Trait):
+            ops += [op for op in OPS.values() if trait in op.traits]
+    return list(dict.fromkeys(ops))
+
+
+def _by_value(node: Node, replacement: Replacement) -> Mapping[Value, Value]:
+    assert replacement is not None
+    if isinstance(replacement, Value):
+        return {node.output: replacement}
+    if isinstance(replacement, Mapping):
+        return replacement
+    return dict(zip(node.outputs, replacement, strict=True))
+
+
+def _refresh(b: Rewriter, node: Node) -> bool:
+    """Builds a node again whose operands have become better known, so its sizes follow."""
+    b.stale.discard(node)
+    settled = not node.has_runtime_sizes and all(x.static_shape is not None for x in node.outputs)
+    if node.op.is_foreign or (settled and all(x.static_shape is not None for x in node.inputs)):
+        return False
+    b.replace(dict(zip(node.outputs, b.like_all(node), strict=True)))
+    b.replaced.clear()
+    return True

@@ -1,0 +1,112 @@
+"""Knobs: named switches, and a few settings, that steer one conversion."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from canonical.errors import UsageError, suggestion
+
+TARGETS = ("canon", "onnx", "tflite", "circle")
+
+KNOBS: dict[str, Knob] = {}
+_BY_SPELLING: dict[str, Knob] = {}
+
+
+class Knob:
+    """A switch; or, given `parse`, a setting that is off until it has a value.
+
+    `default` is the same for all targets, or lists those for which the knob is on. `follows`
+    names a knob that turns this one on, and `needs` one without which it defaults to off.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        help: str,
+        *,
+        default: bool | Sequence[str] = True,
+        parse: Callable[[str], Any] | None = None,
+        aliases: Sequence[str] = (),
+        follows: Knob | None = None,
+        needs: Knob | None = None,
+    ) -> None:
+        self.name = name
+        self.help = help
+        self.default_targets = (
+            (TARGETS if default else ()) if isinstance(default, bool) else default
+        )
+        self.parse = parse
+        self.aliases = aliases
+        self.follows = follows
+        self.needs = needs
+        KNOBS[name] = self
+        for spelling in (name, *aliases):
+            assert _BY_SPELLING.setdefault(_folded(spelling), self) is self, spelling
+
+    @property
+    def flag(self) -> str:
+        """FusePad gives fuse_pad, and CanonicalizeConv2D canonicalize_conv2d."""
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", self.name)
+        return words.lower()
+
+    def read(self, value: Any) -> Any:
+        """The knob's value, from Python or from text."""
+        if self.parse is None:
+            return _read_switch(self.name, value)
+        if value is None or value is False:
+            return None
+        try:
+            return self.parse(str(value))
+        except ValueError as error:
+            raise UsageError(f"{self.name} cannot be '{value}': {error}") from error
+
+
+def find_knob(spelling: str) -> Knob | None:
+    """The knob with this name, alias or flag."""
+    return _BY_SPELLING.get(_folded(spelling))
+
+
+def knob_names() -> Iterable[str]:
+    return (name for knob in KNOBS.values() for name in (knob.name, *knob.aliases))
+
+
+class Knobs:
+    """The value of every knob for one target. `knobs[knob]` is falsy where it is off."""
+
+    def __init__(self, values: Mapping[str, Any] | None = None, target: str = "canon") -> None:
+        if target not in TARGETS:
+            raise UsageError(f"unknown target '{target}'", hint=f"use {', '.join(TARGETS)}")
+        self.target = target
+        self.given: dict[Knob, Any] = {}
+        for name, value in (values or {}).items():
+            knob = find_knob(name)
+            if knob is None:
+                raise UsageError(f"unknown knob '{name}'", hint=suggestion(name, knob_names()))
+            self.given[knob] = knob.read(value)
+
+    def __getitem__(self, knob: Knob) -> Any:
+        if knob in self.given:
+            return self.given[knob]
+        if knob.parse is not None:
+            return None
+        if knob.follows is not None and self[knob.follows]:
+            return True
+        return self.target in knob.default_targets and (knob.needs is None or self[knob.needs])
+
+
+def _folded(spelling: str) -> str:
+    return spelling.replace("_", "").replace("-", "").lower()
+
+
+def _read_switch(name: str, value: Any) -> bool:
+    text = str(value).strip().lower()
+    if text in ("true", "false"):
+        return text == "true"
+    if not re.fullmatch(r"[+-]?\d+", text):
+        raise UsageError(f"{name} cannot be '{value}'", hint="use 0 or 1, false or true")
+    return int(text) != 0
+
+
+Optimize = Knob("Optimize", "When off, only the passes that are named run.")

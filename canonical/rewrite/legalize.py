@@ -1,0 +1,53 @@
+"""Rewrites a graph until a target can write every node, or reports those that it cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from canonical.builder import Builder
+from canonical.errors import UnsupportedError, aligned_rows
+from canonical.ir import OPS, Graph, Node, copy_graph
+from canonical.rewrite.driver import Driver
+from canonical.rewrite.knobs import Knobs
+from canonical.rewrite.passes import Replacement
+from canonical.rewrite.progress import Progress
+
+
+def expand(b: Builder, node: Node) -> Replacement:
+    """A composite op in terms of simpler ones; None for a primitive."""
+    if node.op.expand is None:
+        return None
+    replacement: Replacement = node.op.expand(b, *node.inputs, **node.attributes)
+    return replacement
+
+
+def legalize(
+    graph: Graph,
+    target: str,
+    obstacle: Callable[[Node], str | None],
+    adapt: Callable[[Builder, Node], Replacement] = expand,
+) -> Graph:
+    """An equivalent graph in which no node has an obstacle. `graph` itself is left as it is.
+
+    `obstacle` says why the target cannot write a node, and `adapt` gives a replacement for such
+    a node, or None. `target` is the name that messages use.
+    """
+
+    def obstacles(graph: Graph) -> list[tuple[str, str, str]]:
+        reasons = (
+            (node, "is not a canonical op" if node.op.is_foreign else obstacle(node))
+            for node in graph.all_nodes()
+        )
+        return [(node.op.name, f"'{node.name}'", reason) for node, reason in reasons if reason]
+
+    def rule(b: Builder, node: Node) -> Replacement:
+        return adapt(b, node) if obstacle(node) else None
+
+    if not obstacles(graph):
+        return graph
+    graph = copy_graph(graph)
+    Driver([("Legalize", list(OPS.values()), rule)], [], Knobs(), Progress()).run(graph)
+    if rows := obstacles(graph):
+        count = "1 op" if len(rows) == 1 else f"{len(rows)} ops"
+        raise UnsupportedError(f"{count} cannot be written as {target}\n{aligned_rows(rows)}")
+    return graph

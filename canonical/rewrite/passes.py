@@ -1,0 +1,86 @@
+"""A pass is a knob with rewrites attached."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from canonical.ir import Graph, Node, OpKind, Trait, Value
+from canonical.rewrite.knobs import Knob, Knobs, Optimize
+
+if TYPE_CHECKING:
+    from canonical.rewrite.rewriter import Rewriter
+
+# For the root's results, or for any values by dict. Each must equal the value that it replaces.
+Replacement: TypeAlias = Value | Sequence[Value] | Mapping[Value, Value] | None
+Rule: TypeAlias = Callable[["Rewriter", Node], Replacement]
+Sweep: TypeAlias = Callable[["Rewriter"], None]
+Transform: TypeAlias = Callable[[Graph, Knobs], int]
+
+RuleT = TypeVar("RuleT", bound=Rule)
+
+
+class Phase(enum.Enum):
+    """Each phase runs to its fixed point, in this order. Opposite rules never share one."""
+
+    EDIT = "Changes to the interface that the user asked for."
+    RECOGNIZE = "Patterns become composite ops, before folding disguises them."
+    FOLD = "Linear maps merge, and data movement cancels."
+    RESTRUCTURE = "Rewrites that reach across many layers."
+    QUANTIZE = "Quantization is made explicit and moved."
+    EXPAND = "Composite ops are taken apart on request."
+    PRECISION = "Element types change."
+
+
+PASSES: list[Pass] = []
+
+
+class Pass(Knob):
+    """`counterparts` are the OpenVINO or ONE passes that do the same job.
+
+    A pass that is on by default is off under `--nooptimize`. A lossy one is off by default.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        help: str,
+        *,
+        phases: Sequence[Phase],
+        lossy: bool = False,
+        counterparts: Sequence[str] = (),
+        **knob: Any,
+    ) -> None:
+        knob.setdefault("default", not lossy)
+        super().__init__(name, help, needs=Optimize, **knob)
+        self.phases = phases
+        self.lossy = lossy
+        self.counterparts = counterparts
+        self.rules: list[tuple[Sequence[OpKind | Trait], Rule]] = []
+        self.sweeps: list[Sweep] = []
+        self.transforms: list[Transform] = []
+        PASSES.append(self)
+
+    def rule(self, *roots: OpKind | Trait) -> Callable[[RuleT], RuleT]:
+        """Adds a function that is tried on each node of these ops, or with one of these traits.
+
+        It checks, builds and returns a replacement, or returns None. It changes no node: the
+        driver rewires, and discards whatever was built in vain.
+        """
+
+        def add(rule: RuleT) -> RuleT:
+            self.rules.append((roots, rule))
+            return rule
+
+        return add
+
+    def sweep(self, sweep: Sweep) -> Sweep:
+        """Adds a function that looks at a whole graph or region, and calls `replace` itself."""
+        self.sweeps.append(sweep)
+        return sweep
+
+    def transform(self, transform: Transform) -> Transform:
+        """Adds a function that edits the graph in place as its phase starts, counting changes."""
+        self.transforms.append(transform)
+        return transform

@@ -1,0 +1,82 @@
+"""A builder that can also put what it built in the place of existing values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Graph, Node, Value
+from canonical.ir.graph import Origin
+from canonical.ir.op import Return
+from canonical.ir.types import merge_shapes
+from canonical.rewrite.knobs import Knobs
+
+
+class Rewriter(Builder):
+    def __init__(self, graph: Graph, knobs: Knobs) -> None:
+        super().__init__(graph)
+        self.knobs = knobs
+        # The nodes at which rules may now match, and the name of each node replaced.
+        self.touched: list[Node] = []
+        self.replaced: list[str] = []
+        # The nodes that now know more about an operand than when they were built.
+        self.stale: set[Node] = set()
+
+    def replace(self, replacements: Mapping[Value, Value]) -> None:
+        """Rewires every older reader of each key, then erases what is no longer read."""
+        built = set(self.created)
+        pairs = [(old, new) for old, new in replacements.items() if old is not new]
+        for old, new in pairs:
+            assert old.type.admits(new.type), f"{new} cannot replace {old}"
+            users = [user for user in old.users if user not in built]
+            if _says_more(new, old):
+                self.stale.update(users)
+            if new.node in built:
+                new.shape = merge_shapes(old.shape, new.shape)
+            self.graph.redirect(old, new, users)
+            self.touched += users
+        self.touched += reversed(self.created)
+        for old, new in pairs:
+            if old.node is not None:
+                absorbed = self._erase_unused([old.node])
+                if new.node in built:
+                    new.node.origin = (*reversed(absorbed), new.node.origin)
+        if pairs:
+            producer = pairs[0][0].node
+            self.replaced.append(producer.name if producer else "")
+        self.discard()
+
+    def discard(self) -> None:
+        """Erases what was built and is not read."""
+        self._erase_unused(self.created)
+        self._sizes.clear()
+
+    def _erase_unused(self, pending: list[Node]) -> list[Origin]:
+        origins = []
+        while pending:
+            node = pending.pop()
+            if node.is_erased or any(output.users for output in node.outputs):
+                continue
+            if node.op is not ops.Const:
+                origins.append(node.origin)
+            for operand in node.operands:
+                users = operand.users
+                if users.pop(node, 0) and not users and operand.node is not None:
+                    pending.append(operand.node)
+            # Without its links, a constant's memory goes as soon as no rule holds it.
+            node.outputs, node.inputs, node.operands = [], [], []
+        return origins
+
+    def next_touched(self) -> list[Node]:
+        touched, self.touched = self.touched, []
+        return [node for node in touched if node.op is not Return]
+
+
+def _says_more(new: Value, old: Value) -> bool:
+    if new.data is not None and old.data is None:
+        return True
+    return new.shape != old.shape and any(
+        isinstance(n, int) and not isinstance(m, int)
+        for n, m in zip(new.shape, old.shape, strict=True)
+    )
