@@ -1,0 +1,52 @@
+"""Reads the layout, strides and padding of convolutions and pools."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from canonical.builder import Builder
+from canonical.errors import UnsupportedError, require
+from canonical.ir import Value
+from canonical.ops.windows import Padding, Steps, same_padding
+from moco_py.tf_op import TFOp
+
+
+def to_channels_last(b: Builder, op: TFOp, x: Value) -> Value:
+    return b.move_axis(x, op.channel_axis, -1)
+
+
+def to_own_layout(b: Builder, op: TFOp, x: Value) -> Value:
+    return b.move_axis(x, -1, op.channel_axis)
+
+
+def in_channels_last_order(op: TFOp, name: str, per_axis: Sequence[Any], rank: int) -> list[Any]:
+    require(len(per_axis) == rank, f"needs {name} for {rank} axes, not {len(per_axis)}")
+    return [per_axis[0], *per_axis[2:], per_axis[1]] if op.channels_first else list(per_axis)
+
+
+def spatial_part(op: TFOp, name: str, per_axis: Sequence[Any], rank: int, idle: Any = 1) -> Steps:
+    """The entries for the spatial axes; those for batch and channels must be `idle`."""
+    batch, *spatial, channels = in_channels_last_order(op, name, per_axis, rank)
+    if batch != idle or channels != idle:
+        raise UnsupportedError(f"does not support {name} on the batch or the channels")
+    return tuple(spatial)
+
+
+def steps(op: TFOp, attr: str, rank: int) -> Steps:
+    """Strides or dilations."""
+    result = spatial_part(op, attr, op.get(attr, (1,) * rank), rank)
+    require(min(result) > 0, f"its {attr} must be positive")
+    return result
+
+
+def padding(op: TFOp, spatial: Sequence[Any], spans: Sequence[Any], strides: Steps) -> Padding:
+    mode = op.choice("padding", "VALID", "SAME", "EXPLICIT")
+    if mode == "SAME":
+        return same_padding(spatial, spans, strides)
+    if mode == "VALID":
+        return ((0, 0),) * len(spatial)
+    amounts = op["explicit_paddings"]
+    pairs = list(zip(amounts[::2], amounts[1::2], strict=False))
+    explicit: Any = spatial_part(op, "explicit_paddings", pairs, len(spatial) + 2, idle=(0, 0))
+    return tuple(explicit)

@@ -1,0 +1,68 @@
+"""Batch and local response normalization."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Value
+from canonical.ir.types import normalize_axis
+from moco_py.canonicalizers.table import canonicalizer
+from moco_py.tf_op import TFOp
+
+
+def normalize(
+    b: Builder,
+    x: Value,
+    axis: int,
+    mean: Value,
+    variance: Value,
+    epsilon: float,
+    gamma: Value | None,
+    beta: Value,
+) -> Value:
+    """x·s + (β − μ·s), with s = γ/√(σ² + ε) along one axis."""
+    scale = b.emit(ops.Rsqrt, variance + epsilon)
+    scale = scale if gamma is None else scale * gamma
+    shift = beta - mean * scale
+    scaled = b.cast(x, scale.dtype) * b.along_axis(scale, axis, x.rank)
+    return b.cast(scaled + b.along_axis(shift, axis, x.rank), x.dtype)
+
+
+@canonicalizer(
+    "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", aliases=["ResolveFusedBatchNorm"]
+)
+def fused_batch_norm(b: Builder, op: TFOp) -> list[Value]:
+    x, gamma, beta, mean, variance = op.inputs
+    axis = normalize_axis(op.channel_axis, x.rank)
+    factor = op["exponential_avg_factor"]
+    if not op["is_training"]:
+        return [normalize(b, x, axis, mean, variance, op["epsilon"], gamma, beta), mean, variance]
+
+    wide = b.cast(x, gamma.dtype)
+    others = tuple(a for a in range(x.rank) if a != axis)
+    affine = [b.along_axis(vector, axis, x.rank) for vector in (gamma, beta)]
+    y = b.emit(
+        ops.Normalize, wide, *affine, axes=others, epsilon=op["epsilon"], epsilon_inside=True
+    )
+
+    batch_mean = b.reduce(ops.ReduceMean, wide, others)
+    centred = wide - b.along_axis(batch_mean, axis, x.rank)
+    count = b.cast(b.scalar(b.count(x, others)), wide.dtype)
+    unbiased = b.reduce(ops.ReduceSum, centred * centred, others) / b.maximum(count - 1, 1)
+    if factor != 1:
+        batch_mean = mean * (1 - factor) + batch_mean * factor
+        unbiased = variance * (1 - factor) + unbiased * factor
+    return [b.cast(y, x.dtype), batch_mean, unbiased]
+
+
+@canonicalizer("BatchNormWithGlobalNormalization")
+def global_batch_norm(b: Builder, op: TFOp) -> Value:
+    x, mean, variance, beta, gamma = op.inputs
+    scale = gamma if op["scale_after_normalization"] else None
+    return normalize(b, x, -1, mean, variance, op["variance_epsilon"], scale, beta)
+
+
+@canonicalizer("LRN")
+def local_response_norm(b: Builder, op: TFOp) -> Value:
+    attrs = {name: op[name] for name in ("bias", "alpha", "beta")}
+    return b.emit(ops.LocalResponseNorm, *op.inputs, radius=op["depth_radius"], **attrs)

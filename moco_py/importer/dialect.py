@@ -1,0 +1,123 @@
+"""Builds the TF dialect from node records."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from canonical.errors import InvalidGraphError
+from canonical.ir import Graph, Node, OpKind, TensorType, Value
+from canonical.ir.op import foreign_op
+from moco_py.importer.specs import Body, NodeSpec, Tensor
+from moco_py.reader.dtypes import UNKNOWN
+from moco_py.reader.registry import MOST_ARGUMENTS, signature_of
+
+UNTYPED = TensorType(UNKNOWN, (), ranked=False)
+
+
+def tf_op(name: str) -> OpKind:
+    return foreign_op(f"tf.{name}")
+
+
+def tf_name(node: Node) -> str:
+    """The op as TensorFlow calls it."""
+    return node.op.name[3:]
+
+
+def build_graph(body: Body) -> Graph:
+    """The outermost graph, with a TFPull after each input and a TFPush before each output."""
+
+    def marked(op: str, value: Value, tensor: Tensor) -> Value:
+        return Node(graph, tf_op(op), [value], {}, [UNTYPED], tensor.node).output
+
+    graph = Graph()
+    values = {
+        tensor: marked("TFPull", graph.add_input(type, str(tensor)), tensor)
+        for tensor, type in body.inputs.items()
+    }
+    _add_nodes(graph, body, values, {})
+    outputs = [marked("TFPush", values[tensor], tensor) for tensor in body.outputs]
+    graph.set_outputs(outputs, [str(tensor) for tensor in body.outputs])
+    return graph
+
+
+def _region(attr: Any, regions: dict[int, Graph]) -> Any:
+    """The attribute with a graph for each body. A function is built once for all its calls."""
+    if type(attr) is tuple and attr and isinstance(attr[0], Body):
+        return tuple(_region(body, regions) for body in attr)
+    if not isinstance(attr, Body):
+        return attr
+    if id(attr) not in regions:
+        regions[id(attr)] = graph = Graph()
+        values = {tensor: graph.add_input(type) for tensor, type in attr.inputs.items()}
+        _add_nodes(graph, attr, values, regions)
+        graph.set_outputs([values[tensor] for tensor in attr.outputs])
+    return regions[id(attr)]
+
+
+def _add_nodes(
+    graph: Graph, body: Body, values: dict[Tensor, Value], regions: dict[int, Graph]
+) -> None:
+    order, ports_read = _schedule(body)
+    for spec in order:
+        count = output_count(spec)
+        if count is None:
+            count = min(ports_read[spec.name], MOST_ARGUMENTS)
+        if ports_read[spec.name] > count:
+            tensor = Tensor(spec.name, ports_read[spec.name] - 1)
+            raise InvalidGraphError(f"there is no tensor '{tensor}': {spec} has {_outputs(count)}")
+        attrs = spec.attrs
+        if any(isinstance(attr, tuple) for attr in attrs.values()):
+            attrs = {key: _region(attr, regions) for key, attr in attrs.items()}
+        inputs = [values[tensor] for tensor in spec.inputs]
+        node = Node(graph, tf_op(spec.op), inputs, attrs, [UNTYPED] * count, spec.name)
+        for port, output in enumerate(node.outputs):
+            values.setdefault(Tensor(spec.name, port), output)
+
+
+def output_count(spec: NodeSpec) -> int | None:
+    """None for an op that we do not know."""
+    signature = signature_of(spec.op)
+    if signature is None:
+        return None
+    try:
+        return sum([argument.length(spec.attrs) for argument in signature.outputs])
+    except InvalidGraphError as error:
+        raise InvalidGraphError(f"{spec} {error.message}") from error
+
+
+def _outputs(count: int) -> str:
+    return "1 output" if count == 1 else f"{count} outputs"
+
+
+def _schedule(body: Body) -> tuple[list[NodeSpec], dict[str, int]]:
+    """The nodes whose data the outputs need, in order, and how many ports of each are read."""
+    order: list[NodeSpec] = []
+    ports_read: dict[str, int] = defaultdict(int)
+    finished: dict[str, bool] = {}
+    pending: list[str] = []
+
+    def visit(tensors: list[Tensor], reader: object) -> None:
+        for tensor in reversed(tensors):
+            if tensor in body.inputs:
+                continue
+            name, port = tensor
+            ports_read[name] = max(ports_read[name], port + 1)
+            if name not in body.nodes:
+                raise InvalidGraphError(f"{reader} reads '{name}', which is not in the graph")
+            if name not in finished:
+                pending.append(name)
+            elif not finished[name]:
+                hint = "only a while loop may form a cycle; export the model again"
+                raise InvalidGraphError(f"{body.nodes[name]} is part of a cycle", hint=hint)
+
+    visit(body.outputs, "an output")
+    while pending:
+        name = pending[-1]
+        if name not in finished:
+            finished[name] = False
+            visit(body.nodes[name].inputs, body.nodes[name])
+        elif not finished[pending.pop()]:
+            finished[name] = True
+            order.append(body.nodes[name])
+    return order, ports_read

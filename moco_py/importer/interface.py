@@ -1,0 +1,157 @@
+"""Settles a conversion's inputs, outputs and fixed values against the graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from canonical.errors import InvalidGraphError
+from canonical.ir import Array, Dim, DType, TensorType, dims
+from canonical.ir.types import dtype_name, format_shape, shapes_may_equal
+from moco_py.importer.detection import likely_inputs, likely_outputs
+from moco_py.importer.dialect import output_count
+from moco_py.importer.index import NodeIndex
+from moco_py.importer.specs import Tensor
+from moco_py.reader import dtypes
+from moco_py.reader.attributes import decode_shape
+from moco_py.reader.registry import signature_of
+from moco_py.reader.requests import InputRequest
+
+# Before this producer version, a Placeholder's empty shape meant an unknown one.
+FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS = 22
+
+
+class Interface(NamedTuple):
+    inputs: dict[Tensor, TensorType]
+    outputs: list[Tensor]
+    fixed: dict[Tensor, tuple[DType, Array]]
+
+
+def settle_interface(
+    index: NodeIndex,
+    inputs: Sequence[InputRequest] | None,
+    outputs: Sequence[str] | None,
+    fix: Mapping[str, Any],
+) -> Interface:
+    """Inputs and outputs that are None are detected."""
+    fixed_tensors = _distinct(index, list(fix), "fixed tensor")
+    fixed = {t: _fixed_value(index, t, v) for t, v in zip(fixed_tensors, fix.values(), strict=True)}
+    results = likely_outputs(index) if outputs is None else _distinct(index, outputs, "output")
+    if not results:
+        raise InvalidGraphError("the graph has no outputs", hint="name them with --outputs")
+    if inputs is None:
+        inputs = [InputRequest(str(t)) for t in likely_inputs(index, results, fixed)]
+    tensors = _distinct(index, [request.name for request in inputs], "input")
+    for tensor in fixed.keys() & tensors:
+        raise InvalidGraphError(f"'{tensor}' is both an input and fixed")
+    types = {t: _input_type(index, t, request) for t, request in zip(tensors, inputs, strict=True)}
+    return Interface(_with_named_sizes(types), results, fixed)
+
+
+def _distinct(index: NodeIndex, names: Sequence[str], role: str) -> list[Tensor]:
+    tensors: dict[Tensor, None] = {}
+    for name in names:
+        tensor = index.find(name, role)
+        if tensor in tensors:
+            raise InvalidGraphError(f"the {role} '{tensor}' is named twice")
+        tensors[tensor] = None
+    return list(tensors)
+
+
+def declared_dtype(index: NodeIndex, tensor: Tensor) -> DType:
+    spec = index.read(tensor.node)
+    count, signature = output_count(spec), signature_of(spec.op)
+    if count is None or signature is None:
+        return dtypes.UNKNOWN
+    if tensor.port >= count:
+        hint = f"did you mean '{Tensor(tensor.node, count - 1)}'?" if count else None
+        raise InvalidGraphError(
+            f"there is no tensor '{tensor}': {spec} has no such output", hint=hint
+        )
+    attrs = {**signature.defaults, **spec.attrs}
+    return [dtype for argument in signature.outputs for dtype in argument.dtypes(attrs)][
+        tensor.port
+    ]
+
+
+def declared_shape(index: NodeIndex, tensor: Tensor) -> tuple[int, ...] | None:
+    """The shape that TensorFlow would hold a feed to; None if it admits any."""
+    node_def = index.node_defs[tensor.node]
+    if node_def.op == "Const" and "value" in node_def.attr:
+        return decode_shape(node_def.attr["value"].tensor.tensor_shape)
+    if not node_def.op.startswith("Placeholder") or "shape" not in node_def.attr:
+        return None
+    shape = decode_shape(node_def.attr["shape"].shape)
+    old = index.model.graph_def.versions.producer < FIRST_VERSION_WITH_SCALAR_PLACEHOLDERS
+    return None if old and shape == () and node_def.op == "Placeholder" else shape
+
+
+def _input_type(index: NodeIndex, tensor: Tensor, request: InputRequest) -> TensorType:
+    dtype, declared = declared_dtype(index, tensor), declared_shape(index, tensor)
+    if request.dtype is not None:
+        if dtype not in (request.dtype, dtypes.UNKNOWN):
+            given = dtype_name(request.dtype)
+            raise InvalidGraphError(f"the input '{tensor}' is {dtype_name(dtype)}, not {given}")
+        dtype = request.dtype
+    if request.shape is None and declared is None:
+        return TensorType(dtype, (), ranked=False)
+    own = [dims.unknown() if size < 0 else size for size in declared or ()]
+    if request.shape is None:
+        return TensorType(dtype, tuple(own))
+    asked = [_requested_dim(size) for size in request.shape]
+    if declared is not None and not shapes_may_equal(own, asked):
+        raise InvalidGraphError(
+            f"the input '{tensor}' is {format_shape(own)}, not {format_shape(asked)}",
+            hint="give the sizes that the graph has; --batch changes a fixed batch",
+        )
+    kept = zip(own or asked, asked, strict=True)
+    return TensorType(dtype, tuple(m if isinstance(m, int) else n for m, n in kept))
+
+
+def _requested_dim(size: int | str | None) -> Dim:
+    return dims.unknown() if size is None else dims.named(size) if isinstance(size, str) else size
+
+
+def _with_named_sizes(types: dict[Tensor, TensorType]) -> dict[Tensor, TensorType]:
+    """Names each nameless size after its input and axis, as in `images_0`."""
+    taken = {str(dim) for type in types.values() for dim in type.shape}
+
+    def named(tensor: Tensor, axis: int, dim: Dim) -> Dim:
+        if str(dim) != "?":
+            return dim
+        stem = re.sub(r"^(?=\d)|\W", "_", tensor.node.rpartition("/")[2], flags=re.ASCII)
+        name = f"{stem}_{axis}"
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        return dims.named(name)
+
+    return {
+        tensor: type._replace(shape=tuple(named(tensor, *pair) for pair in enumerate(type.shape)))
+        for tensor, type in types.items()
+    }
+
+
+def _fixed_value(index: NodeIndex, tensor: Tensor, value: Any) -> tuple[DType, Array]:
+    dtype, declared = declared_dtype(index, tensor), declared_shape(index, tensor)
+    stored = dtypes.storage(dtype)
+    misfit = InvalidGraphError(f"'{tensor}' is {dtype_name(dtype)}, so it cannot be {value!r:.60}")
+    try:
+        given = np.asarray(value)
+    except ValueError:
+        raise misfit from None
+    if stored.names or given.dtype.kind not in "bfiu":
+        raise misfit
+    with np.errstate(all="ignore"):
+        array = given.astype(stored)
+    if stored.kind != "f" and not np.array_equal(array, given):
+        raise misfit
+    if declared is not None:
+        own = [dims.unknown() if size < 0 else size for size in declared]
+        if not shapes_may_equal(own, array.shape):
+            shown = f"{format_shape(own)}, not {format_shape(array.shape)}"
+            raise InvalidGraphError(f"the fixed tensor '{tensor}' has the shape {shown}")
+    return dtype, array

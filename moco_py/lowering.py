@@ -1,0 +1,125 @@
+"""Runs the canonicalizers: each TF node, in order, is built again from canonical ops.
+
+A node that cannot be converted is carried over as a TF node, so the result may be a mixed graph.
+Only those that the outputs still need are leftovers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from canonical.builder import Builder
+from canonical.errors import Error, UnsupportedError
+from canonical.ir import Graph, Node, TensorType, Value
+from canonical.ir.graph import dependencies
+from canonical.passes.folding import ConstantFolding
+from canonical.rewrite import Knobs, Progress
+from moco_py.canonicalizers import CANONICALIZERS, Canonicalizer
+from moco_py.importer.dialect import tf_name
+from moco_py.leftovers import Leftover, missing_canonicalizer
+from moco_py.reader import dtypes
+from moco_py.tf_op import BlockedError, Bundle, Lowered, TFOp, tensors_of
+
+
+class Lowering:
+    """The conversion of one TF-dialect graph. `graph` is the result."""
+
+    def __init__(self, source: Graph, knobs: Knobs, progress: Progress) -> None:
+        self._knobs = knobs
+        self._progress = progress
+        self._b = b = Builder(folds=bool(knobs[ConstantFolding]))
+        self._faults: dict[Node, Sequence[Leftover]] = {}
+        # What each value of the source became.
+        self.lowered: dict[Value, Lowered] = {}
+        self.graph = b.graph
+        self.graph.notes = dict(source.notes)
+        inputs = [
+            b.graph.add_input(value.type._replace(dtype=dtypes.storage(value.dtype)), name)
+            for value, name in zip(source.inputs, source.input_names, strict=True)
+        ]
+        results = self.call(source, inputs)
+        self.graph.set_outputs(tensors_of(results), source.output_names)
+        if b.fold_count:
+            progress.rewrote(ConstantFolding.name, "", b.fold_count)
+
+    def call(self, source: Graph, arguments: Sequence[Lowered]) -> list[Lowered]:
+        """Builds a graph or region of the TF dialect on `arguments`."""
+        b, outer_origin = self._b, self._b.origin
+        lowered: dict[Value, Lowered] = dict(zip(source.inputs, arguments, strict=True))
+        for node in source.nodes:
+            b.origin = node.origin
+            results = self._lower(node, [lowered[operand] for operand in node.operands])
+            for position, output in enumerate(node.outputs):
+                if position < len(results):
+                    lowered[output] = results[position]
+        b.origin = outer_origin
+        self.lowered |= lowered
+        return [lowered[output] for output in source.outputs]
+
+    def leftovers(self, values: Sequence[Value] | None = None) -> list[Leftover]:
+        """The reasons for the TF nodes that `values`, or else the outputs, need."""
+        if not self._faults:
+            return []
+        nodes = dependencies(self.graph.outputs if values is None else values)
+        regions = [region for node in nodes if node.op.regions for region in node.regions]
+        nodes += [node for region in regions for node in region.all_nodes()]
+        return list({fault: None for node in nodes for fault in self._faults.get(node, ())})
+
+    def _lower(self, node: Node, arguments: list[Lowered]) -> Sequence[Lowered]:
+        if not node.op.is_foreign:
+            return self._copy(node, tensors_of(arguments))
+        op = TFOp(self, self._b, node, arguments)
+        canonicalizer = CANONICALIZERS.get(tf_name(node))
+        if canonicalizer is None:
+            return self._keep(op, [missing_canonicalizer(op)])
+        try:
+            results = _checked_results(canonicalizer, self._b, op)
+        except BlockedError as blocked:
+            return self._keep(op, self.leftovers(blocked.values))
+        except Error as error:
+            return self._keep(op, [Leftover(op.type, op.name, error.message, error.hint)])
+        knob = canonicalizer.knob
+        if not self._knobs[knob]:
+            fault = Leftover(
+                op.type, op.name, f"{knob.name} is off", f"turn it on with --{knob.flag}"
+            )
+            return self._keep(op, [fault], results)
+        self._progress.canonicalized(knob.name, op.name)
+        return results
+
+    def _copy(self, node: Node, operands: list[Value]) -> list[Value]:
+        """Carries over a node that is canonical already."""
+        if (data := node.output.data) is not None:
+            return [self._b.const(data)]
+        inputs, sizes = operands[: len(node.inputs)], operands[len(node.inputs) :]
+        types = [output.type for output in node.outputs]
+        return Node(self._b.graph, node.op, inputs, node.attrs, types, node.origin, sizes).outputs
+
+    def _keep(
+        self, op: TFOp, faults: Sequence[Leftover], results: Sequence[Lowered] = ()
+    ) -> list[Value]:
+        """Carries the node over. Where its types are known, the nodes after it still convert."""
+        b, node = self._b, op.node
+        types = [TensorType(output.dtype, (), ranked=False) for output in node.outputs]
+        for position, result in enumerate(results[: len(types)]):
+            if isinstance(result, Value):
+                types[position] = result.type
+        inputs = [b.local(value) for value in tensors_of(op.arguments)]
+        kept = Node(b.graph, node.op, inputs, node.attrs, types, node.origin)
+        self._faults[kept] = faults
+        return kept.outputs
+
+
+def _checked_results(canonicalizer: Canonicalizer, b: Builder, op: TFOp) -> Sequence[Lowered]:
+    built = canonicalizer.build(b, op)
+    results = [built] if isinstance(built, Value | Bundle) else built
+    op.refuse_unread_attributes(canonicalizer.ignores)
+    for position, output in enumerate(op.node.outputs):
+        if position >= len(results):
+            if output.users:
+                raise UnsupportedError(f"its output {position} is not supported")
+        elif isinstance(result := results[position], Value) and result.dtype != output.dtype:
+            wanted = dtypes.storage(output.dtype)
+            if result.ranked and wanted not in (result.dtype, dtypes.UNKNOWN):
+                raise UnsupportedError(f"cannot give {dtypes.spoken(output.dtype)}")
+    return results

@@ -1,0 +1,56 @@
+"""AttrValue messages as plain Python values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from moco_py.reader import dtypes
+from moco_py.reader.tensors import to_array
+
+
+class FunctionName(NamedTuple):
+    """A function of the graph's library, with the attributes that instantiate it."""
+
+    name: str
+    attrs: dict[str, Any]
+
+
+class Parameter(NamedTuple):
+    """Inside a function, the value of one of the function's own attributes."""
+
+    name: str
+
+
+def decode_shape(shape: Any) -> tuple[int, ...] | None:
+    """None for an unknown rank, and −1 for an unknown size."""
+    return None if shape.unknown_rank else tuple([max(dim.size, -1) for dim in shape.dim])
+
+
+def _function(func: Any) -> FunctionName:
+    return FunctionName(func.name, {key: decode(func.attr[key]) for key in sorted(func.attr)})
+
+
+def _list(values: Any) -> tuple[Any, ...]:
+    for field, items in values.ListFields():
+        return tuple(items) if field.name == "i" else tuple(map(_DECODERS[field.name], items))
+    return ()
+
+
+_DECODERS: dict[str, Callable[[Any], Any]] = {
+    "s": lambda data: data.decode(errors="replace"),
+    "i": int,
+    "f": float,
+    "b": bool,
+    "type": dtypes.from_number,
+    "shape": decode_shape,
+    "tensor": to_array,
+    "func": _function,
+    "placeholder": Parameter,
+    "list": _list,
+}
+
+
+def decode(value: Any) -> Any:
+    field = value.WhichOneof("value")
+    return _DECODERS[field](getattr(value, field)) if field else ()

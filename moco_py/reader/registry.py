@@ -1,0 +1,109 @@
+"""The signatures and attribute defaults of TensorFlow's ops."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from canonical.errors import InvalidGraphError
+from canonical.ir import DType
+from moco_py.reader import dtypes
+from moco_py.reader.attributes import decode
+from moco_py.reader.schema import DATA, message_class
+
+MOST_ARGUMENTS = 1 << 20
+
+
+class Argument(NamedTuple):
+    """One tensor, `number_attr` tensors of one type, or one for each type in `type_list_attr`."""
+
+    name: str
+    dtype: DType | None = None
+    type_attr: str = ""
+    number_attr: str = ""
+    type_list_attr: str = ""
+
+    def length(self, attrs: Mapping[str, Any]) -> int:
+        attr = self.number_attr or self.type_list_attr
+        if not attr:
+            return 1
+        if attr not in attrs:
+            raise InvalidGraphError(f"lacks the attribute '{attr}'")
+        length = attrs[attr] if self.number_attr else len(attrs[attr])
+        if not 0 <= length <= MOST_ARGUMENTS:
+            raise InvalidGraphError(f"cannot have {attr}={length}")
+        return int(length)
+
+    def dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+        length = self.length(attrs)
+        if self.type_list_attr:
+            return list(attrs[self.type_list_attr])
+        dtype = attrs.get(self.type_attr, dtypes.UNKNOWN) if self.dtype is None else self.dtype
+        return [dtype] * length
+
+
+class Signature:
+    def __init__(
+        self,
+        inputs: Sequence[Argument],
+        outputs: Sequence[Argument],
+        kinds: Mapping[str, str],
+        defaults: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.inputs = inputs
+        self.outputs = outputs
+        # Each attribute's type as TensorFlow spells it, such as "list(int)".
+        self.kinds = kinds
+        self.defaults = defaults or {}
+        self.input_type_attrs = {argument.type_attr for argument in inputs} - {""}
+        # The attributes that say no more than the number and types of inputs and outputs.
+        self.structural = {attr for argument in (*inputs, *outputs) for attr in argument[2:]}
+
+    @classmethod
+    def of(cls, op_def: Any) -> Signature:
+        def arguments(listed: Any) -> list[Argument]:
+            return [
+                Argument(
+                    a.name,
+                    dtypes.from_number(a.type) if a.type else None,
+                    a.type_attr,
+                    a.number_attr,
+                    a.type_list_attr,
+                )
+                for a in listed
+            ]
+
+        return cls(
+            arguments(op_def.input_arg),
+            arguments(op_def.output_arg),
+            {attr.name: attr.type for attr in op_def.attr},
+            {a.name: decode(a.default_value) for a in op_def.attr if a.HasField("default_value")},
+        )
+
+
+_PASS_THROUGH = Signature([Argument("x", type_attr="T")], [Argument("y", type_attr="T")], {})
+
+# Ops that the importer makes, and those that TensorFlow no longer lists.
+EXTRA_SIGNATURES = {
+    "TFPull": _PASS_THROUGH,
+    "TFPush": _PASS_THROUGH,
+    "CustomCall": Signature(
+        [Argument("inputs", type_list_attr="Tin")],
+        [Argument("output", type_attr="dtype")],
+        {"kind": "string", "shape": "shape", "options": "list(any)"},
+    ),
+}
+
+
+@functools.cache
+def op_defs() -> dict[str, Any]:
+    listed = message_class("OpList").FromString((DATA / "ops.binpb").read_bytes())
+    return {op.name: op for op in listed.op}
+
+
+@functools.cache
+def signature_of(op: str) -> Signature | None:
+    if op in EXTRA_SIGNATURES:
+        return EXTRA_SIGNATURES[op]
+    return Signature.of(op_defs()[op]) if op in op_defs() else None

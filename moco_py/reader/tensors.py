@@ -1,0 +1,84 @@
+"""Every way in which a TensorProto stores its values."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from canonical.errors import InvalidGraphError, UnsupportedError
+from canonical.ir import Array, DType
+from canonical.ir.types import F16, F32, U16, U32
+from moco_py.reader import dtypes
+
+# One repeated value takes no memory, but a short list that is padded does.
+MOST_ELEMENTS = 2**31 - 1
+MOST_PADDED_ELEMENTS = 2**26
+
+_FIELDS = {
+    "float32": "float_val",
+    "float64": "double_val",
+    "int64": "int64_val",
+    "uint32": "uint32_val",
+    "uint64": "uint64_val",
+    "bool": "bool_val",
+    "complex64": "scomplex_val",
+    "complex128": "dcomplex_val",
+    "float16": "half_val",
+    "bfloat16": "half_val",
+    "string": "string_val",
+} | dict.fromkeys(("int8", "int16", "int32", "uint8", "uint16"), "int_val")
+
+
+def to_array(tensor: Any, content: memoryview | None = None) -> Array | None:
+    """The values, read-only, or None for a type that has none, such as a resource.
+
+    `content` stands for a tensor_content that was left in the file. Quantized types come as plain
+    integers, bfloat16 as float32, and strings as objects.
+    """
+    name = dtypes.spoken(dtypes.storage(dtypes.from_number(tensor.dtype)))
+    if name not in _FIELDS:
+        return None
+    shape = [dim.size for dim in tensor.tensor_shape.dim]
+    count = math.prod(shape)
+    if min(shape, default=0) < 0 or len(shape) > 32:
+        raise InvalidGraphError(f"a constant cannot have the shape {shape}")
+    if math.prod(filter(None, shape)) > MOST_ELEMENTS:
+        raise UnsupportedError(f"a constant of shape {shape} has over {MOST_ELEMENTS:,} elements")
+    stored: DType = np.dtype({"bfloat16": "uint16", "string": "object"}.get(name, name))
+    data = tensor.tensor_content if content is None else content
+    if len(data) and name != "string":
+        if len(data) != count * stored.itemsize:
+            raise InvalidGraphError(f"{len(data)} bytes do not make a {name} constant {shape}")
+        flat = np.frombuffer(data, stored)
+    else:
+        flat = _listed(getattr(tensor, _FIELDS[name]), name, stored)[:count]
+    if name == "bfloat16":
+        flat = (flat.astype(U32) << 16).view(F32)
+    return _filled(flat, shape)
+
+
+def _listed(values: Any, name: str, stored: DType) -> Array:
+    if name == "string":
+        return np.array(list(values), object)
+    if name.startswith("complex"):
+        return np.array(values[: len(values) // 2 * 2], np.finfo(stored).dtype).view(stored)
+    if name == "float16":
+        return np.array(values).astype(U16).view(F16)
+    return np.array(values, stored) if stored.itemsize >= 4 else np.array(values).astype(stored)
+
+
+def _filled(flat: Array, shape: list[int]) -> Array:
+    """A list that is too short goes on with its last value, and an empty one with zeros."""
+    count = math.prod(shape)
+    if len(flat) < count and len(flat) <= 1:
+        return np.broadcast_to(flat if len(flat) else np.zeros(1, flat.dtype), count).reshape(shape)
+    if len(flat) < count:
+        if count > MOST_PADDED_ELEMENTS:
+            raise UnsupportedError(
+                f"{len(flat)} values would be padded to over {MOST_PADDED_ELEMENTS:,} elements"
+            )
+        flat = np.pad(flat, (0, count - len(flat)), "edge")
+    flat.flags.writeable = False
+    return flat.reshape(shape)

@@ -1,0 +1,174 @@
+"""A TF node as its canonicalizer sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
+
+from canonical.builder import Builder
+from canonical.errors import InvalidGraphError, UnsupportedError
+from canonical.interpreter import evaluate
+from canonical.ir import Array, DType, Graph, Node, Size, Value
+from moco_py.importer.dialect import tf_name
+from moco_py.reader import dtypes
+from moco_py.reader.registry import signature_of
+
+
+class Bundle:
+    """A TF value that the canonical dialect holds as several tensors, or as none."""
+
+    # For messages, as in "reads a tensor list".
+    noun: ClassVar[str]
+
+    def parts(self) -> Sequence[Value]:
+        raise NotImplementedError
+
+    def with_parts(self, parts: Sequence[Value]) -> Self:
+        raise NotImplementedError
+
+
+Lowered: TypeAlias = Value | Bundle
+
+
+def tensors_of(values: Sequence[Lowered]) -> list[Value]:
+    return [part for x in values for part in ((x,) if isinstance(x, Value) else x.parts())]
+
+
+class BlockedError(Exception):
+    """An op cannot be judged, because an op before it or inside it was not converted."""
+
+    def __init__(self, values: Sequence[Value] = ()) -> None:
+        # Those values inside it whose leftovers would otherwise go unreported.
+        self.values = values
+
+
+class Caller(Protocol):
+    def call(self, source: Graph, arguments: Sequence[Lowered]) -> list[Lowered]: ...
+
+
+class TFOp:
+    """`op["name"]` reads an attribute. One that is never read must be at its default."""
+
+    __slots__ = ("_b", "_read", "arguments", "caller", "node")
+
+    def __init__(self, caller: Caller, b: Builder, node: Node, arguments: list[Lowered]) -> None:
+        self.caller = caller
+        self.node = node
+        # The inputs as they are, bundles and unconverted values too.
+        self.arguments = arguments
+        self._b = b
+        self._read: set[str] = set()
+
+    @property
+    def type(self) -> str:
+        return tf_name(self.node)
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    # Attributes
+
+    def __getitem__(self, attr: str) -> Any:
+        if attr not in self.node.attrs:
+            raise InvalidGraphError(f"lacks the attribute '{attr}'")
+        return self.get(attr)
+
+    def get(self, attr: str, default: Any = None) -> Any:
+        """For an attribute that only some of a canonicalizer's ops have."""
+        signature = signature_of(self.type)
+        if signature is None or (attr not in signature.kinds and attr not in signature.structural):
+            return default
+        self._read.add(attr)
+        return self.node.attrs.get(attr, default)
+
+    def choice(self, attr: str, *choices: Any) -> Any:
+        if self[attr] not in choices:
+            raise UnsupportedError(f"does not support {attr}={self[attr]!r}")
+        return self[attr]
+
+    def dtype(self, attr: str) -> DType:
+        """A type attribute, as a canonical dtype."""
+        dtype = dtypes.storage(self[attr])
+        if dtype.names:
+            raise UnsupportedError(f"does not support {attr}={dtypes.spoken(dtype)}")
+        return dtype
+
+    @property
+    def channels_first(self) -> bool:
+        layout = self.get("data_format", "NHWC")
+        if layout not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
+            raise UnsupportedError(f"does not support data_format={layout!r}")
+        return bool(layout.startswith("NC"))
+
+    @property
+    def channel_axis(self) -> int:
+        return 1 if self.channels_first else -1
+
+    def refuse_unread_attributes(self, ignored: Collection[str]) -> None:
+        signature = signature_of(self.type)
+        assert signature is not None
+        for attr in sorted(self.node.attrs.keys() - self._read - signature.structural):
+            value = self.node.attrs[attr]
+            if attr not in signature.kinds:
+                raise UnsupportedError(f"has the unknown attribute '{attr}'")
+            at_default = attr in signature.defaults and value == signature.defaults[attr]
+            if attr not in ignored and not at_default:
+                raise UnsupportedError(f"does not support {attr}={value!r:.60}")
+
+    # Inputs
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [self.input(position) for position in range(len(self.arguments))]
+
+    def input(self, position: int) -> Value:
+        argument = self.arguments[position]
+        if not isinstance(argument, Value):
+            raise UnsupportedError(f"reads {argument.noun}")
+        if not argument.ranked:
+            raise BlockedError
+        return argument
+
+    def constant(self, position: int) -> Array:
+        """An input that must be known before run time."""
+        array = evaluate(self.input(position))
+        if array is None:
+            source = self.node.inputs[position].node
+            name = source.name if source else position
+            hint = f"if it never changes, give its value with --fix={name}=VALUE"
+            raise UnsupportedError(f"needs its input '{name}' to be constant", hint=hint)
+        return array
+
+    def number(self, position: int) -> Any:
+        """A constant input of one element, as a Python number."""
+        array = self.constant(position)
+        if array.size != 1:
+            raise InvalidGraphError(f"its input {position} must be one number, not {array.size}")
+        return array.item()
+
+    def numbers(self, position: int) -> list[Any]:
+        """A short constant input, flattened."""
+        self._check_short(position)
+        return list(self.constant(position).ravel().tolist())
+
+    def sizes(self, position: int, count: int | None = None) -> list[Size]:
+        """A short integer input, flattened, whose elements may be known only at run time."""
+        self._check_short(position)
+        sizes = self._b.elements(self.input(position))
+        if count not in (None, len(sizes)):
+            raise InvalidGraphError(f"its input {position} needs {count} sizes, not {len(sizes)}")
+        return sizes
+
+    def size(self, position: int) -> Size:
+        return self.sizes(position, 1)[0]
+
+    def size_pairs(self, position: int, count: int) -> list[tuple[Size, Size]]:
+        """An input of shape [count, 2], such as paddings."""
+        sizes = self.sizes(position, 2 * count)
+        return list(zip(sizes[::2], sizes[1::2], strict=True))
+
+    def _check_short(self, position: int) -> None:
+        value = self.input(position)
+        if any(isinstance(dim, int) and dim > 1 << 16 for dim in value.shape) or value.rank > 2:
+            raise InvalidGraphError(f"its input {position} must be a short list, not {value.type}")

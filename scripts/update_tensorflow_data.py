@@ -1,0 +1,63 @@
+"""Regenerates the GraphDef schema and the op registry that moco ships, from TensorFlow."""
+
+from pathlib import Path
+
+import tensorflow as tf
+from google.protobuf import descriptor_pb2
+from tensorflow.core.framework import graph_pb2, op_def_pb2
+from tensorflow.python.client import pywrap_tf_session as session
+from tensorflow.python.framework import op_def_registry
+
+DATA = Path(__file__).parent.parent / "moco_py" / "reader" / "data"
+
+# Ops for TensorFlow's own use are left out of its list, but Grappler writes these into graphs.
+INTERNAL_OPS = [
+    "_FusedBatchNormEx",
+    "_FusedConv2D",
+    "_FusedDepthwiseConv2dNative",
+    "_FusedMatMul",
+    "_ParallelConcatStart",
+    "_ParallelConcatUpdate",
+    "_SwitchN",
+    "_UnaryOpsComposition",
+]
+
+
+def schema() -> descriptor_pb2.FileDescriptorSet:
+    """graph.proto and all that it imports, each file after its own imports."""
+    files = {}
+
+    def add(file):
+        for dependency in file.dependencies:
+            add(dependency)
+        files.setdefault(
+            file.name, descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+        )
+
+    add(graph_pb2.DESCRIPTOR)
+    return descriptor_pb2.FileDescriptorSet(file=files.values())
+
+
+def registry() -> op_def_pb2.OpList:
+    listed = op_def_pb2.OpList.FromString(session.TF_GetBuffer(session.TF_GetAllOpList()))
+    ops = {
+        op.name: op for op in [*listed.op, *filter(None, map(op_def_registry.get, INTERNAL_OPS))]
+    }
+    result = op_def_pb2.OpList(op=[ops[name] for name in sorted(ops)])
+    for op in result.op:
+        op.summary = op.description = ""
+        for part in (*op.input_arg, *op.output_arg, *op.attr):
+            part.description = ""
+        for attr in op.attr:
+            attr.ClearField("allowed_values")
+    return result
+
+
+if __name__ == "__main__":
+    (DATA / "schema.binpb").write_bytes(schema().SerializeToString(deterministic=True))
+    (DATA / "ops.binpb").write_bytes(registry().SerializeToString(deterministic=True))
+    (DATA / "NOTICE.txt").write_text(
+        f"schema.binpb and ops.binpb are generated from TensorFlow {tf.__version__} by\n"
+        "scripts/update_tensorflow_data.py. TensorFlow is copyright The TensorFlow Authors,\n"
+        "under the Apache License, Version 2.0.\n"
+    )
