@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from canonical.errors import require
+from canonical.errors import RunError, require
 from canonical.ir import Array, Dim, Op, Shape, Size, TensorType, Value
 from canonical.ir.dims import unknown
 from canonical.ir.types import ANY, F32, FLOATS, I32, merge_shapes
 from canonical.ops.checks import check_choice, check_rank, check_sizes, common_dtype
-from canonical.ops.elementwise import Floor
+from canonical.ops.elementwise import Ceil, Floor, LessEqual
 
 if TYPE_CHECKING:
     from canonical.builder import Builder
@@ -133,3 +134,115 @@ class NonMaxSuppression(Op):
             shared = np.maximum(sides, 0).prod(1)
             left = left[~(shared / (areas[best] + areas[left] - shared) > max_overlap)]
         return np.array(picked, I32)
+
+
+class CropAndResize(Op):
+    """For each box, a grid of `shape` samples from the image that `sources` names.
+
+    A box is (y, x, y, x), where 0 and 1 are the centres of the outermost pixels. `method` is
+    nearest or linear. A sample outside the image is `fill`. Rounding decides that for a box that
+    touches the edge, so this stays one op, whose arithmetic no pass can reorder.
+    """
+
+    sizes = ("shape",)
+
+    @staticmethod
+    def infer(
+        x: Value, boxes: Value, sources: Value, *, shape: Shape, method: str, fill: float
+    ) -> TensorType:
+        check_choice("method", method, "nearest", "linear")
+        check_rank(x, 4, 4)
+        check_rank(sources, 1, 1)
+        check_sizes(shape, "the sizes")
+        require(sources.dtype == I32 and len(shape) == 2, "needs i32 sources and two sizes")
+        count, _ = merge_shapes(boxes.shape, (*sources.shape, 4))
+        return TensorType(common_dtype(FLOATS, x, boxes), (count, *shape, x.shape[-1]))
+
+    @staticmethod
+    def run(
+        x: Array, boxes: Array, sources: Array, *, shape: tuple[int, ...], method: str, fill: float
+    ) -> Any:
+        def positions(axis: int) -> tuple[Array, Array]:
+            low, high, last, count = (
+                boxes[:, [axis]],
+                boxes[:, [axis + 2]],
+                x.shape[axis + 1] - 1,
+                shape[axis],
+            )
+            spread = low * last + np.arange(count, dtype=x.dtype) * (
+                (high - low) * last / (count - 1)
+            )
+            at = np.expand_dims(spread if count > 1 else (low + high) * 0.5 * last, 2 - axis)
+            inside = (at >= 0) & (at <= last)
+            return np.where(inside, at, 0), inside
+
+        def read(rows: Array, columns: Array) -> Any:
+            return x[sources[:, None, None], rows.astype(I32), columns.astype(I32)]
+
+        def between(at: Array, sample: Callable[[Array], Any]) -> Any:
+            if method == "nearest":
+                return sample(at + 0.5)
+            below = sample(at)
+            return below + (sample(np.ceil(at)) - below) * (at % 1)[..., None]
+
+        if ((sources < 0) | (sources >= len(x))).any():
+            raise RunError(f"a box names none of the {len(x)} images")
+        (ys, rows_inside), (xs, columns_inside) = positions(0), positions(1)
+        samples = between(ys, lambda rows: between(xs, lambda columns: read(rows, columns)))
+        return np.where((rows_inside & columns_inside)[..., None], samples, fill)
+
+    @staticmethod
+    def expand(
+        b: Builder,
+        x: Value,
+        boxes: Value,
+        sources: Value,
+        *,
+        shape: tuple[Size, ...],
+        method: str,
+        fill: float,
+    ) -> Value:
+        corners = b.split(boxes, 1, [1] * 4)
+        _, height, width, channels = b.sizes(x)
+        pixels = b.reshape(x, [b.count(x, [0, 1, 2]), channels])
+
+        def positions(axis: int) -> tuple[Value, Value]:
+            low, high = corners[axis::2]
+            last, gaps = (
+                b.cast(b.scalar(n - 1), x.dtype) for n in (b.size(x, axis + 1), shape[axis])
+            )
+            at = (low + high) * 0.5 * last
+            if shape[axis] != 1:
+                spread = low * last + b.cast(b.iota(shape[axis]), x.dtype) * (
+                    (high - low) * last / gaps
+                )
+                at = (
+                    spread
+                    if isinstance(shape[axis], int)
+                    else b.select(b.less(0, gaps), spread, at)
+                )
+            at = b.unsqueeze(at, [2 - axis])
+            inside = b.emit(LessEqual, 0, at) & b.emit(LessEqual, at, last)
+            return b.select(inside, at, 0), inside
+
+        def read(rows: Value, columns: Value) -> Value:
+            return b.gather(
+                pixels, (b.unsqueeze(sources, [1, 2]) * height + rows) * width + columns, 0
+            )
+
+        def interpolator(at: Value) -> Callable[[Callable[[Value], Value]], Value]:
+            if method == "nearest":
+                return lambda sample: sample(b.cast(at + 0.5, I32))
+            ends = b.cast(at, I32), b.cast(b.emit(Ceil, at), I32)
+            share = b.unsqueeze(at - b.emit(Floor, at), [3])
+
+            def between(sample: Callable[[Value], Value]) -> Value:
+                below, above = map(sample, ends)
+                return below + (above - below) * share
+
+            return between
+
+        (ys, rows_inside), (xs, columns_inside) = positions(0), positions(1)
+        down, across = interpolator(ys), interpolator(xs)
+        samples = down(lambda rows: across(lambda columns: read(rows, columns)))
+        return b.select(b.unsqueeze(rows_inside & columns_inside, [3]), samples, fill)

@@ -7,9 +7,26 @@ from typing import Any
 
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError, require
-from canonical.ir import Value
+from canonical.ir import Dim, Size, Value
+from canonical.ir.types import static_shape
+from canonical.ops.checks import check_rank
 from canonical.ops.windows import Padding, Steps, same_padding
 from moco_py.tf_op import TFOp
+
+
+def images(op: TFOp, position: int) -> Value:
+    """An input of the rank that the op's name implies."""
+    x, rank = op.input(position), 5 if "3D" in op.type or "Volume" in op.type else 4
+    check_rank(x, rank, rank)
+    return x
+
+
+def known_window(dims: Sequence[Dim]) -> Steps:
+    window = static_shape(dims)
+    if window is None:
+        raise UnsupportedError("needs a filter of known size")
+    require(0 not in window, "the filter must not be empty")
+    return window
 
 
 def to_channels_last(b: Builder, op: TFOp, x: Value) -> Value:
@@ -50,3 +67,20 @@ def padding(op: TFOp, spatial: Sequence[Any], spans: Sequence[Any], strides: Ste
     pairs = list(zip(amounts[::2], amounts[1::2], strict=False))
     explicit: Any = spatial_part(op, "explicit_paddings", pairs, len(spatial) + 2, idle=(0, 0))
     return tuple(explicit)
+
+
+def same_amounts(b: Builder, size: Size, span: int, stride: int) -> tuple[Size, Size]:
+    """SAME's padding before and after one axis, whose size may be unknown."""
+    reach = ((size + (stride - 1)) // stride - 1) * stride + span
+    total = b.as_size(b.maximum(b.scalar(reach - size), 0))
+    return total // 2, total - total // 2
+
+
+def padding_amounts(
+    b: Builder, op: TFOp, x: Value, spans: Steps, strides: Steps
+) -> Sequence[tuple[Size, Size]]:
+    """The op's padding of channels-last x, computed at run time if need be."""
+    amounts = padding(op, x.shape[1:-1], spans, strides)
+    if amounts != "same":
+        return amounts
+    return [same_amounts(b, *axis) for axis in zip(b.sizes(x)[1:-1], spans, strides, strict=True)]
