@@ -6,9 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from canonical.errors import UnsupportedError, aligned_rows
+from canonical.ir import Graph, Node, Value
+from canonical.ir.graph import dependencies
 from moco_py.reader import dtypes
 from moco_py.reader.registry import signature_of
 from moco_py.tf_op import TFOp
+
+NOT_FROZEN = "freeze the graph first, or give moco the SavedModel folder or the checkpoint"
+_VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp", "ReadVariableOp", "ResourceGather")
 
 
 class Leftover(NamedTuple):
@@ -18,7 +23,19 @@ class Leftover(NamedTuple):
     hint: str | None = None
 
 
+class Cut(NamedTuple):
+    """Tensors at which to start, or else to stop, so that no leftover is on the way."""
+
+    flag: str
+    tensors: list[str]
+
+
 def missing_canonicalizer(op: TFOp) -> Leftover:
+    if op.type in _VARIABLE_OPS:
+        return Leftover(op.type, op.name, "is a variable, so the graph is not frozen", NOT_FROZEN)
+    if op.type in ("Placeholder", "PlaceholderV2"):
+        hint = f"add it to --inputs, or give its value with --fix={op.name}=VALUE"
+        return Leftover(op.type, op.name, "is neither an input nor fixed", hint)
     if signature_of(op.type) is None:
         hint = "describe it in a file for --customop, or cut it off with --inputs or --outputs"
         return Leftover(op.type, op.name, "is not a TensorFlow op that we know", hint)
@@ -27,10 +44,64 @@ def missing_canonicalizer(op: TFOp) -> Leftover:
     return Leftover(op.type, op.name, "has no canonicalizer")
 
 
-def report(leftovers: Sequence[Leftover], outputs: Sequence[str]) -> UnsupportedError:
+def unusable_input(tensor: str, value: Value) -> Leftover | None:
+    name, kind = tensor.removesuffix(":0"), dtypes.spoken(value.dtype)
+    if kind == "resource":
+        return Leftover(
+            "Placeholder", name, "is a variable, so the graph is not frozen", NOT_FROZEN
+        )
+    if value.dtype.names:
+        return Leftover("Placeholder", name, f"is an input of type {kind}")
+    if not value.ranked:
+        hint = f"give the sizes, as in --inputs='{tensor}[1,?,3]'; [] is a scalar"
+        return Leftover("Placeholder", name, "is an input of unknown rank", hint)
+    return None
+
+
+def report(leftovers: Sequence[Leftover], source: Graph) -> UnsupportedError:
     count = "1 op" if len(leftovers) == 1 else f"{len(leftovers)} ops"
+    outputs = source.output_names
     goal = f"'{outputs[0]}'" if len(outputs) == 1 else "the outputs"
     rows = aligned_rows([(left.op, f"'{left.name}'", left.reason) for left in leftovers])
-    cut = f"start after them with --inputs='{leftovers[-1].name}:0[SIZES]'"
-    hint = next((left.hint for left in leftovers if left.hint), cut)
+    hints = dict.fromkeys(left.hint for left in leftovers if left.hint)
+    hint = "\nhint: ".join(list(hints)[:3]) or _cut_hint(find_cut(leftovers, source))
     return UnsupportedError(f"{count} on the way to {goal} cannot be converted\n{rows}", hint=hint)
+
+
+def find_cut(leftovers: Sequence[Leftover], source: Graph) -> Cut | None:
+    """The cut that keeps the larger part of the graph."""
+    names = {left.name for left in leftovers}
+    faulty = [node for node in source.nodes if node.name in names]
+    before = set(dependencies([operand for node in faulty for operand in node.operands]))
+    after: set[Node] = set(faulty)
+    for node in source.nodes:
+        if any(operand.node in after for operand in node.operands):
+            after.add(node)
+
+    def crossings(senders: set[Node], receivers: set[Node]) -> list[str]:
+        values = (x for node in source.nodes if node in receivers for x in node.operands)
+        return list({_tensor_name(x): None for x in values if x.node in senders and _is_data(x)})
+
+    head, tail = before - after, after - before - set(faulty)
+    if len(tail) - len(source.outputs) >= len(head):
+        cut = Cut("inputs", crossings(after - tail, tail))
+    else:
+        cut = Cut("outputs", crossings(head, after))
+    return cut if 0 < len(cut.tensors) <= 6 else None
+
+
+def _is_data(value: Value) -> bool:
+    return value.node is not None and value.node.op.name != "tf.Const"
+
+
+def _tensor_name(value: Value) -> str:
+    assert value.node is not None
+    return f"{value.node.name}:{value.node.outputs.index(value)}"
+
+
+def _cut_hint(cut: Cut | None) -> str:
+    if cut is None:
+        return "cut them off with --inputs or --outputs; `moco ops` lists what converts"
+    if cut.flag == "outputs":
+        return f"stop before them with --outputs='{','.join(cut.tensors)}'"
+    return f"start after them with --inputs='{','.join(f'{t}[SIZES]' for t in cut.tensors)}'"

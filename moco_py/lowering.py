@@ -16,7 +16,7 @@ from canonical.passes.folding import ConstantFolding
 from canonical.rewrite import Knobs, Progress
 from moco_py.canonicalizers import CANONICALIZERS, Canonicalizer
 from moco_py.importer.dialect import tf_name
-from moco_py.leftovers import Leftover, missing_canonicalizer
+from moco_py.leftovers import Leftover, missing_canonicalizer, unusable_input
 from moco_py.reader import dtypes
 from moco_py.tf_op import BlockedError, Bundle, Lowered, TFOp, tensors_of
 
@@ -37,6 +37,7 @@ class Lowering:
             b.graph.add_input(value.type._replace(dtype=dtypes.storage(value.dtype)), name)
             for value, name in zip(source.inputs, source.input_names, strict=True)
         ]
+        self._input_faults = list(filter(None, map(unusable_input, source.input_names, inputs)))
         results = self.call(source, inputs)
         self.graph.set_outputs(tensors_of(results), source.output_names)
         if b.fold_count:
@@ -58,12 +59,13 @@ class Lowering:
 
     def leftovers(self, values: Sequence[Value] | None = None) -> list[Leftover]:
         """The reasons for the TF nodes that `values`, or else the outputs, need."""
+        own = self._input_faults if values is None else []
         if not self._faults:
-            return []
+            return own
         nodes = dependencies(self.graph.outputs if values is None else values)
         regions = [region for node in nodes if node.op.regions for region in node.regions]
         nodes += [node for region in regions for node in region.all_nodes()]
-        return list({fault: None for node in nodes for fault in self._faults.get(node, ())})
+        return own + list({fault: None for node in nodes for fault in self._faults.get(node, ())})
 
     def _lower(self, node: Node, arguments: list[Lowered]) -> Sequence[Lowered]:
         if not node.op.is_foreign:

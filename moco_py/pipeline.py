@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from canonical import Graph, Knobs, Progress, optimize
-from canonical.errors import UsageError
+from canonical import Graph, Knobs, Progress, UsageError, optimize
 from moco_py import leftovers
 from moco_py.importer import import_graph
 from moco_py.importer.index import NodeIndex
-from moco_py.importer.interface import settle_interface
+from moco_py.importer.interface import Interface
 from moco_py.inference import ShapeInferencePass, TypeInferencePass
 from moco_py.lowering import Lowering
-from moco_py.reader.model import Source, read_model
-from moco_py.reader.requests import Inputs, parse_inputs, parse_names
+from moco_py.reader.model import Source
+from moco_py.reader.requests import Inputs
+from moco_py.request import Request
+from moco_py.settings import departures, resolve_knobs
 
 STAGES = ("import", "infer", "canonicalize")
 
@@ -25,24 +27,39 @@ def convert(
     inputs: Inputs | None = None,
     outputs: str | Sequence[str] | None = None,
     fix: Mapping[str, Any] | None = None,
+    info: str | os.PathLike[str] | None = None,
+    customop: str | os.PathLike[str] | None = None,
+    signature: str | None = None,
     knobs: Mapping[str, Any] | None = None,
     target: str = "canon",
     stop_after: str | None = None,
     progress: Progress | None = None,
 ) -> Graph:
-    """Converts a frozen GraphDef, given as a path, bytes or a message, to a canonical graph."""
+    """Converts a model, given as a path or as a GraphDef or its bytes, to a canonical graph.
+
+    The arguments mean what the flags of `moco convert` do; `target` picks the knobs' defaults.
+    """
+    progress = progress or Progress()
+    settings = resolve_knobs(knobs, target)
+    request = Request(inputs, outputs, fix, info, customop, signature)
+    index, interface = request.open(model, progress)
+    graph = run_stages(index, interface, settings, progress, stop_after)
+    request.check_outputs(graph, progress)
+    return graph
+
+
+def run_stages(
+    index: NodeIndex,
+    interface: Interface,
+    knobs: Knobs,
+    progress: Progress,
+    stop_after: str | None = None,
+) -> Graph:
     if stop_after not in (None, *STAGES):
         raise UsageError(f"unknown stage '{stop_after}'", hint=f"use {', '.join(STAGES)}")
-    settings = Knobs(knobs, target)
-    progress = progress or Progress()
-
-    with progress.stage("read"):
-        index = NodeIndex(read_model(model))
 
     with progress.stage("import"):
-        requests = None if inputs is None else parse_inputs(inputs)
-        names = None if outputs is None else parse_names(outputs)
-        graph = import_graph(index, settle_interface(index, requests, names, fix or {}))
+        graph = import_graph(index, interface)
     if stop_after == "import":
         return graph
 
@@ -53,11 +70,13 @@ def convert(
             return graph
 
     with progress.stage("canonicalize"):
-        lowering = Lowering(graph, settings, progress)
+        lowering = Lowering(graph, knobs, progress)
     if stop_after == "canonicalize":
         return lowering.graph
     if left := lowering.leftovers():
-        raise leftovers.report(left, graph.output_names)
+        raise leftovers.report(left, graph)
 
+    if changed := departures(knobs):
+        lowering.graph.notes["knobs"] = changed
     with progress.stage("optimize"):
-        return optimize(lowering.graph, settings, progress)
+        return optimize(lowering.graph, knobs, progress)

@@ -74,7 +74,7 @@ class RandomNormal(Op):
 
 
 class Custom(Op):
-    """An opaque call to the user's op `kind`, with `options` as (name, number) pairs."""
+    """An opaque call to the user's op `kind`, with `options` as (name, number or string) pairs."""
 
     traits = (Trait.VOLATILE,)
 
@@ -84,7 +84,7 @@ class Custom(Op):
         kind: str,
         dtype: DType,
         shape: tuple[int, ...],
-        options: tuple[tuple[str, float], ...],
+        options: tuple[tuple[str, float | str], ...],
     ) -> TensorType:
         check_sizes(shape, "the sizes")
         return TensorType(dtype, shape)

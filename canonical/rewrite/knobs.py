@@ -55,7 +55,7 @@ class Knob:
         """The knob's value, from Python or from text."""
         if self.parse is None:
             return _read_switch(self.name, value)
-        if value is None or value is False:
+        if value is None or value is False or value == "":
             return None
         try:
             return self.parse(str(value))
@@ -80,11 +80,17 @@ class Knobs:
             raise UsageError(f"unknown target '{target}'", hint=f"use {', '.join(TARGETS)}")
         self.target = target
         self.given: dict[Knob, Any] = {}
-        for name, value in (values or {}).items():
+        # The same by name, in a form that JSON holds and that `update` takes again.
+        self.written: dict[str, bool | str] = {}
+        self.update(values or {})
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
             knob = find_knob(name)
             if knob is None:
                 raise UsageError(f"unknown knob '{name}'", hint=suggestion(name, knob_names()))
             self.given[knob] = knob.read(value)
+            self.written[knob.name] = str(value) if knob.parse and value else bool(self.given[knob])
 
     def __getitem__(self, knob: Knob) -> Any:
         if knob in self.given:

@@ -20,6 +20,9 @@ class Observer:
     def rewrote(self, knob: str, node_name: str) -> None:
         pass
 
+    def warned(self, message: str) -> None:
+        pass
+
 
 class Progress:
     """Counts rewrites, times stages and tells the observers."""
@@ -45,3 +48,7 @@ class Progress:
         self.rewrites[knob] += count
         for observer in self.observers:
             observer.rewrote(knob, node_name)
+
+    def warn(self, message: str) -> None:
+        for observer in self.observers:
+            observer.warned(message)

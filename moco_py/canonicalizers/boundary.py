@@ -4,22 +4,17 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.errors import UnsupportedError, require
+from canonical.errors import require
 from canonical.ir import Value
 from moco_py.canonicalizers.table import canonicalizer
-from moco_py.reader import dtypes
-from moco_py.tf_op import Lowered, TFOp
+from moco_py.tf_op import BlockedError, Lowered, TFOp
 
 
 @canonicalizer("TFPull", aliases=["CanonicalizePlaceholder"])
 def graph_input(b: Builder, op: TFOp) -> Value:
-    (x,) = op.arguments
-    assert isinstance(x, Value)
+    x = op.input(0)
     if x.dtype.names:
-        raise UnsupportedError(f"is an input of type {dtypes.spoken(x.dtype)}")
-    if not x.ranked:
-        hint = f"give its shape, as in --inputs='{op.name}[1,?,3]'; [] is a scalar"
-        raise UnsupportedError("is an input of unknown rank", hint=hint)
+        raise BlockedError
     return x
 
 

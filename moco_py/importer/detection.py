@@ -1,26 +1,118 @@
-"""Guesses a graph's inputs and outputs."""
+"""Guesses a graph's inputs, outputs and training flags."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+import re
+from collections.abc import Collection, Container, Iterable, Sequence
+from typing import Any
 
 from moco_py.importer.dialect import output_count
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.specs import Tensor
+from moco_py.reader import dtypes
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+# Where an input pipeline hands its batches to the model.
+_FEEDERS = ("IteratorGetNext", "QueueDequeue")
+# These only train, save or observe the model, so to be read by one is not to be used.
+_BOOKKEEPING_OPS = (
+    r"(?:Resource)?(?:Sparse)?Apply|Assign|Save|Restore|Merge(?:V2Check|Summary)|NoOp|Assert|Print"
+    r"|.*Summary|.*IsInitialized|IsVariableInitialized"
+)
+_BOOKKEEPING_SCOPES = r"(?:.*/)?(?:gradients|save|report_uninitialized_\w+?)(?:_\d+)?/"
+_TRAINING_FLAG = r"(?i).*(?:train|learning_phase|phase)"
+_DROPOUT_FLAGS = {r"(?i).*keep_?(?:prob|rate)": 1.0, r"(?i).*drop(?:out)?_?(?:rate|prob)": 0.0}
 
 
 def likely_inputs(
     index: NodeIndex, outputs: Sequence[Tensor], fixed: Container[Tensor]
 ) -> list[Tensor]:
-    """The placeholders that the outputs need, in the file's order."""
-    needed = index.needed_by(outputs, fixed)
-    return [Tensor(n) for n in index.node_defs if n in needed and needed[n].op in PLACEHOLDERS]
+    """The placeholders and dequeued batches that the outputs need, in the file's order."""
+    found: set[Tensor] = set()
+    seen: set[Tensor] = set()
+    pending = list(outputs)
+    while pending:
+        tensor = pending.pop()
+        if tensor in seen or tensor in fixed or tensor.node not in index.node_defs:
+            continue
+        seen.add(tensor)
+        node_def = index.node_defs[tensor.node]
+        if node_def.op in PLACEHOLDERS or node_def.op.startswith(_FEEDERS):
+            found.add(tensor)
+        else:
+            pending += [Tensor.parse(name) for name in node_def.input if name[:1] != "^"]
+    places = {name: place for place, name in enumerate(index.node_defs)}
+    return sorted(found, key=lambda tensor: (places[tensor.node], tensor.port))
 
 
 def likely_outputs(index: NodeIndex) -> list[Tensor]:
-    """The results that nothing reads."""
-    read = {Tensor.parse(name).node for node in index.node_defs.values() for name in node.input}
-    unread = [index.read(name) for name in index.node_defs if name not in read]
-    return [Tensor(spec.name) for spec in unread if output_count(spec) != 0]
+    """The results that the model does not itself use, best those that depend on an input."""
+    is_bookkeeping_op = re.compile(_BOOKKEEPING_OPS).match
+    in_bookkeeping_scope = re.compile(_BOOKKEEPING_SCOPES).match
+    ops = {name: node_def.op for name, node_def in index.node_defs.items()}
+    readers: dict[str, list[str]] = {}
+    awaited: set[str] = set()
+    for name, op in list(ops.items()):
+        sources = index.node_defs[name].input[:]
+        if is_bookkeeping_op(op) or in_bookkeeping_scope(name):
+            del ops[name]
+            continue
+        for source in sources:
+            if source[:1] == "^":
+                awaited.add(source[1:])
+            else:
+                readers.setdefault(Tensor.parse(source).node, []).append(name)
+    ends = [name for name in ops if name not in readers and name not in awaited]
+    ends = [name for name in ends if not _is_dead_end(index, name)]
+    fed = _reached(
+        [n for n, op in ops.items() if op.startswith(("Placeholder", *_FEEDERS))], readers
+    )
+    computed = [name for name in ends if not ops[name].startswith("Placeholder")]
+    chosen = [name for name in computed if name in fed] or computed or ends
+    return [tensor for name in chosen for tensor in _results(index, name)]
+
+
+def training_flags(index: NodeIndex, names: Collection[str]) -> dict[str, Any]:
+    """Those of the nodes that look like switches for training, with their values for inference."""
+    flags: dict[str, Any] = {}
+    for name in names:
+        if not index.node_defs[name].op.startswith("Placeholder"):
+            continue
+        attrs = index.read(name).attrs
+        if attrs.get("shape") or attrs.get("dtype") is None:
+            continue
+        if attrs["dtype"].kind == "b" and re.match(_TRAINING_FLAG, name):
+            flags[name] = False
+        for pattern, value in _DROPOUT_FLAGS.items():
+            if attrs["dtype"].kind == "f" and re.match(pattern, name):
+                flags[name] = value
+    return flags
+
+
+def _is_dead_end(index: NodeIndex, name: str) -> bool:
+    """Control flow leaves unread pivots and loop counters behind."""
+    node_def = index.node_defs[name]
+    if node_def.op == "Identity" and node_def.input:
+        source = index.node_defs.get(Tensor.parse(node_def.input[0]).node)
+        return source is not None and source.op == "Switch"
+    return bool(node_def.op == "Switch") or bool(re.search(r"/Exit(_\d+)?$", name))
+
+
+def _reached(starts: Iterable[str], readers: dict[str, list[str]]) -> set[str]:
+    reached, pending = set(), list(starts)
+    while pending:
+        if (name := pending.pop()) not in reached:
+            reached.add(name)
+            pending += readers.get(name, ())
+    return reached
+
+
+def _results(index: NodeIndex, name: str) -> list[Tensor]:
+    """All of a node's outputs, but for the by-products of batch norms and merges."""
+    spec = index.read(name)
+    count = output_count(spec)
+    if count is None or spec.op.startswith(("FusedBatchNorm", "Merge")):
+        count = 1
+    return (
+        [] if spec.attrs.get("dtype") == dtypes.STRING else [Tensor(name, n) for n in range(count)]
+    )

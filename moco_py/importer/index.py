@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
-from canonical.errors import InvalidGraphError, suggestion
+import numpy as np
+
+from canonical.errors import InvalidGraphError, UnsupportedError, suggestion
 from moco_py.importer.specs import NodeSpec, Tensor, read_node
+from moco_py.reader.customop import CustomOp
+from moco_py.reader.dtypes import spoken
 from moco_py.reader.model import Model
+from moco_py.reader.registry import signature_of
 
 
 class NodeIndex:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, custom_ops: Mapping[str, CustomOp] | None = None) -> None:
         self.model = model
+        self.custom_ops = custom_ops or {}
         self.node_defs: dict[str, Any] = {}
         for node_def in model.graph_def.node:
             first = self.node_defs.setdefault(node_def.name, node_def)
@@ -21,17 +27,37 @@ class NodeIndex:
                     f"two nodes are named '{first.name}' ({first.op} and {node_def.op})",
                     hint="rename one of them, or export the model again",
                 )
+        for name, custom in self.custom_ops.items():
+            actual = self.node_defs[self.find(name, "custom op").node].op
+            if actual != custom.op:
+                raise InvalidGraphError(f"the custom op '{name}' is a {actual}, not a {custom.op}")
 
     def read(self, name: str) -> NodeSpec:
-        return read_node(self.node_defs[name], self.model.contents.get(name))
+        spec = read_node(self.node_defs[name], self.model.contents.get(name))
+        return _as_custom_call(spec, self.custom_ops[name]) if name in self.custom_ops else spec
 
     def find(self, name: str, role: str) -> Tensor:
         """The tensor that the user means."""
         tensor = Tensor.parse(name)
         if tensor.node not in self.node_defs:
             hint = suggestion(tensor.node, self.node_defs) or "`moco inspect` lists likely tensors"
-            raise InvalidGraphError(f"the {role} '{name}' is not in the graph", hint=hint)
+            message = f"the {role} '{name}' is not in the graph"
+            if damage := next(self._damage(), None):
+                message += f"\nthe graph is also incomplete: {damage}"
+            raise InvalidGraphError(message, hint=hint)
         return tensor
+
+    def _damage(self) -> Iterator[str]:
+        """Faults anywhere in the graph, which may be why a tensor is missing."""
+        for name, node_def in self.node_defs.items():
+            sources = [Tensor.parse(source).node for source in node_def.input if source[:1] != "^"]
+            for source in sources:
+                if source not in self.node_defs:
+                    yield f"{node_def.op} '{name}' reads '{source}', which is not in it"
+            signature = signature_of(node_def.op)
+            for argument in signature.inputs[len(sources) :] if signature else ():
+                if not argument.number_attr and not argument.type_list_attr:
+                    yield f"{node_def.op} '{name}' lacks its input '{argument.name}'"
 
     def needed_by(self, outputs: Iterable[Tensor], given: Container[Tensor]) -> dict[str, NodeSpec]:
         """The nodes on the way to `outputs`, by data or control edges, stopping at `given`."""
@@ -45,10 +71,27 @@ class NodeIndex:
             sources = [tensor.node for tensor in spec.inputs if tensor not in given]
             if spec.controls:
                 spec.controls = [node for node in spec.controls if Tensor(node) not in given]
-            for source in (*sources, *spec.controls):
-                if source not in self.node_defs:
-                    hint = suggestion(source, self.node_defs) or "export the model again"
-                    message = f"{spec} reads '{source}', which is not in the graph"
-                    raise InvalidGraphError(message, hint=hint)
-                pending.append(source)
+            sources += spec.controls
+            self.check_sources(spec, sources)
+            pending += sources
         return specs
+
+    def check_sources(self, reader: NodeSpec, sources: Iterable[str]) -> None:
+        for source in sources:
+            if source not in self.node_defs:
+                hint = suggestion(source, self.node_defs) or "export the model again"
+                message = f"{reader} reads '{source}', which is not in the graph"
+                raise InvalidGraphError(message, hint=hint)
+
+
+def _as_custom_call(spec: NodeSpec, custom: CustomOp) -> NodeSpec:
+    for key, value in spec.attrs.items():
+        if not isinstance(value, int | float | str | np.dtype):
+            carried = "a custom op carries only single numbers, strings and types"
+            raise UnsupportedError(f"{spec} has the attribute '{key}', but {carried}")
+    options = tuple(
+        (key, spoken(value) if isinstance(value, np.dtype) else value)
+        for key, value in sorted(spec.attrs.items())
+    )
+    attrs = {"kind": spec.op, "dtype": custom.dtype, "shape": custom.shape, "options": options}
+    return NodeSpec(spec.name, "CustomCall", spec.inputs, spec.controls, attrs)

@@ -39,16 +39,21 @@ def settle_interface(
     """Inputs and outputs that are None are detected."""
     fixed_tensors = _distinct(index, list(fix), "fixed tensor")
     fixed = {t: _fixed_value(index, t, v) for t, v in zip(fixed_tensors, fix.values(), strict=True)}
+    for request in inputs or ():
+        index.find(request.name, "input")
+    outputs = index.model.outputs if outputs is None else outputs
     results = likely_outputs(index) if outputs is None else _distinct(index, outputs, "output")
     if not results:
         raise InvalidGraphError("the graph has no outputs", hint="name them with --outputs")
     if inputs is None:
-        inputs = [InputRequest(str(t)) for t in likely_inputs(index, results, fixed)]
+        found = map(Tensor.parse, index.model.inputs or ())
+        likely = dict.fromkeys([*found, *likely_inputs(index, results, fixed)])
+        inputs = [InputRequest(str(tensor)) for tensor in likely if tensor not in fixed]
     tensors = _distinct(index, [request.name for request in inputs], "input")
     for tensor in fixed.keys() & tensors:
         raise InvalidGraphError(f"'{tensor}' is both an input and fixed")
     types = {t: _input_type(index, t, request) for t, request in zip(tensors, inputs, strict=True)}
-    return Interface(_with_named_sizes(types), results, fixed)
+    return Interface(with_named_sizes(types), results, fixed)
 
 
 def _distinct(index: NodeIndex, names: Sequence[str], role: str) -> list[Tensor]:
@@ -63,6 +68,7 @@ def _distinct(index: NodeIndex, names: Sequence[str], role: str) -> list[Tensor]
 
 def declared_dtype(index: NodeIndex, tensor: Tensor) -> DType:
     spec = index.read(tensor.node)
+    index.check_sources(spec, [source.node for source in spec.inputs])
     count, signature = output_count(spec), signature_of(spec.op)
     if count is None or signature is None:
         return dtypes.UNKNOWN
@@ -115,7 +121,7 @@ def _requested_dim(size: int | str | None) -> Dim:
     return dims.unknown() if size is None else dims.named(size) if isinstance(size, str) else size
 
 
-def _with_named_sizes(types: dict[Tensor, TensorType]) -> dict[Tensor, TensorType]:
+def with_named_sizes(types: dict[Tensor, TensorType]) -> dict[Tensor, TensorType]:
     """Names each nameless size after its input and axis, as in `images_0`."""
     taken = {str(dim) for type in types.values() for dim in type.shape}
 

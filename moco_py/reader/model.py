@@ -1,46 +1,80 @@
-"""Reads a model, whatever holds it."""
+"""Reads a GraphDef from a file, bytes or a message."""
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError, Message
 
 from canonical.errors import Error, InvalidGraphError
+from moco_py.reader.binary import parse_binary
+from moco_py.reader.lookalikes import FETCH_AGAIN, recognize
 from moco_py.reader.schema import GraphDef
 
 Source = str | os.PathLike[str] | bytes | Message
 
-# A binary GraphDef marks each node's op with one of these bytes; text never holds them.
-_CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+# A larger file is mapped, and its weights are views of it for as long as the graph lives.
+MOST_COPIED_BYTES = 1 << 20
+_HEAD_BYTES = 4096
 
 
 class Model(NamedTuple):
     graph_def: Any
     # By node name, the tensor_content of each large Const, which `graph_def` then lacks.
     contents: dict[str, memoryview]
+    # A SavedModel's signature.
+    inputs: Sequence[str] | None = None
+    outputs: Sequence[str] | None = None
 
 
 def read_model(source: Source) -> Model:
     if isinstance(source, Message):
-        return _parse(source.SerializeToString(), "the GraphDef")
+        source = source.SerializeToString()
     if isinstance(source, bytes):
-        return _parse(source, "the GraphDef")
+        return _parse(memoryview(source), "the model")
+    return _parse(_file_data(Path(source)), f"'{source}'")
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A small text file, as any editor may have saved it."""
     try:
-        return _parse(Path(source).read_bytes(), f"'{source}'")
+        return Path(path).read_text("utf-8-sig", errors="replace")
     except OSError as error:
-        raise Error(f"cannot read '{source}': {error.strerror}") from error
+        raise Error(f"cannot read '{path}': {error.strerror}") from error
 
 
-def _parse(data: bytes, name: str) -> Model:
-    from google.protobuf import text_format
-
+def _file_data(path: Path) -> memoryview:
     try:
-        if _CONTROL_BYTES.search(data, 0, 4096):
-            return Model(GraphDef.FromString(data), {})
-        return Model(text_format.Parse(data.decode("utf-8-sig"), GraphDef()), {})
-    except (DecodeError, UnicodeDecodeError, text_format.ParseError) as error:
-        raise InvalidGraphError(f"{name} is not a GraphDef: {error}") from error
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size <= MOST_COPIED_BYTES:
+                return memoryview(file.read())
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except OSError as error:
+        raise Error(f"cannot read '{path}': {error.strerror}", hint="check the path") from error
+
+
+def _parse(data: memoryview, name: str) -> Model:
+    head = bytes(data[:_HEAD_BYTES])
+    # A binary GraphDef marks each node's op with a control character; text holds none.
+    is_binary = re.search(rb"[\x00-\x08\x0e-\x1f]", head)
+    try:
+        model = Model(*parse_binary(data)) if is_binary else Model(_parse_text(data), {})
+        if not model.graph_def.node or not model.graph_def.node[0].op:
+            raise DecodeError("it holds no nodes")
+    except (DecodeError, UnicodeDecodeError) as error:
+        damage = "truncated, damaged or not a GraphDef" if is_binary else "not a text GraphDef"
+        advice = FETCH_AGAIN if is_binary else "mend the text there, or " + FETCH_AGAIN
+        what, hint = recognize(head) or (f"{damage}: {error!s:.200}", advice)
+        raise InvalidGraphError(f"{name} is {what}", hint=hint) from error
+    return model
+
+
+def _parse_text(data: memoryview) -> Any:
+    from moco_py.reader.text import parse_text
+
+    return parse_text(str(data, "utf-8-sig"), GraphDef())

@@ -18,6 +18,18 @@ def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
 
 
+def node_list_class(name: str, field: str) -> Any:
+    """A new message that holds nothing but a repeated NodeDef."""
+    file = descriptor_pb2.FileDescriptorProto(name=f"{name}.proto", package="tensorflow")
+    node_def = _pool.FindMessageTypeByName("tensorflow.NodeDef")
+    file.dependency.append(node_def.file.name)
+    repeated = descriptor_pb2.FieldDescriptorProto.LABEL_REPEATED
+    fields = file.message_type.add(name=name).field
+    fields.add(name=field, number=1, label=repeated, type_name=f".{node_def.full_name}")
+    _pool.Add(file)
+    return message_class(name)
+
+
 def enum_names(name: str) -> dict[int, str]:
     return {v.number: v.name for v in _pool.FindEnumTypeByName(f"tensorflow.{name}").values}
 

@@ -1,0 +1,76 @@
+"""The `moco` command. Each subcommand is a module with `parser` and `main`."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from canonical.errors import Error, UsageError, suggestion
+from moco_py.cli.terminal import say
+
+COMMANDS = {
+    "convert": "convert a frozen TensorFlow graph to ONNX, TFLite, Circle or canonical form",
+    "inspect": "show a model's inputs, outputs and ops, and the command that converts it",
+    "run": "run a canonical file on NumPy",
+    "verify": "compare a converted file with TensorFlow, and find what is at fault",
+    "golden": "record or check golden outputs for a folder of models",
+    "knobs": "list the switches that steer a conversion",
+    "ops": "list the TensorFlow ops that convert",
+}
+DONE, FAILED, MISUSED, OUR_BUG, INTERRUPTED = 0, 1, 2, 70, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        # A graph is one web of cycles that lives until the process ends: collecting is all cost.
+        gc.disable()
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+        return status
+    except Error as error:
+        say(f"error: {error}")
+        return MISUSED if isinstance(error, UsageError) else FAILED
+    except MemoryError:
+        say("error: out of memory\nhint: give smaller input sizes, or use a larger machine")
+        return FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except OSError as error:
+        # Files are reported where they are opened, so this is the standard output.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            say(f"error: {error}")
+        return FAILED
+    except Exception:
+        import traceback
+
+        say(f"{traceback.format_exc()}error: this is a bug in moco; please report it")
+        return OUR_BUG
+
+
+def _dispatch(argv: list[str]) -> int:
+    name, *arguments = argv or [""]
+    if name == "--version":
+        from importlib.metadata import version
+
+        print(f"moco {version('moco-tf')}")
+        return DONE
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
+    if name in ("", "help", "-h", "--help"):
+        rows = "".join(f"  {command:9}{summary}\n" for command, summary in COMMANDS.items())
+        usage = f"usage: moco COMMAND [ARGUMENTS]\n\n{rows}\n`moco COMMAND --help` says more."
+        print(usage, file=sys.stdout if name else sys.stderr)
+        return DONE if name else MISUSED
+    if name not in COMMANDS:
+        hint = suggestion(name, COMMANDS) or f"the commands are {', '.join(COMMANDS)}"
+        raise UsageError(f"unknown command '{name}'", hint=hint)
+    command = importlib.import_module(f"{__name__}.{name}")
+    if "--help" in arguments or "-h" in arguments:
+        print(command.parser().help())
+        return DONE
+    return int(command.main(command.parser().parse(arguments)))

@@ -1,0 +1,106 @@
+"""moco convert"""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import moco_py
+from canonical import Graph, UsageError, formats, to_text
+from canonical.formats.files import OutputFiles
+from moco_py.cli.arguments import MODEL_OPTIONS, Arguments, Option, Parser, model_arguments
+from moco_py.cli.terminal import progress_display, say
+from moco_py.reader.requests import parse_names
+
+# Beyond this, weights would drown the text on a terminal.
+MOST_PRINTED_WEIGHT_BYTES = 1 << 16
+_EVERY_IMAGE = "*"
+
+
+def parser() -> Parser:
+    return Parser(
+        "convert",
+        ["MODEL"],
+        Option(
+            "output",
+            f"the file to write: {' '.join(formats.FORMATS)}; else text is printed",
+            short="o",
+        ),
+        *MODEL_OPTIONS,
+        Option("opset", "ONNX's opset, 13 to 21; 18 if not given", int),
+        Option(
+            "inputs_as_nchw",
+            "ONNX inputs to make channels-first; alone, all of rank 4",
+            bare=_EVERY_IMAGE,
+        ),
+        Option("outputs_as_nchw", "the same for outputs", bare=_EVERY_IMAGE),
+        Option("stop_after", "import, infer or canonicalize: write that stage, TF nodes included"),
+        Option("stats", "a JSON file for the count of each pass and the time of each stage"),
+        Option("verbose", "show each rule as it fires", bool, "v"),
+        takes_knobs=True,
+    )
+
+
+def main(arguments: Arguments) -> int:
+    (model,), flags = arguments.words, arguments.flags
+    output, stats = arguments.path("output"), arguments.path("stats")
+    options = {n: flags[n] for n in formats.FORMATS[".onnx"].options if flags[n] is not None}
+    target = formats.format_of(output or Path("printed.txt"), list(options)).target
+    if flags["stop_after"] and target != "canon":
+        raise UsageError("--stop_after leaves TF nodes, which only .txt and .canon files hold")
+    _check_distinct(Path(model), output, stats)
+
+    with OutputFiles() as files, progress_display(flags["verbose"]) as progress:
+        graph = moco_py.convert(
+            model,
+            **model_arguments(arguments),
+            knobs=arguments.knobs,
+            target=target,
+            stop_after=flags["stop_after"],
+            progress=progress,
+        )
+        _say_what_was_detected(graph, flags)
+        with progress.stage("write"):
+            if output is not None:
+                formats.write(graph, output, files, **_with_names(options, graph))
+        if stats is not None:
+            counts = {
+                "rewrites": dict(sorted(progress.rewrites.items())),
+                "seconds": progress.seconds,
+            }
+            files.write_text(stats, json.dumps(counts, indent=2) + "\n")
+    if output is None:
+        sys.stdout.write(to_text(graph, MOST_PRINTED_WEIGHT_BYTES))
+    return 0
+
+
+def _check_distinct(*paths: Path | None) -> None:
+    resolved = [path.resolve() for path in paths if path is not None]
+    for path in resolved:
+        if resolved.count(path) > 1:
+            raise UsageError(f"'{path.name}' is named twice, and would be overwritten")
+
+
+def _ends(graph: Graph) -> dict[str, list[tuple[str, Any]]]:
+    return {
+        "inputs": list(zip(graph.input_names, graph.inputs, strict=True)),
+        "outputs": list(zip(graph.output_names, graph.outputs, strict=True)),
+    }
+
+
+def _say_what_was_detected(graph: Graph, flags: dict[str, Any]) -> None:
+    for kind, tensors in _ends(graph).items():
+        if flags[kind] is None and flags["info"] is None:
+            listed = [f"{name} {value.type}" if value.ranked else name for name, value in tensors]
+            say(f"detected {kind}: {', '.join(listed) or 'none'}")
+
+
+def _with_names(options: dict[str, Any], graph: Graph) -> dict[str, Any]:
+    named = dict(options)
+    for kind, tensors in _ends(graph).items():
+        if (given := options.get(f"{kind}_as_nchw")) is not None:
+            images = [name for name, value in tensors if value.rank == 4]
+            named[f"{kind}_as_nchw"] = images if given == _EVERY_IMAGE else parse_names(given)
+    return named

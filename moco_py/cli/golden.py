@@ -1,0 +1,60 @@
+"""moco golden"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import moco_py
+from canonical import Error, Graph, Progress, UsageError
+from canonical.formats.files import OutputFiles
+from moco_py import golden
+from moco_py.cli.arguments import MODEL_OPTIONS, Arguments, Parser, model_arguments
+from moco_py.cli.terminal import progress_display, show
+
+
+def parser() -> Parser:
+    return Parser("golden", ["record|check", "DIR"], *MODEL_OPTIONS, takes_knobs=True)
+
+
+def main(arguments: Arguments) -> int:
+    action, folder = arguments.words[0], Path(arguments.words[1])
+    if action not in ("record", "check"):
+        raise UsageError(f"unknown action '{action}'", hint="use record or check")
+    models = golden.find_models(folder)
+    faults: dict[Path, list[str]] = {}
+    with OutputFiles() as files, progress_display() as progress:
+        for model in models:
+            try:
+                graph = _convert(model, arguments, progress)
+                if action == "record":
+                    golden.record(model, graph, files)
+                elif lines := golden.check(model, graph):
+                    faults[model] = lines
+            except Error as error:
+                if action == "record" or isinstance(error, UsageError):
+                    raise type(error)(f"'{model}': {error.message}", hint=error.hint) from error
+                faults[model] = str(error).splitlines()
+    if action == "record":
+        show(f"recorded {len(models)} model{'s' * (len(models) > 1)}")
+        return 0
+    matching = len(models) - len(faults)
+    faults |= {path: ["its model is gone"] for path in golden.orphans(folder)}
+    for path, lines in faults.items():
+        show("\n  ".join([f"{path}:", *lines]))
+    show(f"{matching} of {len(models)} match")
+    if faults:
+        show(f"if the changes are meant, run: moco golden record {folder}")
+    return 1 if faults else 0
+
+
+def _convert(model: Path, arguments: Arguments, progress: Progress) -> Graph:
+    """With the files beside the model: NAME.flags, NAME.info, and NAME.conf or customop.conf."""
+    side_files = (
+        ("flagfile", model.with_suffix(".flags")),
+        ("info", model.with_suffix(".info")),
+        ("customop", model.with_name("customop.conf")),
+        ("customop", model.with_suffix(".conf")),
+    )
+    own = [f"--{flag}={path}" for flag, path in side_files if path.is_file()]
+    merged = parser().parse([*own, *arguments.typed, *arguments.words])
+    return moco_py.convert(model, **model_arguments(merged), knobs=merged.knobs, progress=progress)

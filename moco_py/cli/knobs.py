@@ -1,0 +1,47 @@
+"""moco knobs"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from canonical.rewrite.knobs import KNOBS, TARGETS, Knob, Knobs
+from canonical.rewrite.passes import Pass
+from moco_py.cli.arguments import Arguments, Option, Parser
+from moco_py.cli.terminal import show_table
+
+
+def parser() -> Parser:
+    return Parser("knobs", [], Option("json", "print JSON", bool))
+
+
+def main(arguments: Arguments) -> int:
+    ordered = sorted(KNOBS.values(), key=lambda k: (k.name.startswith("Canonicalize"), k.name))
+    entries = [_entry(knob) for knob in ordered]
+    if arguments.flags["json"]:
+        print(json.dumps(entries, indent=2))
+    else:
+        show_table(["knob", "flag", "default", "what it does"], map(_row, entries))
+    return 0
+
+
+def _entry(knob: Knob) -> dict[str, Any]:
+    defaults = {target: Knobs(target=target)[knob] for target in TARGETS}
+    return {
+        "name": knob.name,
+        "default": defaults["canon"],
+        "help": knob.help,
+        "flag": f"--{knob.flag}",
+        "aliases": list(knob.aliases),
+        "defaults": defaults,
+        "takes_value": knob.parse is not None,
+        "lossy": isinstance(knob, Pass) and knob.lossy,
+    }
+
+
+def _row(entry: dict[str, Any]) -> list[str]:
+    on_for = [target for target, on in entry["defaults"].items() if on]
+    default = "on" if len(on_for) == len(TARGETS) else ", ".join(on_for) or "off"
+    aliases = f" Also named {', '.join(entry['aliases'])}." if entry["aliases"] else ""
+    text = "Lossy. " * entry["lossy"] + entry["help"] + aliases
+    return [entry["name"], entry["flag"] + "=VALUE" * entry["takes_value"], default, text]

@@ -1,0 +1,94 @@
+"""Golden files: the canonical text of a model and its outputs on stored inputs."""
+
+from __future__ import annotations
+
+import difflib
+from pathlib import Path
+
+import canonical
+from canonical import Error, Graph, RunError
+from canonical.formats.files import OutputFiles
+from canonical.formats.text.printer import print_graph
+from canonical.ir import Array, Trait
+from moco_py.arrays import read_arrays, write_arrays
+from moco_py.reader.model import read_text
+from moco_py.samples import all_finite, difference, random_feeds, sample_types
+
+TEXT_SUFFIX, ARRAYS_SUFFIX = ".golden.txt", ".golden.npz"
+MOST_DIFF_LINES = 60
+_FEED, _OUTPUT = "input ", "output "
+
+
+def find_models(folder: Path) -> list[Path]:
+    models = sorted(path for path in folder.rglob("*.pb*") if path.suffix in (".pb", ".pbtxt"))
+    if not models:
+        raise Error(f"there is no .pb or .pbtxt file in '{folder}'")
+    return models
+
+
+def orphans(folder: Path) -> list[Path]:
+    """Golden files whose model is gone."""
+    texts = sorted(folder.rglob(f"*{TEXT_SUFFIX}"))
+    return [path for path in texts if not Path(str(path).removesuffix(TEXT_SUFFIX)).exists()]
+
+
+def record(model: Path, graph: Graph, files: OutputFiles) -> None:
+    feeds, outputs = _sample_run(graph) if _is_repeatable(graph) else ({}, {})
+    arrays = {_FEED + name: array for name, array in feeds.items()}
+    arrays |= {_OUTPUT + name: array for name, array in outputs.items()}
+    files.write_text(Path(f"{model}{TEXT_SUFFIX}"), print_graph(graph)[0])
+    write_arrays(arrays, Path(f"{model}{ARRAYS_SUFFIX}"), files)
+
+
+def check(model: Path, graph: Graph) -> list[str]:
+    """Lines that say how the graph departs from the record; none if it does not."""
+    text, arrays = Path(f"{model}{TEXT_SUFFIX}"), Path(f"{model}{ARRAYS_SUFFIX}")
+    if not text.exists() or not arrays.exists():
+        return ["it has no golden files yet"]
+    old, new = _lines(read_text(text)), _lines(print_graph(graph)[0])
+    diff = list(difflib.unified_diff(old, new, "recorded", "now", n=1, lineterm=""))
+    if len(diff) > MOST_DIFF_LINES:
+        diff[MOST_DIFF_LINES:] = [f"and {len(diff) - MOST_DIFF_LINES} more lines"]
+    return diff + _changed_outputs(graph, read_arrays(arrays))
+
+
+def _lines(text: str) -> list[str]:
+    return [line.rstrip() for line in text.splitlines() if line.strip()]
+
+
+def _is_repeatable(graph: Graph) -> bool:
+    """Random and custom ops leave only the text to compare."""
+    return not any(Trait.VOLATILE in n.op.traits and not n.op.regions for n in graph.all_nodes())
+
+
+def _sample_run(graph: Graph) -> tuple[dict[str, Array], dict[str, Array]]:
+    runs, failure = [], None
+    for feeds in random_feeds(sample_types(graph)):
+        try:
+            runs.append((feeds, canonical.run(graph, feeds)))
+        except RunError as error:
+            failure = error
+            continue
+        if all_finite(list(runs[-1][1].values())):
+            return runs[-1]
+    if not runs:
+        raise RunError(
+            f"it does not run on random inputs: {failure}", hint="give sizes by --inputs"
+        )
+    return runs[0]
+
+
+def _changed_outputs(graph: Graph, stored: dict[str, Array]) -> list[str]:
+    feeds, recorded = (
+        {key.removeprefix(kind): array for key, array in stored.items() if key.startswith(kind)}
+        for kind in (_FEED, _OUTPUT)
+    )
+    try:
+        outputs = canonical.run(graph, feeds) if recorded else {}
+    except RunError as error:
+        return [f"it does not run on the recorded inputs: {error.message}"]
+    lines = [f"output '{name}' is gone" for name in recorded if name not in outputs]
+    for name in [name for name in recorded if name in outputs]:
+        if not (found := difference(outputs[name], recorded[name])).is_small:
+            lines.append(f"output '{name}' changed: {found.text}")
+    return lines

@@ -1,0 +1,79 @@
+"""Finds the shapes of inputs that neither the user nor a Placeholder gives."""
+
+from __future__ import annotations
+
+from canonical import Error, Knobs, Progress
+from canonical.ir import Shape, TensorType, dims
+from moco_py.importer import import_graph
+from moco_py.importer.detection import likely_inputs
+from moco_py.importer.index import NodeIndex
+from moco_py.importer.interface import Interface, settle_interface, with_named_sizes
+from moco_py.importer.specs import Tensor
+from moco_py.inference import TypeInferencePass
+from moco_py.lowering import Lowering
+from moco_py.reader.attributes import decode
+
+HIGHEST_RANK_TRIED = 6
+
+
+def with_found_shapes(index: NodeIndex, interface: Interface) -> Interface:
+    """An input keeps its unknown rank where the graph admits several."""
+    inputs = dict(interface.inputs)
+    for tensor in [tensor for tensor, type in inputs.items() if not type.ranked]:
+        shape = _computed_shape(index, interface, tensor)
+        if shape is None:
+            shape = _recorded_shape(index, tensor)
+        if shape is None:
+            shape = _only_possible_shape(index, interface._replace(inputs=inputs), tensor)
+        if shape is not None:
+            inputs[tensor] = TensorType(inputs[tensor].dtype, shape)
+    return interface._replace(inputs=with_named_sizes(inputs))
+
+
+def _lower(index: NodeIndex, interface: Interface) -> Lowering:
+    graph = import_graph(index, interface)
+    TypeInferencePass().run(graph)
+    return Lowering(graph, Knobs({"ConstantFolding": False}), Progress())
+
+
+def _unnamed(sizes: Shape) -> Shape:
+    return tuple(n if isinstance(n, int) and n >= 0 else dims.unknown() for n in sizes)
+
+
+def _computed_shape(index: NodeIndex, interface: Interface, tensor: Tensor) -> Shape | None:
+    """For a tensor in mid-graph, the shape that the nodes before it give it."""
+    if index.node_defs[tensor.node].op.startswith("Placeholder"):
+        return None
+    try:
+        if tensor in likely_inputs(index, [tensor], interface.fixed):
+            return None
+        fix = {str(fixed): array for fixed, (_, array) in interface.fixed.items()}
+        (result,) = _lower(index, settle_interface(index, None, [str(tensor)], fix)).graph.outputs
+    except Error:  # The user may be cutting that part off because it is at fault.
+        return None
+    return _unnamed(result.shape) if result.ranked else None
+
+
+def _recorded_shape(index: NodeIndex, tensor: Tensor) -> Shape | None:
+    attrs = index.node_defs[tensor.node].attr
+    for key in ("output_shapes", "_output_shapes"):
+        shapes = decode(attrs[key]) if key in attrs else None
+        if isinstance(shapes, tuple) and tensor.port < len(shapes):
+            shape = shapes[tensor.port]
+            if isinstance(shape, tuple) and shape:  # An empty one may have meant unknown.
+                return _unnamed(shape)
+    return None
+
+
+def _only_possible_shape(index: NodeIndex, interface: Interface, tensor: Tensor) -> Shape | None:
+    """Unknown sizes in the one rank that causes the fewest faults, as rank 4 before a Conv2D."""
+    shapes = [_unnamed((-1,) * rank) for rank in range(HIGHEST_RANK_TRIED + 1)]
+    faults = []
+    for shape in shapes:
+        inputs = interface.inputs | {tensor: TensorType(interface.inputs[tensor].dtype, shape)}
+        faults.append(len(_lower(index, interface._replace(inputs=inputs)).leftovers()))
+    best = [shape for shape, count in zip(shapes, faults, strict=True) if count == min(faults)]
+    attrs = index.node_defs[tensor.node].attr
+    if () in best and "shape" in attrs and decode(attrs["shape"]) == ():
+        return ()
+    return best[0] if len(best) == 1 else None

@@ -1,0 +1,111 @@
+"""Answers a newcomer's questions about a model or a canonical file."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from canonical import Error, Graph, Knobs, Progress, Value, ops
+from canonical.ir.dims import format_dim
+from moco_py.importer import import_graph
+from moco_py.importer.detection import training_flags
+from moco_py.importer.index import NodeIndex
+from moco_py.importer.interface import Interface, settle_interface
+from moco_py.inference import TypeInferencePass
+from moco_py.input_shapes import with_found_shapes
+from moco_py.leftovers import Leftover, find_cut
+from moco_py.lowering import Lowering
+from moco_py.reader import dtypes
+from moco_py.reader.requests import InputRequest
+
+Facts = dict[str, Any]
+
+
+def describe_graph(graph: Graph) -> Facts:
+    nodes = graph.all_nodes()
+    return {
+        "inputs": list(map(_tensor, graph.input_names, graph.inputs)),
+        "outputs": list(map(_tensor, graph.output_names, graph.outputs)),
+        "ops": _counted([node.op.name for node in nodes if node.op is not ops.Const]),
+        "parameters": sum(n.output.data.size for n in nodes if n.output.data is not None),
+        "notes": graph.notes,
+    }
+
+
+def describe_model(index: NodeIndex, interface: Interface, path: str) -> Facts:
+    """The interface is the one to start from; flags that look like training's are then fixed."""
+    graph_def = index.model.graph_def
+    functions = [node for function in graph_def.library.function for node in function.node_def]
+    needed = index.needed_by(interface.outputs, {*interface.inputs, *interface.fixed})
+    flags = training_flags(index, [*(tensor.node for tensor in interface.inputs), *needed])
+    fix = {str(tensor): array.tolist() for tensor, (_, array) in interface.fixed.items()} | flags
+    fixed = settle_interface(index, [], list(map(str, interface.outputs)), fix).fixed
+    inputs = {tensor: type for tensor, type in interface.inputs.items() if tensor not in fixed}
+    interface = with_found_shapes(index, Interface(inputs, interface.outputs, fixed))
+
+    source = import_graph(index, interface)
+    TypeInferencePass().run(source)
+    lowering = Lowering(source, Knobs({"ConstantFolding": False}), Progress())
+    leftovers = lowering.leftovers()
+    results = [
+        result if result.ranked else original
+        for result, original in zip(lowering.graph.outputs, source.outputs, strict=True)
+    ]
+    facts = {
+        "inputs": list(map(_tensor, source.input_names, source.inputs)),
+        "outputs": list(map(_tensor, source.output_names, results)),
+        "ops": _counted([node.op for node in (*graph_def.node, *functions)]),
+        "training_flags": flags,
+        "unconvertible": [{"op": x.op, "name": x.name, "reason": x.reason} for x in leftovers],
+    }
+    inputs_flag, outputs_flag = _flags_around(leftovers, source, index, fix)
+    words = ["moco", "convert", path, "-o", "model.onnx"]
+    words += [f"--inputs={','.join(inputs_flag)}"] if inputs_flag else []
+    words += [f"--outputs={','.join(outputs_flag)}"]
+    words += [f"--fix={name}={json.dumps(value)}" for name, value in fix.items()]
+    return facts | {"command": shlex.join(words)}
+
+
+def _flags_around(
+    leftovers: Sequence[Leftover], source: Graph, index: NodeIndex, fix: Facts
+) -> tuple[list[str], list[str]]:
+    """Inputs and outputs that keep the larger part of the graph clear of the leftovers."""
+    inputs = dict(zip(source.input_names, (value.type for value in source.inputs), strict=True))
+    outputs = source.output_names
+    cut = find_cut([left for left in leftovers if not left.hint], source)
+    if cut is not None and cut.flag == "outputs":
+        outputs = cut.tensors
+    elif cut is not None:
+        kept = [name for name, type in inputs.items() if not type.dtype.names]
+        requests = [InputRequest(name) for name in dict.fromkeys([*cut.tensors, *kept])]
+        try:
+            after = with_found_shapes(index, settle_interface(index, requests, outputs, fix))
+            graph = import_graph(index, after)
+            inputs = {
+                n: x.type for n, x in zip(graph.input_names, graph.inputs, strict=True) if x.users
+            }
+        except Error:
+            pass  # The uncut command then shows what is at fault.
+    sizes = {
+        name: ",".join(str(n) if isinstance(n, int) else "?" for n in type.shape)
+        if type.ranked
+        else "SIZES"
+        for name, type in inputs.items()
+    }
+    return [f"{name}[{listed}]" for name, listed in sizes.items()], outputs
+
+
+def _tensor(name: str, value: Value) -> Facts:
+    shape = [dim if isinstance(dim, int) else format_dim(dim) for dim in value.shape]
+    return {
+        "name": name,
+        "dtype": dtypes.spoken(value.dtype),
+        "shape": shape if value.ranked else None,
+    }
+
+
+def _counted(names: list[str]) -> dict[str, int]:
+    return dict(Counter(sorted(names)).most_common())

@@ -1,0 +1,43 @@
+"""Recognizes the files that people mistake for a GraphDef."""
+
+from __future__ import annotations
+
+import re
+
+FETCH_AGAIN = "download or export the model again"
+_FROZEN = "give the frozen TensorFlow graph (.pb) that it was made from"
+
+# How a file starts, what it then is, and the next step.
+_LOOKALIKES = (
+    (rb"(?:\xef\xbb\xbf)?\s*\Z", "empty", FETCH_AGAIN),
+    (
+        rb"(?:\xef\xbb\xbf)?version https://git-lfs",
+        "a Git LFS pointer, not the model itself",
+        "fetch the model with `git lfs pull`",
+    ),
+    (
+        rb"\x08\x01\x12|(?:\xef\xbb\xbf)?\s*(?:saved_model_schema_version|meta_graphs)\b",
+        "part of a SavedModel, not a frozen GraphDef",
+        "give the SavedModel's folder instead; freezing it needs TensorFlow",
+    ),
+    (rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a]", "an ONNX model, not a GraphDef", _FROZEN),
+    (rb"....TFL3", "a TFLite model, not a GraphDef", _FROZEN),
+    (rb"....CIR0", "a Circle model, not a GraphDef", _FROZEN),
+    (rb'.{4}\x00{4}\{"|canon \d', "a canonical or safetensors file, not a GraphDef", _FROZEN),
+    (rb"\x89HDF", "an HDF5 (Keras) file, not a GraphDef", "export it as a SavedModel first"),
+    (
+        rb"PK\x03\x04|\x1f\x8b|.{257}ustar",
+        "an archive, not a GraphDef",
+        "unpack it; export a .keras model as a SavedModel",
+    ),
+    (rb"\s*<(?:!(?i:doctype)|html)", "a web page, not a GraphDef", "download the raw file"),
+    (rb"\xff\xfe|\xfe\xff", "UTF-16 text", "save it as UTF-8"),
+)
+
+
+def recognize(head: bytes) -> tuple[str, str] | None:
+    """What a file that starts so is, and the next step."""
+    for pattern, what, hint in _LOOKALIKES:
+        if re.match(pattern, head, re.DOTALL):
+            return what, hint
+    return None

@@ -1,0 +1,61 @@
+"""What the user asks to have converted, from arguments and side files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from canonical import Graph, Progress, UsageError
+from canonical.ir import TensorType, dims
+from moco_py.importer.index import NodeIndex
+from moco_py.importer.interface import Interface, settle_interface
+from moco_py.input_shapes import with_found_shapes
+from moco_py.reader.customop import read_custom_ops
+from moco_py.reader.info import Info, read_info
+from moco_py.reader.model import Source
+from moco_py.reader.requests import Inputs, parse_inputs, parse_names
+from moco_py.sources import open_model
+
+
+class Request:
+    """Inputs and outputs that are None are left to be detected."""
+
+    def __init__(
+        self,
+        inputs: Inputs | None = None,
+        outputs: str | Sequence[str] | None = None,
+        fix: Mapping[str, Any] | None = None,
+        info: str | os.PathLike[str] | None = None,
+        customop: str | os.PathLike[str] | None = None,
+        signature: str | None = None,
+    ) -> None:
+        self.inputs = None if inputs is None else parse_inputs(inputs)
+        self.outputs = None if outputs is None else parse_names(outputs)
+        self._info: Info | None = None
+        if info is not None:
+            if inputs is not None or outputs is not None:
+                raise UsageError("--info takes the place of --inputs and --outputs; give one kind")
+            self._info = read_info(info)
+            self.inputs = self._info.inputs
+            self.outputs = [output.name for output in self._info.outputs]
+        self._fix = fix or {}
+        self._custom_ops = None if customop is None else read_custom_ops(customop)
+        self._signature = signature
+
+    def open(self, model: Source, progress: Progress) -> tuple[NodeIndex, Interface]:
+        with progress.stage("read"):
+            index = NodeIndex(open_model(model, self._signature, self.outputs), self._custom_ops)
+            interface = settle_interface(index, self.inputs, self.outputs, self._fix)
+            return index, with_found_shapes(index, interface)
+
+    def check_outputs(self, graph: Graph, progress: Progress) -> None:
+        """ONE never checked an output's type, so files that it accepted get only a warning."""
+        for wanted, value in zip(
+            self._info.outputs if self._info else (), graph.outputs, strict=False
+        ):
+            assert wanted.dtype is not None
+            sizes = (n if isinstance(n, int) else dims.unknown() for n in wanted.shape or ())
+            type = TensorType(wanted.dtype, tuple(sizes))
+            if value.ranked and not type.admits(value.type):
+                progress.warn(f"the output '{wanted.name}' is {value.type}, not {type}")

@@ -1,0 +1,106 @@
+"""Seeded random inputs for a graph, and the distance between two results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from canonical import Builder, Error, Graph
+from canonical.ir import Array, Dim, TensorType
+from canonical.ir.types import format_shape, is_splat
+
+# A float result may be off by this share of its largest magnitude.
+TOLERANCE = 1e-4
+
+# Unknown sizes take the first that the graph admits. The two rows give two different samples.
+_BATCHES = ((1, 2, 4), (3, 2, 4))
+_LENGTHS = ((32, 64, 128, 256, 8, 3, 1), (37, 48, 96, 192, 320, 12, 4, 2))
+# Positions and lengths may be out of range, and logarithms need positive floats.
+_RANGES = (((-1.0, 1.0), (0, 9)), ((0.1, 1.0), (0, 1)), ((0.1, 1.0), (1, 1)))
+
+
+def sample_types(graph: Graph, variant: int = 0) -> dict[str, TensorType]:
+    """The types of the inputs, with a size for each unknown."""
+    sizes: dict[Dim, int] = {}
+    own = sorted({n for x in graph.values() for n in x.shape if isinstance(n, int) and n})
+    for value in graph.inputs:
+        for axis, dim in enumerate(value.shape):
+            if not isinstance(dim, int) and dim not in sizes:
+                usual = (_LENGTHS if axis or value.rank == 1 else _BATCHES)[variant]
+                options = (size for size in (*usual, *own) if _admits(graph, sizes | {dim: size}))
+                sizes[dim] = next(options, usual[0])
+    return dict(zip(graph.input_names, _with_sizes(graph, sizes), strict=True))
+
+
+def random_feeds(types: Mapping[str, TensorType], seed: int = 0) -> Iterator[dict[str, Array]]:
+    """Feeds from ever tamer ranges, for the caller to take the first that the model accepts."""
+    for floats, integers in _RANGES:
+        rng = np.random.default_rng(seed)
+        feeds = {}
+        for name, (dtype, sizes, _) in types.items():
+            shape = [size for size in sizes if isinstance(size, int)]
+            if dtype.kind == "f":
+                feeds[name] = np.asarray(rng.uniform(*floats, shape), dtype)
+            else:
+                pixels = dtype == np.uint8 and integers == _RANGES[0][1]
+                low, high = (0, 255) if pixels else (0, 1) if dtype.kind == "b" else integers
+                feeds[name] = np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)
+        yield feeds
+
+
+class Difference(NamedTuple):
+    """For floats, the largest error over the largest magnitude; else the share that differs."""
+
+    error: float
+    limit: float
+    text: str
+
+    @property
+    def is_small(self) -> bool:
+        return self.error <= self.limit
+
+
+def difference(got: Array, want: Array, tolerance: float = TOLERANCE) -> Difference:
+    """Integers must be equal, unless the tolerance has been widened."""
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        shown = [f"{array.dtype}{format_shape(array.shape)}" for array in (got, want)]
+        return Difference(np.inf, 0, f"is {shown[0]}, not {shown[1]}")
+    if want.dtype.kind != "f":
+        count = int(np.count_nonzero(got != want))
+        limit = tolerance if tolerance > TOLERANCE else 0
+        return Difference(
+            count / max(want.size, 1), limit, f"{count} of {want.size} elements differ"
+        )
+    finite = np.isfinite(want) & np.isfinite(got)
+    if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
+        return Difference(np.inf, 0, "has NaN or infinity in other places")
+    got, want = got[finite], want[finite]
+    scale = float(np.abs(want).max(initial=0)) or 1.0
+    error = float(np.abs(got.astype(np.float64) - want).max(initial=0)) / scale
+    limit = max(tolerance, 4 * float(np.finfo(want.dtype).eps))
+    return Difference(error, limit, f"error {error:.1e} of the largest value")
+
+
+def all_finite(arrays: Sequence[Array]) -> bool:
+    return all(np.isfinite(x.flat[:1] if is_splat(x) else x).all() for x in arrays)
+
+
+def _with_sizes(graph: Graph, sizes: Mapping[Dim, int]) -> list[TensorType]:
+    return [
+        TensorType(x.dtype, tuple(sizes.get(dim, dim) for dim in x.shape)) for x in graph.inputs
+    ]
+
+
+def _admits(graph: Graph, sizes: Mapping[Dim, int]) -> bool:
+    """Whether the type rules hold at these sizes, without emptying an output."""
+    b = Builder(folds=False)
+    try:
+        outputs = b.inline(graph, [b.graph.add_input(type) for type in _with_sizes(graph, sizes)])
+    except Error:
+        return False
+    return all(
+        0 in old.shape or 0 not in new.shape
+        for old, new in zip(graph.outputs, outputs, strict=True)
+    )

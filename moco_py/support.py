@@ -1,0 +1,17 @@
+"""Which TensorFlow ops convert."""
+
+from __future__ import annotations
+
+from moco_py.canonicalizers import CANONICALIZERS
+
+# The importer turns these into inputs and regions, or drops them with their control edges.
+IMPORTED_OPS = {
+    *("Placeholder", "PlaceholderV2", "NoOp", "Assert", "ControlTrigger"),
+    *("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"),
+}
+# The importer makes these, and no GraphDef holds them.
+VIRTUAL_OPS = {"TFPull", "TFPush", "CustomCall"}
+
+
+def supported_ops() -> set[str]:
+    return (CANONICALIZERS.keys() | IMPORTED_OPS) - VIRTUAL_OPS
