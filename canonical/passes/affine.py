@@ -1,0 +1,157 @@
+"""Arithmetic with constants, seen as maps x → scale·x + shift."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Array, DType, Node, Trait, Value
+from canonical.ir.evaluate import SHORT
+from canonical.ir.types import F16, F64
+from canonical.passes.constants import LARGEST_MERGED_INTEGER, compact, fitted, fitted_factor
+from canonical.rewrite import Pass, Phase
+
+STEPS = (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg)
+_ROUNDINGS = (ops.Floor, ops.Ceil, ops.Round, ops.FloorDiv, ops.FloorMod, ops.Rem)
+_ROUNDING_HORIZON = 4
+
+FuseAffineChain = Pass(
+    "FuseAffineChain",
+    "Merges a run of arithmetic with constants into one product and one sum.",
+    phases=[Phase.FOLD, Phase.RESTRUCTURE],
+    counterparts=("LinOpSequenceFusion",),
+)
+
+
+class Affine(NamedTuple):
+    """x → scale·x + shift, in float64."""
+
+    scale: Array
+    shift: Array
+
+    @staticmethod
+    def identity() -> Affine:
+        return Affine(np.ones(()), np.zeros(()))
+
+    @property
+    def scales(self) -> bool:
+        return bool((self.scale != 1).any())
+
+    @property
+    def shifts(self) -> bool:
+        return bool(self.shift.any())
+
+    def then(self, after: Affine) -> Affine:
+        with np.errstate(all="ignore"):  # `fitted` turns away what overflows.
+            shift = self.shift * after.scale + after.shift if self.shifts else after.shift
+            return Affine(self.scale * after.scale, shift)
+
+
+def step_input(node: Node | None) -> Value | None:
+    """The x of x ± c, c ± x, x·c, x/c or −x, where c does not enlarge x. Reads no constant."""
+    if node is None or node.op not in STEPS:
+        return None
+    x, other = node.inputs[0], node.inputs[-1]
+    if node.op is ops.Div and (x.dtype.kind != "f" or other.data is None):
+        return None
+    if node.op is not ops.Neg and other.data is None:
+        x, other = other, x
+        if other.data is None:
+            return None
+    return x if x.data is None and x.shape == node.output.shape else None
+
+
+def step_constant(node: Node) -> Array:
+    """The c of a node that has a `step_input`."""
+    return next((x.data for x in node.inputs if x.data is not None), np.zeros(()))
+
+
+def step_map(node: Node) -> Affine | None:
+    """What a node that has a `step_input` does to it, unless its constant is extreme."""
+    constant = compact(step_constant(node)).astype(F64)
+    limit = np.inf if node.output.dtype.kind == "f" else LARGEST_MERGED_INTEGER
+    if not (np.abs(constant) < limit).all():
+        return None
+    one, zero = Affine.identity()
+    if node.op is ops.Mul:
+        return Affine(constant, zero)
+    if node.op is ops.Div:
+        return (
+            Affine(1 / constant, zero) if (np.abs(constant) >= np.finfo(F64).tiny).all() else None
+        )
+    if node.op is ops.Add:
+        return Affine(one, constant)
+    negates = node.op is ops.Neg or node.inputs[0].data is not None
+    return Affine(-one, constant) if negates else Affine(one, -constant)
+
+
+def is_modest(shift: Array, dtype: DType) -> bool:
+    """Whether adding the shift and taking it away again keeps the digits that matter.
+
+    Pixel means pass. Timestamps, and the 2²³ that rounds a float, do not.
+    """
+    return dtype.kind != "f" or bool((np.abs(shift) <= (4 if dtype == F16 else 512)).all())
+
+
+@FuseAffineChain.rule(*STEPS)
+def fuse_affine_chain(b: Builder, node: Node) -> Value | None:
+    """(a·x + b)·c + d → (ac)·x + (bc + d), where that takes fewer ops.
+
+    The merged constants must fit their type, a shift that moves must be too small to cancel
+    catastrophically, and the result must not be about to be rounded to an integer.
+    """
+    steps, x = [node], step_input(node)
+    while x is not None and len(steps) < 3 and len(x.users) == 1:
+        inner = x.node
+        if inner is None or (x := step_input(inner)) is None:
+            break
+        steps.insert(0, inner)
+        if not _is_rounded(x, node.output) and (fused := _merged(b, x, steps)):
+            return fused
+    return None
+
+
+def _merged(b: Builder, x: Value, steps: list[Node]) -> Value | None:
+    constants = [compact(step_constant(step)) for step in steps]
+    merged_size = np.broadcast(*constants).size
+    if merged_size > max(SHORT, *(constant.size for constant in constants)):
+        return None
+    if len(steps) == 2 and steps[0].op is ops.Mul and steps[1].op is ops.Add:
+        return None
+    total = Affine.identity()
+    for step in steps:
+        if (after := step_map(step)) is None:
+            return None
+        moved = (total.shift, total.shift * after.scale)
+        if not all(is_modest(shift, x.dtype) for shift in moved):
+            return None
+        total = total.then(after)
+    scale, shift = fitted_factor(total.scale, x.dtype), fitted(total.shift, x.dtype)
+    if scale is None or shift is None:
+        return None
+    if total.shifts and (scale == -1).all():
+        return b.const(shift) - x
+    if total.scales + total.shifts >= len(steps):
+        return None
+    y = x * scale if total.scales else x
+    return y + shift if total.shifts else y
+
+
+def _is_rounded(source: Value, result: Value) -> bool:
+    """Whether a change in the last digit could move a size or an index by one."""
+    if result.dtype.kind != "f":
+        return False
+    if source.produced_by(ops.Cast) and source.rank <= 1:
+        return True
+    for _ in range(_ROUNDING_HORIZON):
+        for user in result.users:
+            if user.op in _ROUNDINGS or (user.op is ops.Cast and user.output.dtype.kind != "f"):
+                return True
+        reader = result.only_user
+        if reader is None or Trait.ELEMENTWISE not in reader.op.traits:
+            break
+        result = reader.output
+    return False

@@ -1,0 +1,73 @@
+"""Arithmetic on constants that says when a result would not survive in its type."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from canonical import ops
+from canonical.ir import Array, DType, Value
+from canonical.ir.types import F16, F32, F64
+
+# Integer constants are merged in float64, where a product of two of these is exact.
+LARGEST_MERGED_INTEGER = 1 << 24
+
+
+def uniform(value: Value) -> Any:
+    """The number that fills a constant or a broadcast constant, if one does."""
+    spread = value.produced_by(ops.Broadcast)
+    return (spread.inputs[0] if spread else value).scalar
+
+
+def compact(array: Array) -> Array:
+    """The array with each axis along which one element is stored cut to size 1."""
+    return array[..., *(slice(None) if step else slice(1) for step in array.strides)]
+
+
+def varies_only_along(array: Array, axis: int | None) -> bool:
+    """Whether the array broadcasts on every other axis. `axis` counts from the end, as −1."""
+    return all(n == 1 or i - array.ndim == axis for i, n in enumerate(compact(array).shape))
+
+
+def fitted(exact: Array, dtype: DType) -> Array | None:
+    """Float64 numbers in `dtype`, unless one is out of its range."""
+    if dtype.kind == "f":
+        fits = np.abs(exact) <= np.finfo(dtype).max
+    else:
+        limits = np.iinfo(dtype)
+        fits = (np.abs(exact) <= LARGEST_MERGED_INTEGER) & (exact >= limits.min)
+        fits &= exact <= limits.max
+    return np.asarray(exact, dtype) if fits.all() else None
+
+
+def fitted_factor(exact: Array, dtype: DType) -> Array | None:
+    """As `fitted`, for numbers that multiply and so must not underflow either."""
+    if dtype.kind == "f" and ((exact != 0) & (np.abs(exact) < np.finfo(dtype).tiny)).any():
+        return None
+    return fitted(exact, dtype)
+
+
+def scaled(weights: Array, factor: Array) -> Array | None:
+    """weights·factor, unless that overflows, or underflows where it matters."""
+    stored = compact(weights)
+    narrow = fitted_factor(factor, F64 if weights.dtype == F64 else F32)
+    faults: list[str] = []
+    # The processor's flags report both faults, so ordinary weights are read only once.
+    with np.errstate(over="call", under="call", invalid="call", call=lambda k, _: faults.append(k)):
+        product = (stored * (factor if narrow is None else narrow)).astype(stored.dtype, copy=False)
+    if faults and (set(faults) != {"underflow"} or _loses_digits(stored, factor)):
+        return None
+    return product if product.shape == weights.shape else np.broadcast_to(product, weights.shape)
+
+
+def _loses_digits(weights: Array, factor: Array) -> bool:
+    """Underflow is harmless beside a weight of normal size, whose rounding is larger.
+
+    Trained float32 filters have dead channels that vanish, so there any channel will do. Half
+    precision underflows at sizes that still count, so each channel needs its own.
+    """
+    factor = factor.reshape((1,) * (weights.ndim - factor.ndim) + factor.shape)
+    alike = tuple(axis for axis, n in enumerate(factor.shape) if n == 1)
+    peaks = np.abs(weights).max(alike, keepdims=True) * np.abs(factor)
+    return fitted_factor(peaks if weights.dtype == F16 else peaks.max(), weights.dtype) is None

@@ -1,0 +1,90 @@
+"""What the passes share about layers: the ops that take (x, weights) and perhaps a bias."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Array, Node, Operand, Value
+from canonical.ir.types import F64, is_splat
+from canonical.passes.constants import fitted, scaled
+
+LAYERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
+# Weights of up to this many elements are cheaper to copy than an op is to keep.
+MOST_COPIED_WEIGHTS = 1024
+
+
+def is_float_layer(node: Node) -> bool:
+    """Whether the node is a layer with a known number of outputs and no computed bias."""
+    return (
+        node.op in LAYERS
+        and node.output.dtype.kind == "f"
+        and isinstance(node.output.shape[-1], int)
+        and all(bias.data is not None for bias in node.inputs[2:])
+    )
+
+
+def weight_axes(layer: Node) -> tuple[int, int]:
+    """The weights' axes for input and for output channels."""
+    return (-1, -2) if layer.op is ops.MatMul and layer["transpose_y"] else (-2, -1)
+
+
+def reads_as_channels(layer: Node, x: Value) -> bool:
+    """Whether the node is a layer with constant weights that contracts the last axis of x."""
+    return (
+        layer.op in LAYERS
+        and layer.inputs[0] is x
+        and layer.inputs[1].data is not None
+        and x not in layer.inputs[2:]
+        and not (layer.op is ops.MatMul and layer["transpose_x"])
+    )
+
+
+def owns_weights(layer: Node) -> bool:
+    """Whether the weights are constants that can be rewritten without leaving a large copy."""
+    weights = layer.inputs[1]
+    data = weights.data
+    return data is not None and (
+        len(weights.users) == 1 or data.size <= MOST_COPIED_WEIGHTS or is_splat(data)
+    )
+
+
+def bias_of(layer: Node) -> Array:
+    """The bias of a float layer in float64; zero if it has none."""
+    return np.asarray(layer.inputs[2].data if len(layer.inputs) == 3 else 0, F64)
+
+
+def with_bias(b: Builder, layer: Node, weights: Operand, bias: Array) -> Value | None:
+    """The float layer again, unless the float64 bias does not fit its type."""
+    channels, stored = layer.output.shape[-1], fitted(bias, layer.output.dtype)
+    assert isinstance(channels, int)
+    if stored is None:
+        return None
+    biases = [np.broadcast_to(stored, channels).copy()] if stored.any() else []
+    result = b.emit(layer.op, layer.inputs[0], weights, *biases, **layer.attributes)
+    return b.assume(result, layer.output.shape)
+
+
+def scaled_by_output(layer: Node, scale: Array) -> Array | None:
+    """The layer's weights times one factor, or one for each output channel."""
+    weights = layer.inputs[1].data
+    assert weights is not None
+    return scaled(weights, scale.reshape(-1, 1) if weight_axes(layer)[1] == -2 else scale.ravel())
+
+
+def scaled_by_input(layer: Node, scale: Array) -> Array | None:
+    """The layer's weights times one factor, or one for each input channel."""
+    weights = layer.inputs[1].data
+    assert weights is not None
+    if weight_axes(layer)[0] == -1 or scale.size == 1:
+        return scaled(weights, scale.ravel())
+    groups = layer.attrs.get("groups", 1)
+    by_group = scale.reshape(groups, -1).T
+    return scaled(weights, by_group.repeat(weights.shape[-1] // groups if groups > 1 else 1, 1))
+
+
+def rebuilt(b: Builder, node: Node, old: Value, new: Value) -> Value:
+    """The node again, reading `new` where it read `old`, for a result of the same shape."""
+    result = b.like(node, *[new if x is old else x for x in node.inputs])
+    return b.assume(result, node.output.shape)

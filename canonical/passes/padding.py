@@ -1,0 +1,96 @@
+"""Moves explicit padding into the attributes of a window op."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node, Trait, Value
+from canonical.ops.windows import Amounts, same_padding
+from canonical.rewrite import Pass, Phase, Rewriter
+
+FusePad = Pass(
+    "FusePad",
+    "Moves zero padding into the convolution or pool that reads it.",
+    phases=[Phase.FOLD],
+    counterparts=("PadFusionConvolution", "PadFusionGroupConvolution", "PadFusionAvgPool"),
+)
+FusePadIntoTransposedConv = Pass(
+    "FusePadIntoTransposedConv",
+    "Turns zero padding before a transposed convolution into smaller crops.",
+    phases=[Phase.FOLD],
+    counterparts=("PadFusionConvolutionBackpropData", "PadFusionGroupConvolutionBackpropData"),
+)
+
+
+def behind_unit_axis(x: Value) -> tuple[Value, int | None]:
+    """x before a spatial axis of size 1 was inserted, as TensorFlow's 1-D windows do, and where."""
+    if x.node is not None and Trait.RESHAPES in x.node.op.traits:
+        source = x.node.inputs[0]
+        for axis in range(1, x.rank - 1):
+            if x.shape == (*source.shape[:axis], 1, *source.shape[axis:]):
+                return source, axis
+    return x, None
+
+
+def _unpadded(b: Builder, x: Value) -> tuple[Value, Amounts] | None:
+    """x before known amounts of zeros were put around its spatial axes alone."""
+    padded, unit_axis = behind_unit_axis(x)
+    pad = padded.produced_by(ops.Pad)
+    if pad is None or len(pad.inputs) > 1 or pad.has_runtime_sizes:
+        return None
+    source, amounts = pad.inputs[0], list(zip(pad["before"], pad["after"], strict=True))
+    if amounts[0] != (0, 0) or amounts[-1] != (0, 0) or 0 in source.shape:
+        return None
+    if unit_axis is not None:
+        source = b.unsqueeze(source, [unit_axis])
+        amounts.insert(unit_axis, (0, 0))
+    return source, tuple(amounts[1:-1])
+
+
+def _summed(first: Amounts, second: Amounts) -> Amounts:
+    return tuple([(a + c, b + d) for (a, b), (c, d) in zip(first, second, strict=True)])
+
+
+@FusePad.rule(ops.Conv)
+def fuse_pad_into_conv(b: Builder, conv: Node) -> Value | None:
+    """conv(pad(x)) → conv(x) with more padding, for zeros on the spatial axes."""
+    if conv["padding"] == "same" or not (found := _unpadded(b, conv.inputs[0])):
+        return None
+    x, amounts = found
+    return b.like(conv, x, padding=_summed(conv["padding"], amounts))
+
+
+@FusePad.rule(ops.AvgPool, ops.MaxPool)
+def fuse_pad_into_pool(b: Rewriter, pool: Node) -> Value | None:
+    """pool(pad(x)) → pool(x) with more padding, if every window still meets x.
+
+    An average must then count its padding, so it may have none that is uncounted. A maximum
+    ignores its padding, so x must come from a ReLU.
+    """
+    if pool["padding"] == "same" or not (found := _unpadded(b, pool.inputs[0])):
+        return None
+    x, amounts = found
+    padding = _summed(pool["padding"], amounts)
+    if any(max(pair) >= size for pair, size in zip(padding, pool["window"], strict=True)):
+        return None
+    if pool.op is ops.AvgPool:
+        is_counted = pool["counts_padding"] or padding == amounts
+        return b.like(pool, x, padding=padding, counts_padding=True) if is_counted else None
+    # These targets have only SAME, and would pad again with a fill that is slower than zero.
+    is_same = padding == same_padding(x.shape[1:-1], pool["window"], pool["strides"])
+    if b.knobs.target in ("tflite", "circle") and not is_same:
+        return None
+    clamp = x.produced_by(ops.Clamp)
+    is_rectified = x.produced_by(ops.Relu) or (clamp and clamp["low"] >= 0)
+    return b.like(pool, x, padding=padding) if is_rectified else None
+
+
+@FusePadIntoTransposedConv.rule(ops.ConvTranspose)
+def fuse_pad_into_transposed_conv(b: Builder, conv: Node) -> Value | None:
+    """conv_transpose(pad(x, p)) → conv_transpose(x) cropped by stride·p less, if that is ≥ 0."""
+    if not (found := _unpadded(b, conv.inputs[0])):
+        return None
+    x, amounts = found
+    spread = zip(amounts, conv["strides"], strict=True)
+    crops = _summed(conv["crops"], tuple((-low * n, -high * n) for (low, high), n in spread))
+    return b.like(conv, x, crops=crops) if min(map(min, crops)) >= 0 else None

@@ -1,0 +1,90 @@
+"""Simplifies what is computed from uniform samples."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node, Value
+from canonical.passes.affine import STEPS, step_constant, step_input, step_map
+from canonical.passes.constants import fitted, uniform, varies_only_along
+from canonical.rewrite import Pass, Phase
+
+RemoveIdleDropout = Pass(
+    "RemoveIdleDropout",
+    "Removes the random mask of a dropout that keeps everything.",
+    phases=[Phase.EDIT, Phase.RECOGNIZE, Phase.FOLD],
+    counterparts=("DropoutWithRandomUniformReplacer",),
+)
+FuseRandomRange = Pass(
+    "FuseRandomRange",
+    "Folds the scaling and shifting of uniform samples into their range.",
+    phases=[Phase.FOLD],
+    counterparts=("RandomUniformFusion",),
+)
+
+_MOST_STEPS = 4
+
+
+def _sampled_range(x: Value) -> tuple[Node, float, float] | None:
+    """The source of x and its range [low, high), if x is uniform samples scaled and shifted."""
+    steps: list[Node] = []
+    while not (source := x.produced_by(ops.RandomUniform)):
+        inner = step_input(x.node)
+        if inner is None or x.node is None or len(steps) == _MOST_STEPS:
+            return None
+        steps.insert(0, x.node)
+        x = inner
+    low, high = source["low"], source["high"]
+    for step in steps:
+        affine = step_map(step) if varies_only_along(step_constant(step), None) else None
+        if affine is None or affine.scale.item() <= 0:
+            return None
+        low, high = (bound * affine.scale.item() + affine.shift.item() for bound in (low, high))
+    return source, low, high
+
+
+def _filled(b: Builder, node: Node, source: Node, number: float) -> Value:
+    return b.full(source["shape"], number, node.output.dtype)
+
+
+@RemoveIdleDropout.rule(ops.Floor)
+def remove_floor_of_samples(b: Builder, floor: Node) -> Value | None:
+    """⌊k + U[0, 1)⌋ → k, for an integer k: TF1's dropout with a keep probability of 1."""
+    if not (found := _sampled_range(floor.inputs[0])):
+        return None
+    source, low, high = found
+    # Beyond 2, rounding can carry a sample up to the next integer.
+    if not 0 <= low < high <= 2 or high > math.floor(low) + 1:
+        return None
+    return _filled(b, floor, source, math.floor(low))
+
+
+@RemoveIdleDropout.rule(ops.Less, ops.LessEqual)
+def remove_comparison_of_samples(b: Builder, node: Node) -> Value | None:
+    """U[0, 1) ≥ 0 → true, and U[0, 1) < 0 → false: later dropout with a rate of 0."""
+    threshold, samples = node.inputs if node.op is ops.LessEqual else reversed(node.inputs)
+    if samples.shape != node.output.shape or not (found := _sampled_range(samples)):
+        return None
+    source, low, _ = found
+    number = uniform(threshold)
+    is_settled = number is not None and number <= low
+    return _filled(b, node, source, node.op is ops.LessEqual) if is_settled else None
+
+
+@FuseRandomRange.rule(*STEPS)
+def fuse_random_range(b: Builder, node: Node) -> Value | None:
+    """a·U[l, h) + b → U[al + b, ah + b), for scalars with a > 0, if nothing else reads U."""
+    samples = step_input(node)
+    if samples is None or not samples.produced_only_for_me(ops.RandomUniform):
+        return None
+    if not (found := _sampled_range(node.output)):
+        return None
+    source, low, high = found
+    bounds = fitted(np.array([low, high, high - low]), samples.dtype)
+    if bounds is None or bounds[0] == bounds[1]:
+        return None
+    return b.like(source, low=float(bounds[0]), high=float(bounds[1]))
