@@ -266,6 +266,8 @@ class Builder(Emitter):
         if (verdict := known(condition)) is not None:
             return list(then() if verdict else otherwise())
         traced = [self.trace(then, []), self.trace(otherwise, [])]
+        if not traced[0][0].outputs:
+            return []
         inputs = _share_captures(traced, 0)
         return self.emit_all(ops.If, condition, *inputs, then=traced[0][0], otherwise=traced[1][0])
 

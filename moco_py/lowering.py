@@ -16,6 +16,7 @@ from canonical.passes.folding import ConstantFolding
 from canonical.rewrite import Knobs, Progress
 from moco_py.canonicalizers import CANONICALIZERS, Canonicalizer
 from moco_py.importer.dialect import tf_name
+from moco_py.importer.functions import MOST_INLINED_NODES
 from moco_py.leftovers import Leftover, missing_canonicalizer, unusable_input
 from moco_py.reader import dtypes
 from moco_py.tf_op import BlockedError, Bundle, Lowered, TFOp, tensors_of
@@ -29,6 +30,8 @@ class Lowering:
         self._progress = progress
         self._b = b = Builder(folds=bool(knobs[ConstantFolding]))
         self._faults: dict[Node, Sequence[Leftover]] = {}
+        # Nested loops are traced again and again until their shapes settle, but not forever.
+        self._allowance = len(source.nodes) + 2 * MOST_INLINED_NODES
         # What each value of the source became.
         self.lowered: dict[Value, Lowered] = {}
         self.graph = b.graph
@@ -46,6 +49,9 @@ class Lowering:
     def call(self, source: Graph, arguments: Sequence[Lowered]) -> list[Lowered]:
         """Builds a graph or region of the TF dialect on `arguments`."""
         b, outer_origin = self._b, self._b.origin
+        self._allowance -= len(source.nodes) + 1
+        if self._allowance < 0:
+            raise UnsupportedError("its nested loops and calls take too long to settle")
         lowered: dict[Value, Lowered] = dict(zip(source.inputs, arguments, strict=True))
         for node in source.nodes:
             b.origin = node.origin
@@ -56,6 +62,10 @@ class Lowering:
         b.origin = outer_origin
         self.lowered |= lowered
         return [lowered[output] for output in source.outputs]
+
+    def give_up(self, op: TFOp, culprits: Sequence[Value]) -> list[Value]:
+        """Stand-ins for the op's outputs, which report why `culprits` were not converted."""
+        return self._keep(op, self.leftovers(culprits))
 
     def leftovers(self, values: Sequence[Value] | None = None) -> list[Leftover]:
         """The reasons for the TF nodes that `values`, or else the outputs, need."""
@@ -77,7 +87,7 @@ class Lowering:
         try:
             results = _checked_results(canonicalizer, self._b, op)
         except BlockedError as blocked:
-            return self._keep(op, self.leftovers(blocked.values))
+            return self.give_up(op, blocked.values)
         except Error as error:
             return self._keep(op, [Leftover(op.type, op.name, error.message, error.hint)])
         knob = canonicalizer.knob

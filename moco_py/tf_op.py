@@ -45,6 +45,8 @@ class BlockedError(Exception):
 class Caller(Protocol):
     def call(self, source: Graph, arguments: Sequence[Lowered]) -> list[Lowered]: ...
 
+    def give_up(self, op: TFOp, culprits: Sequence[Value]) -> list[Value]: ...
+
 
 class TFOp:
     """`op["name"]` reads an attribute. One that is never read must be at its default."""

@@ -92,7 +92,8 @@ class Emitter:
 
     def assume(self, value: Value, shape: Sequence[int | Expr]) -> Value:
         """Records what the caller knows, and the type rule cannot, of a result just built."""
-        if value.node is not None:
+        # What holds inside a branch need not hold for a value from outside it.
+        if value.node is not None and value.graph is self.graph:
             value.shape = merge_shapes(shape, value.shape)
         return value
 

@@ -6,6 +6,7 @@ import json
 
 from canonical.ir import Graph
 from moco_py.importer.dialect import build_graph
+from moco_py.importer.functions import Library
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface
 from moco_py.importer.specs import Body, NodeSpec, Tensor
@@ -15,7 +16,7 @@ def import_graph(index: NodeIndex, interface: Interface) -> Graph:
     inputs, outputs, fixed = interface.inputs, interface.outputs, interface.fixed
     nodes = index.needed_by(outputs, inputs.keys() | fixed.keys())
     body = _with_fixed_values(Body(nodes, inputs, outputs), interface)
-    graph = build_graph(body)
+    graph = build_graph(Library(index.model.graph_def.library).link(body))
     if fixed:
         values = {str(tensor): array.tolist() for tensor, (_, array) in fixed.items()}
         graph.notes["fixed"] = json.dumps(values)

@@ -6,13 +6,11 @@ from collections import defaultdict
 from typing import Any
 
 from canonical.errors import InvalidGraphError
-from canonical.ir import Graph, Node, OpKind, TensorType, Value
+from canonical.ir import Graph, Node, OpKind, Value
 from canonical.ir.op import foreign_op
+from moco_py.importer.regions import REGION_ATTRS, UNTYPED
 from moco_py.importer.specs import Body, NodeSpec, Tensor
-from moco_py.reader.dtypes import UNKNOWN
 from moco_py.reader.registry import MOST_ARGUMENTS, signature_of
-
-UNTYPED = TensorType(UNKNOWN, (), ranked=False)
 
 
 def tf_op(name: str) -> OpKind:
@@ -43,10 +41,8 @@ def build_graph(body: Body) -> Graph:
 
 def _region(attr: Any, regions: dict[int, Graph]) -> Any:
     """The attribute with a graph for each body. A function is built once for all its calls."""
-    if type(attr) is tuple and attr and isinstance(attr[0], Body):
-        return tuple(_region(body, regions) for body in attr)
     if not isinstance(attr, Body):
-        return attr
+        return tuple(_region(body, regions) for body in attr)
     if id(attr) not in regions:
         regions[id(attr)] = graph = Graph()
         values = {tensor: graph.add_input(type) for tensor, type in attr.inputs.items()}
@@ -67,8 +63,8 @@ def _add_nodes(
             tensor = Tensor(spec.name, ports_read[spec.name] - 1)
             raise InvalidGraphError(f"there is no tensor '{tensor}': {spec} has {_outputs(count)}")
         attrs = spec.attrs
-        if any(isinstance(attr, tuple) for attr in attrs.values()):
-            attrs = {key: _region(attr, regions) for key, attr in attrs.items()}
+        if spec.op in REGION_ATTRS:
+            attrs = attrs | {key: _region(attrs[key], regions) for key in REGION_ATTRS[spec.op]}
         inputs = [values[tensor] for tensor in spec.inputs]
         node = Node(graph, tf_op(spec.op), inputs, attrs, [UNTYPED] * count, spec.name)
         for port, output in enumerate(node.outputs):

@@ -1,0 +1,97 @@
+"""Takes TF values across the border of a canonical region, which passes only tensors."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from canonical.builder import Builder
+from canonical.errors import UnsupportedError
+from canonical.ir import Dim, Size, Value
+from moco_py.tensor_list import TensorList
+from moco_py.tf_op import Lowered, TFOp, tensors_of
+
+
+class RetraceError(Exception):
+    """The border has changed, so what was built for it no longer fits."""
+
+
+class Border:
+    """The results of a conditional, or the state of a loop.
+
+    All that cross in one place must have the same parts. Where a later one has more, as a list
+    does once written to, it becomes the model and the regions are traced again. A place where
+    something was not converted is left out, and is a fault only if an output needs it.
+    """
+
+    def __init__(self, b: Builder, op: TFOp) -> None:
+        self._b, self._op = b, op
+        self._models: dict[int, Lowered] = {}
+        # What stands for the result in each place that is left out.
+        self.blocked: dict[int, Value] = {}
+        self._culprits: dict[int, Value] = {}
+
+    def flatten(self, values: dict[int, Lowered]) -> list[Value]:
+        """The tensors that cross, for a value in each place."""
+        crossing, changed = [], False
+        for place, value in values.items():
+            if place in self._culprits:
+                continue
+            if unconverted := [part for part in tensors_of([value]) if not part.ranked]:
+                self._culprits[place], changed = unconverted[0], True
+                continue
+            model = self._models.get(place)
+            value = self._conformed(value, model)
+            if model is None or _form(value) != _form(model):
+                self._models[place], changed = value, changed or model is not None
+            crossing.append(value)
+        if changed:
+            raise RetraceError
+        return tensors_of(crossing)
+
+    def restore(self, tensors: Sequence[Value]) -> dict[int, Lowered]:
+        """The value in each place, from the tensors that have crossed."""
+        rest = iter(tensors)
+        values: dict[int, Lowered] = dict(self.blocked)
+        for place, model in sorted(self._models.items()):
+            if place not in self.blocked:
+                parts = list(itertools.islice(rest, len(tensors_of([model]))))
+                values[place] = parts[0] if isinstance(model, Value) else model.with_parts(parts)
+        return values
+
+    def reopen(self) -> None:
+        """Prepares for tracing again. Call it outside the regions."""
+        for place in self._culprits.keys() - self.blocked.keys():
+            culprits = [self._culprits[place], *self.blocked.values()]
+            self.blocked[place] = self._op.caller.give_up(self._op, culprits)[place]
+
+    def _conformed(self, value: Lowered, model: Lowered | None) -> Lowered:
+        if isinstance(value, Value) and isinstance(model, TensorList) and model.initial:
+            value = model.initial
+        if isinstance(value, TensorList):
+            if isinstance(model, TensorList):
+                return value.as_general_as(self._b, model, self._outer_size)
+            if model is None or value.initial:
+                return value.packed(self._b)
+        if model is not None and _form(value) != _form(model):
+            raise UnsupportedError("passes values of different kinds in one place")
+        return value
+
+    def _outer_size(self, dim: Dim) -> Size | None:
+        """The size, if the op's arguments tell it."""
+        if isinstance(dim, int):
+            return dim
+        for x in tensors_of(self._op.arguments):
+            if dim in x.shape:
+                return self._b.size(x, x.shape.index(dim))
+            if x.contents is not None and x.contents.dtype.hasobject:
+                dims = x.contents.ravel().tolist()
+                if dim in dims:
+                    return self._b.elements(x)[dims.index(dim)]
+        return None
+
+
+def _form(value: Lowered) -> object:
+    if isinstance(value, TensorList):
+        return value.rows is None, sorted(value.extents)
+    return type(value), len(tensors_of([value]))

@@ -1,0 +1,177 @@
+"""Puts the functions of a graph's library into the attributes that name them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from canonical.errors import InvalidGraphError, UnsupportedError, suggestion
+from moco_py.importer.control_flow import structured
+from moco_py.importer.regions import REGION_ATTRS, UNTYPED, check_nesting, data_nodes
+from moco_py.importer.specs import Body, NodeSpec, Tensor, read_node
+from moco_py.reader.attributes import FunctionName, Parameter
+from moco_py.reader.registry import Signature, signature_of
+
+# Calls are inlined, which may add this many nodes to those that the file holds.
+MOST_INLINED_NODES = 500_000
+
+
+class _Linked(NamedTuple):
+    body: Body
+    # With every call inlined: how many nodes it has, and how deep its regions nest.
+    size: int
+    height: int
+
+
+class Library:
+    """Reads a function when the first call to it is met, once for each set of attributes."""
+
+    def __init__(self, library: Any) -> None:
+        self._definitions = {function.signature.name: function for function in library.function}
+        self._signatures: dict[str, Signature] = {}
+        self._instances: dict[str, _Linked] = {}
+        self._callers: list[str] = []
+        self._stored = 0
+
+    def link(self, body: Body) -> Body:
+        """The body with its control flow structured, and a Body for each function it calls."""
+        body = structured(body)
+        if not self._definitions and not any(s.op in REGION_ATTRS for s in body.nodes.values()):
+            return body
+        linked = self._link(body, 0)
+        check_nesting(linked.height)
+        if linked.size > self._stored + MOST_INLINED_NODES:
+            raise UnsupportedError(
+                f"inlining the graph's functions would add over {MOST_INLINED_NODES:,} nodes",
+                hint="export repeated calls as a tf.while_loop",
+            )
+        return linked.body
+
+    def _link(self, body: Body, depth: int) -> _Linked:
+        check_nesting(depth)
+        nodes = data_nodes(body)
+        self._stored += len(nodes)
+        inner: list[_Linked] = []
+
+        def region(spec: NodeSpec, attr: Any) -> Body:
+            if isinstance(attr, Body):
+                inner.append(self._link(attr, depth + 1))
+            elif isinstance(attr, FunctionName):
+                inner.append(self._instance(spec, attr, depth + 1))
+            else:
+                raise InvalidGraphError(f"{spec} names no function")
+            return inner[-1].body
+
+        for name, spec in nodes.items():
+            if spec.op in self._definitions and signature_of(spec.op) is None:
+                spec = self._as_call(spec)
+            if spec.op in REGION_ATTRS:
+                attrs = dict(spec.attrs)
+                for key in REGION_ATTRS[spec.op]:
+                    if key == "branches":
+                        attrs[key] = tuple(region(spec, item) for item in attrs.get(key, ()))
+                    else:
+                        attrs[key] = region(spec, attrs.get(key))
+                nodes[name] = NodeSpec(name, spec.op, spec.inputs, [], attrs)
+        size = len(nodes) + sum(linked.size for linked in inner)
+        height = max((linked.height + 1 for linked in inner), default=0)
+        return _Linked(body._replace(nodes=nodes), size, height)
+
+    def _as_call(self, spec: NodeSpec) -> NodeSpec:
+        """A node whose op is a function's name, as a PartitionedCall."""
+        signature = self._signature(spec.op)
+        given = {**signature.defaults, **spec.attrs}
+        attrs = {
+            "f": FunctionName(spec.op, spec.attrs),
+            "Tin": tuple(dtype for x in signature.inputs for dtype in x.dtypes(given)),
+            "Tout": tuple(dtype for y in signature.outputs for dtype in y.dtypes(given)),
+        }
+        return NodeSpec(spec.name, "PartitionedCall", spec.inputs, [], attrs)
+
+    def _signature(self, name: str) -> Signature:
+        if name not in self._signatures:
+            self._signatures[name] = Signature.of(self._definitions[name].signature)
+        return self._signatures[name]
+
+    def _instance(self, caller: NodeSpec, function: FunctionName, depth: int) -> _Linked:
+        name = function.name
+        if name not in self._definitions:
+            hint = suggestion(name, self._definitions) or "export the model with its functions"
+            raise InvalidGraphError(f"{caller} calls '{name}', which is not defined", hint=hint)
+        if name in self._callers:
+            chain = " → ".join([*self._callers[self._callers.index(name) :], name])
+            hint = "write the recursion as a tf.while_loop"
+            raise UnsupportedError(f"the function '{name}' calls itself: {chain}", hint=hint)
+        signature = self._signature(name)
+        attrs = {key: function.attrs[key] for key in signature.kinds if key in function.attrs}
+        key = repr((name, {k: v.tolist() if hasattr(v, "flat") else v for k, v in attrs.items()}))
+        if key not in self._instances:
+            if self._stored > MOST_INLINED_NODES:
+                raise UnsupportedError(f"the graph's functions hold over {self._stored:,} nodes")
+            self._callers.append(name)
+            try:
+                body = structured(self._read(name, {**signature.defaults, **attrs}))
+            except InvalidGraphError as error:
+                message = f"in the function '{name}', {error.message}"
+                raise InvalidGraphError(message, hint=error.hint) from error
+            self._instances[key] = self._link(body, depth)
+            self._callers.pop()
+        return self._instances[key]
+
+    def _read(self, name: str, attrs: Mapping[str, Any]) -> Body:
+        """In a function, tensors go by the names of arguments, as in `node:values:1`."""
+        definition, signature = self._definitions[name], self._signature(name)
+        lists = {
+            argument.name: [Tensor(argument.name, i) for i in range(argument.length(attrs))]
+            for argument in signature.inputs
+        }
+        inputs = {tensor: UNTYPED for tensors in lists.values() for tensor in tensors}
+        nodes = {}
+        for node_def in definition.node_def:
+            nodes[node_def.name] = spec = read_node(node_def)
+            spec.attrs = {key: _substituted(attr, attrs) for key, attr in spec.attrs.items()}
+
+        def tensors(reference: str) -> list[Tensor]:
+            listed, _, index = reference.rpartition(":")
+            if not index.isdecimal():
+                listed, index = reference, ""
+            node = listed.partition(":")[0]
+            if listed not in lists and node in nodes:
+                lists.update(self._outputs(nodes[node], listed, index))
+            found = lists.get(listed)
+            if found is None or (index and int(index[:9]) >= len(found)):
+                raise InvalidGraphError(f"there is no tensor '{reference}'")
+            return [found[int(index)]] if index else found
+
+        for node_def in definition.node_def:
+            references = [reference for reference in node_def.input if reference[:1] != "^"]
+            nodes[node_def.name].inputs = [
+                t for reference in references for t in tensors(reference)
+            ]
+        results = [definition.ret.get(output.name, output.name) for output in signature.outputs]
+        return Body(nodes, inputs, [t for reference in results for t in tensors(reference)])
+
+    def _outputs(self, spec: NodeSpec, asked: str, index: str) -> dict[str, list[Tensor]]:
+        signature = signature_of(spec.op)
+        if signature is None and spec.op in self._definitions:
+            signature = self._signature(spec.op)
+        if signature is None:  # The op will be refused if it is needed, whichever port is read.
+            return {asked: [Tensor(spec.name)] * (int(index[:3] or 0) + 1)}
+        outputs, port = {}, 0
+        for argument in signature.outputs:
+            ports = range(port, port + argument.length({**signature.defaults, **spec.attrs}))
+            outputs[f"{spec.name}:{argument.name}"] = [Tensor(spec.name, i) for i in ports]
+            port = ports.stop
+        return outputs
+
+
+def _substituted(attr: Any, values: Mapping[str, Any]) -> Any:
+    if isinstance(attr, Parameter):
+        if attr.name not in values:
+            raise InvalidGraphError(f"the attribute '{attr.name}' is not given")
+        return values[attr.name]
+    if isinstance(attr, FunctionName):
+        return FunctionName(attr.name, {k: _substituted(v, values) for k, v in attr.attrs.items()})
+    if isinstance(attr, tuple) and attr and isinstance(attr[0], FunctionName):
+        return tuple(_substituted(item, values) for item in attr)
+    return attr

@@ -1,0 +1,263 @@
+"""TensorArrays and TensorLists as plain tensors."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.errors import UnsupportedError, require
+from canonical.ir import Dim, DType, Size, Value, as_dim
+from canonical.ir.types import I32
+from moco_py.tf_op import Bundle
+
+# None for an unknown rank, and for an unknown size.
+PartialShape: TypeAlias = tuple[Size | None, ...] | None
+
+MOST_LOOSE_ITEMS = 1024
+
+
+class TensorList(Bundle):
+    """An immutable list of tensors, in which an element that was never written is zeros.
+
+    It starts loose: `items` holds what was written at known positions, in any shapes. A position
+    computed at run time, or a region's border, packs it into `rows`, with one row per element.
+    Along an axis on which the elements may differ, the rows are padded to the largest, and
+    `extents` holds a vector of their true sizes.
+    """
+
+    noun = "a tensor list"
+
+    def __init__(self, dtype: DType, length: Value, declared: PartialShape) -> None:
+        self.dtype = dtype
+        # The sizes that TensorFlow holds every element to.
+        self.declared = declared
+        self.items: dict[int, Value] = {}
+        self.rows: Value | None = None
+        self.extents: dict[int, Value] = {}
+        self._length = length
+        # Of a TensorArray: whether a write may lengthen it, and whether all shapes must agree.
+        self.grows = self.uniform = False
+        # Before V3, an array's flow starts as a plain float, which stands for this new list.
+        self.initial: TensorList | None = None
+
+    def but(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    def parts(self) -> Sequence[Value]:
+        if self.rows is None:
+            return [self._length, *self.items.values()]
+        return [self.rows, *(self.extents[axis] for axis in sorted(self.extents))]
+
+    def with_parts(self, parts: Sequence[Value]) -> Self:
+        first, *others = parts
+        if self.rows is not None:
+            return self.but(
+                rows=first, extents=dict(zip(sorted(self.extents), others, strict=True))
+            )
+        # A size computed at run time may belong to a region that the list is leaving.
+        declared = self.declared and tuple(n if isinstance(n, int) else None for n in self.declared)
+        items = dict(zip(self.items, others, strict=True))
+        return self.but(_length=first, items=items, declared=declared)
+
+    def length(self, b: Builder) -> Size:
+        return b.as_size(self._length) if self.rows is None else b.size(self.rows, 0)
+
+    def declaring(self, shape: PartialShape) -> Self:
+        if shape is None or self.declared is None:
+            return self if shape is None else self.but(declared=shape)
+        require(len(shape) == len(self.declared), "the element shapes differ in rank")
+        pairs = zip(self.declared, shape, strict=True)
+        return self.but(declared=tuple(n if m is None else m for m, n in pairs))
+
+    # Changes of form
+
+    def packed(self, b: Builder) -> Self:
+        """The list as rows, unless nothing tells the shape of its elements."""
+        if self.rows is not None:
+            return self
+        if not self.items:
+            known = self.declared is not None and None not in self.declared
+            return self._allocated(b, self.declared or ()) if known else self
+        first, length = next(iter(self.items.values())), self.length(b)
+        if isinstance(length, int) and all(x.shape == first.shape for x in self.items.values()):
+            zeros = b.full(b.sizes(first), 0, self.dtype) if len(self.items) < length else first
+            return self.holding(b.stack([self.items.get(i, zeros) for i in range(length)], 0))
+        result = self._allocated(b, b.sizes(first))
+        for position, item in self.items.items():
+            result = result.scatter(b, b.vector([position]), b.unsqueeze(item, [0]))
+        return result
+
+    def holding(self, rows: Value) -> Self:
+        return self.but(rows=rows, items={}, extents={})
+
+    def as_general_as(self, b: Builder, other: Self, size_of: Callable[[Dim], Size | None]) -> Self:
+        """The list with every part that `other` has, so that the two can meet at a border."""
+        result = self.packed(b)
+        if other.rows is None:
+            return result
+        if result.rows is None:
+            dims = enumerate(other.rows.shape[1:])
+            result = self._allocated(
+                b, [None if a in other.extents else size_of(n) for a, n in dims]
+            )
+        return result._with_extents(b, list(other.extents))
+
+    def _allocated(self, b: Builder, sizes: Sequence[Size | None]) -> Self:
+        """Room is made for an unknown size as elements arrive. Runtimes mishandle a size of 0."""
+        length = self.length(b)
+        rows = b.full([length, *(1 if size is None else size for size in sizes)], 0, self.dtype)
+        extents = {a: b.full([length], 0, I32) for a, size in enumerate(sizes) if size is None}
+        return self.but(rows=rows, items={}, extents=extents)
+
+    def _with_extents(self, b: Builder, axes: Sequence[int]) -> Self:
+        rows = self._rows(b)
+        require(all(axis < rows.rank - 1 for axis in axes), "the elements differ in rank")
+        added = {a: b.broadcast(b.scalar(b.size(rows, a + 1)), [self.length(b)]) for a in axes}
+        return self.but(extents=added | self.extents)
+
+    def _rows(self, b: Builder) -> Value:
+        if self.rows is None:
+            hint = "give the list an element_shape, and export the model again"
+            raise UnsupportedError("reads a list whose elements have no known shape", hint=hint)
+        return self.rows
+
+    # Reading
+
+    def read(self, b: Builder, position: Size) -> Value:
+        if isinstance(position, int) and position in self.items:
+            return self.items[position]
+        whole, index = self.packed(b), b.scalar(position)
+        cuts = {a: slice(0, b.gather(sizes, index, 0)) for a, sizes in whole.extents.items()}
+        return b.slices(b.gather(whole._rows(b), index, 0), cuts)
+
+    def stack(self, b: Builder) -> Value:
+        whole = self.packed(b)
+        largest = {a: b.reduce(ops.ReduceMax, sizes, [0]) for a, sizes in whole.extents.items()}
+        return b.slices(whole._rows(b), {a + 1: slice(0, size) for a, size in largest.items()})
+
+    def gather(self, b: Builder, positions: Value) -> Value:
+        whole = self.packed(b)
+        rows = whole._rows(b)
+        if _counts_up(positions) and positions.shape == rows.shape[:1]:
+            return whole.stack(b)
+        extents = {axis: b.gather(sizes, positions, 0) for axis, sizes in whole.extents.items()}
+        return whole.but(rows=b.gather(rows, positions, 0), extents=extents).stack(b)
+
+    def concat(self, b: Builder) -> tuple[Value, Value]:
+        """The elements joined along their first axis, and the size of each there."""
+        length = self.length(b)
+        if self.items and len(self.items) == length:
+            items = [self.items[position] for position in sorted(self.items)]
+            require(all(item.rank for item in items), "cannot join scalars")
+            return b.concat(items, 0), b.vector([b.size(item, 0) for item in items])
+        whole = self.packed(b)
+        if whole.rows is None and length == 0 and self.declared:
+            whole = self.declaring((0, *self.declared[1:])).packed(b)
+        extents = dict(whole.extents)
+        lengths = extents.pop(0, None)
+        rows = whole.but(extents=extents).stack(b)
+        require(rows.rank > 1, "cannot join scalars")
+        _, longest, *rest = b.sizes(rows)
+        if lengths is None:
+            joined = b.reshape(rows, [b.count(rows, [0, 1]), *rest])
+            return joined, b.broadcast(b.scalar(longest), [length])
+        used = b.less(b.iota(longest), b.unsqueeze(lengths, [1]))
+        return b.emit(ops.GatherND, rows, b.emit(ops.NonZero, used, dtype=I32)), lengths
+
+    # Writing
+
+    def resized(self, b: Builder, length: Size) -> Self:
+        old = self.length(b)
+        if as_dim(length) == as_dim(old):
+            return self
+        if self.rows is None and (isinstance(length, int) or not self.items):
+            kept = {i: x for i, x in self.items.items() if isinstance(length, int) and i < length}
+            return self.but(_length=b.scalar(length), items=kept)
+        return self.packed(b)._mapped(lambda x: _fitted(b, b.slice(x, 0, 0, length), {0: length}))
+
+    def reaching(self, b: Builder, length: Size) -> Self:
+        """The list, lengthened if it is shorter than `length`."""
+        longer = _larger(b, self.length(b), length)
+        if self.rows is None:
+            return self.resized(b, longer)
+        return self._mapped(lambda x: _fitted(b, x, {0: longer}))
+
+    def _mapped(self, change: Callable[[Value], Value]) -> Self:
+        return self.with_parts([change(part) for part in self.parts()])
+
+    def write(self, b: Builder, position: Size, item: Value) -> Self:
+        length = self.length(b)
+        if isinstance(position, int) and isinstance(length, int):
+            require(0 <= position < length, f"writes element {position} of only {length}")
+            if self.rows is None and length <= MOST_LOOSE_ITEMS:
+                return self.but(items=self.items | {position: item})
+        if length == 1:
+            return self.holding(b.unsqueeze(item, [0]))
+        return self.scatter(b, b.vector([position]), b.unsqueeze(item, [0]))
+
+    def scatter(self, b: Builder, positions: Value, items: Value) -> Self:
+        require(
+            items.rank and positions.rank == 1, "needs a vector of positions, and a row for each"
+        )
+        if _counts_up(positions) and as_dim(self.length(b)) in (items.shape[0], positions.shape[0]):
+            return self.holding(items)
+        whole = self.packed(b)
+        if whole.rows is None:
+            whole = self._allocated(b, b.sizes(items)[1:])
+        rows = whole._rows(b)
+        if rows.rank != items.rank:
+            raise UnsupportedError("writes elements of different ranks to one list")
+        declared = self.declared or (None,) * (rows.rank - 1)
+        pairs = enumerate(zip(declared, rows.shape[1:], items.shape[1:], strict=False))
+        uneven = [a for a, (size, m, n) in pairs if size is None and m != n and not self.uniform]
+        whole = whole._with_extents(b, uneven)
+        room = {a + 1: _larger(b, b.size(rows, a + 1), b.size(items, a + 1)) for a in whole.extents}
+        coordinates = b.unsqueeze(positions, [1])
+
+        def put(x: Value, updates: Value) -> Value:
+            return b.emit(ops.ScatterND, x, coordinates, updates, combine="replace")
+
+        extents = {
+            axis: put(sizes, b.broadcast(b.scalar(b.size(items, axis + 1)), [b.size(items, 0)]))
+            for axis, sizes in whole.extents.items()
+        }
+        return self.but(
+            rows=put(_fitted(b, rows, room), _fitted(b, items, room)), items={}, extents=extents
+        )
+
+    def appended(self, b: Builder, item: Value) -> Self:
+        length = self.length(b)
+        if self.rows is not None and not self.extents and self.rows.shape[1:] == item.shape:
+            return self.holding(b.concat([self.rows, b.unsqueeze(item, [0])], 0))
+        return self.reaching(b, length + 1).write(b, length, item)
+
+    def split(self, b: Builder, x: Value, lengths: Sequence[Size]) -> Self:
+        pieces = b.split(x, 0, lengths) if lengths else []
+        return self.but(
+            _length=b.scalar(len(pieces)), items=dict(enumerate(pieces)), rows=None, extents={}
+        )
+
+
+def _counts_up(positions: Value) -> bool:
+    """Whether the vector is 0, 1, 2, and so on."""
+    if positions.contents is None:
+        return positions.produced_by(ops.Iota) is not None
+    return positions.rank == 1 and positions.contents.tolist() == [*range(positions.contents.size)]
+
+
+def _larger(b: Builder, m: Size, n: Size) -> Size:
+    difference = as_dim(m) - as_dim(n)
+    if isinstance(difference, int):
+        return m if difference >= 0 else n
+    return b.maximum(b.scalar(m), b.scalar(n))
+
+
+def _fitted(b: Builder, x: Value, sizes: dict[int, Size]) -> Value:
+    """x, padded at the end of some axes to these sizes."""
+    amounts = [(0, b.as_size(sizes[a] - b.size(x, a)) if a in sizes else 0) for a in range(x.rank)]
+    return b.pad(x, amounts)
