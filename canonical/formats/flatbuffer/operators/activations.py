@@ -1,0 +1,120 @@
+"""Activation functions and normalizations."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.formats.flatbuffer.ranks import (
+    along,
+)
+from canonical.formats.flatbuffer.registry import (
+    MOST_AXES,
+    adapts,
+    writes,
+)
+from canonical.formats.flatbuffer.schema import Schema
+from canonical.formats.flatbuffer.writer import Writer
+from canonical.ir import (
+    Node,
+    OpKind,
+    Value,
+)
+from canonical.ir.types import (
+    highest,
+    lowest,
+)
+
+_PLAIN: dict[OpKind, str] = {
+    ops.Elu: "ELU",
+    ops.HardSwish: "HARD_SWISH",
+    ops.PRelu: "PRELU",
+    ops.Relu: "RELU",
+    ops.Sigmoid: "LOGISTIC",
+}
+_CLAMPS = {(0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1", (0, 1): "RELU_0_TO_1"}
+# L2_NORMALIZATION divides by at least 10⁻⁶, and has no option for another bound.
+_L2_EPSILON = np.float32(1e-12)
+
+
+@writes(ops.Elu, ops.HardSwish, ops.Relu, ops.Sigmoid)
+@writes(ops.PRelu, rank=MOST_AXES)
+def plain(w: Writer, node: Node) -> None:
+    w.emit(_PLAIN[node.op], node.inputs, node.outputs)
+
+
+@writes(ops.LeakyRelu)
+def leaky_relu(w: Writer, node: Node) -> None:
+    w.emit("LEAKY_RELU", node.inputs, node.outputs, alpha=float(node["alpha"]))
+
+
+@writes(ops.Gelu)
+def gelu(w: Writer, node: Node) -> None:
+    w.emit("GELU", node.inputs, node.outputs, approximate=node["approximate"])
+
+
+def _other_bounds(node: Node, _: Schema) -> str | None:
+    return None if (node["low"], node["high"]) in _CLAMPS else "has no kernel for its bounds"
+
+
+@writes(ops.Clamp, unless=_other_bounds)
+def clamp(w: Writer, node: Node) -> None:
+    w.emit(_CLAMPS[node["low"], node["high"]], node.inputs, node.outputs)
+
+
+@adapts(ops.Clamp)
+def clamp_by_halves(b: Builder, node: Node) -> Value:
+    (x,), low, high = node.inputs, node["low"], node["high"]
+    if low > lowest(x.dtype):
+        x = b.emit(ops.Relu, x) if low == 0 else b.maximum(x, low)
+    return b.minimum(x, high) if high < highest(x.dtype) else x
+
+
+@adapts(ops.HardSigmoid)
+def hard_sigmoid_by_relu6(b: Builder, node: Node) -> Value | None:
+    """Two operators in place of three, since ADD holds the RELU6."""
+    if np.float32(node["slope"]) != np.float32(1 / 6):
+        return None
+    return b.emit(ops.Clamp, node.inputs[0] + 3, low=0.0, high=6.0) * (1 / 6)
+
+
+def _inner_axis(node: Node, _: Schema) -> str | None:
+    return None if node["axis"] == node.output.rank - 1 else "works only on the last axis"
+
+
+@writes(ops.Softmax, rank=MOST_AXES, unless=_inner_axis)
+def softmax(w: Writer, node: Node) -> None:
+    w.emit("SOFTMAX", node.inputs, node.outputs, beta=1.0)
+
+
+@writes(ops.LogSoftmax, rank=MOST_AXES, unless=_inner_axis)
+def log_softmax(w: Writer, node: Node) -> None:
+    w.emit("LOG_SOFTMAX", node.inputs, node.outputs)
+
+
+@adapts(ops.Softmax, ops.LogSoftmax)
+def softmax_on_last_axis(b: Builder, node: Node) -> Value:
+    (x,), axis = node.inputs, node["axis"]
+    if x.rank > MOST_AXES:
+        return along(b, x, axis, lambda rows: b.like(node, rows, axis=1))
+    return b.move_axis(b.like(node, b.move_axis(x, axis, -1), axis=x.rank - 1), -1, axis)
+
+
+def _other_norm(node: Node, _: Schema) -> str | None:
+    usual = np.float32(node["epsilon"]) == _L2_EPSILON and not node["adds_epsilon"]
+    fits = usual and node["axes"] == (node.output.rank - 1,)
+    return None if fits else "has a fixed epsilon and axis"
+
+
+@writes(ops.L2Normalize, rank=4, unless=_other_norm)
+def l2_normalize(w: Writer, node: Node) -> None:
+    w.emit("L2_NORMALIZATION", node.inputs, node.outputs)
+
+
+@writes(ops.LocalResponseNorm)
+def local_response_norm(w: Writer, node: Node) -> None:
+    options = {name: float(node[name]) for name in ("bias", "alpha", "beta")}
+    w.emit(
+        "LOCAL_RESPONSE_NORMALIZATION", node.inputs, node.outputs, radius=node["radius"], **options
+    )

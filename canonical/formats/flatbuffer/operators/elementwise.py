@@ -1,0 +1,197 @@
+"""Arithmetic, logic and comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.formats.flatbuffer.carriers import Bitcast
+from canonical.formats.flatbuffer.ranks import (
+    broadcast_sizes,
+    merged,
+    runs,
+)
+from canonical.formats.flatbuffer.registry import (
+    COMPARABLE,
+    EVERY_DTYPE,
+    FLOAT,
+    MOST_AXES,
+    MOVABLE,
+    NUMERIC,
+    WORDS,
+    adapts,
+    fuses,
+    writes,
+)
+from canonical.formats.flatbuffer.schema import Schema
+from canonical.formats.flatbuffer.writer import Writer, cast_options
+from canonical.ir import (
+    DType,
+    Node,
+    OpKind,
+    Value,
+)
+from canonical.ir.types import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    U64,
+)
+
+_BUILTINS: dict[OpKind, tuple[str, frozenset[DType]]] = {
+    ops.Abs: ("ABS", WORDS),
+    ops.Add: ("ADD", NUMERIC),
+    ops.And: ("LOGICAL_AND", frozenset({BOOL})),
+    ops.Ceil: ("CEIL", FLOAT),
+    ops.Cos: ("COS", FLOAT),
+    ops.Div: ("DIV", WORDS),
+    ops.Equal: ("EQUAL", NUMERIC | {BOOL}),
+    ops.Exp: ("EXP", FLOAT),
+    ops.Floor: ("FLOOR", FLOAT),
+    # The float kernel divides in double precision, so that 1 // 0.1 is 9 and not TensorFlow's 10.
+    ops.FloorDiv: ("FLOOR_DIV", frozenset({I32})),
+    ops.FloorMod: ("FLOOR_MOD", NUMERIC),
+    ops.Less: ("LESS", NUMERIC),
+    ops.LessEqual: ("LESS_EQUAL", NUMERIC),
+    ops.Log: ("LOG", FLOAT),
+    ops.Maximum: ("MAXIMUM", COMPARABLE),
+    ops.Minimum: ("MINIMUM", COMPARABLE),
+    ops.Mul: ("MUL", NUMERIC),
+    ops.Neg: ("NEG", NUMERIC),
+    ops.Not: ("LOGICAL_NOT", frozenset({BOOL})),
+    ops.NotEqual: ("NOT_EQUAL", NUMERIC | {BOOL}),
+    ops.Or: ("LOGICAL_OR", frozenset({BOOL})),
+    ops.Pow: ("POW", WORDS),
+    ops.Round: ("ROUND", FLOAT),
+    ops.Rsqrt: ("RSQRT", FLOAT),
+    ops.Select: ("SELECT_V2", MOVABLE),
+    ops.Sign: ("SIGN", WORDS | {F64}),
+    ops.Sin: ("SIN", FLOAT),
+    ops.Sqrt: ("SQRT", FLOAT),
+    ops.Sub: ("SUB", NUMERIC),
+    ops.Tanh: ("TANH", FLOAT),
+}
+
+# erf(x) ≈ tanh(x·P(x²)) up to x = 4, where it rounds to 1. A minimax fit, highest power first.
+_ERF_POLYNOMIAL = (
+    1.41893593e-07,
+    -5.6690265e-06,
+    8.76398641e-05,
+    -0.000619789578,
+    -0.000191826895,
+    0.102769055,
+    1.12837927,
+)
+_ERF_SATURATES = 4.0
+
+
+def builtin(w: Writer, node: Node) -> None:
+    w.emit(_BUILTINS[node.op][0], node.inputs, node.outputs)
+
+
+for _op, (_, _dtypes) in _BUILTINS.items():
+    writes(_op, dtypes=_dtypes, rank=None if issubclass(_op, ops.Unary) else MOST_AXES)(builtin)
+
+
+@fuses(ops.Mul)
+def square(w: Writer, node: Node) -> bool:
+    x, y = node.inputs
+    if x is not y or x.dtype != F32:
+        return False
+    if difference := x.produced_only_for_me(ops.Sub):
+        w.emit("SQUARED_DIFFERENCE", difference.inputs, node.outputs)
+    else:
+        w.emit("SQUARE", [x], node.outputs)
+    return True
+
+
+@writes(ops.Xor, dtypes={BOOL, I32}, rank=MOST_AXES)
+def xor(w: Writer, node: Node) -> None:
+    w.emit("NOT_EQUAL" if node.output.dtype == BOOL else "BITWISE_XOR", node.inputs, node.outputs)
+
+
+def _broadcasts(node: Node, _: Schema) -> str | None:
+    return "cannot broadcast" if node.inputs[0].shape != node.inputs[1].shape else None
+
+
+@writes(ops.Atan2, dtypes={F32, F64}, unless=_broadcasts)
+def atan2(w: Writer, node: Node) -> None:
+    w.emit("ATAN2", node.inputs, node.outputs)
+
+
+@adapts(ops.Atan2)
+def broadcast_first(b: Builder, node: Node) -> Value:
+    return b.like(node, *_broadcast_together(b, node.inputs))
+
+
+def _makes_u64(node: Node, _: Schema) -> str | None:
+    return "has no kernel for u64" if node.output.dtype == U64 else None
+
+
+@writes(ops.Cast, dtypes=EVERY_DTYPE - {U64}, unless=_makes_u64)
+def cast(w: Writer, node: Node) -> None:
+    w.emit("CAST", node.inputs, node.outputs, **cast_options(node.inputs[0].dtype, node["dtype"]))
+
+
+@adapts(ops.Cast)
+def cast_u64_by_its_bits(b: Builder, node: Node) -> Value | None:
+    (x,), dtype = node.inputs, node["dtype"]
+    if "f" in (x.dtype.kind, dtype.kind):
+        return None
+    x = b.emit(Bitcast, x, dtype=I64) if x.dtype == U64 else x
+    return b.emit(Bitcast, b.cast(x, I64), dtype=U64) if dtype == U64 else b.cast(x, dtype)
+
+
+@writes(Bitcast, dtypes=EVERY_DTYPE)
+def bitcast(w: Writer, node: Node) -> None:
+    w.emit("BITCAST", node.inputs, node.outputs)
+
+
+@adapts(*_BUILTINS, ops.Xor, ops.PRelu)
+def merge_axes(b: Builder, node: Node) -> Value | None:
+    """Neighbouring axes on which the inputs broadcast alike can be one."""
+    rank = node.output.rank
+    if rank <= MOST_AXES or len(node.inputs) == 1:
+        return None
+    inputs = [b.unsqueeze(x, range(rank - x.rank)) for x in node.inputs]
+    groups = runs([[x.shape[axis] == 1 for x in inputs] for axis in range(rank)])
+    # An unknown size may turn out to be 1, and so to broadcast.
+    certain = all(len({x.shape[axis] for x in inputs} - {1}) < 2 for axis in range(rank))
+    if len(groups) > MOST_AXES or not certain:
+        inputs, groups = _broadcast_together(b, inputs), [list(range(rank))]
+    result = b.like(node, *[merged(b, x, groups) for x in inputs])
+    return b.reshape(result, broadcast_sizes(b, node.inputs))
+
+
+def _broadcast_together(b: Builder, values: Sequence[Value]) -> list[Value]:
+    sizes = broadcast_sizes(b, values)
+    first, *others = [b.emit(ops.Broadcast, x, shape=sizes) for x in values]
+    return [first, *(b.assume(x, first.shape) for x in others)]
+
+
+@adapts(ops.FloorDiv)
+def floor_the_quotient(b: Builder, node: Node) -> Value | None:
+    x, y = node.inputs
+    return b.emit(ops.Floor, x / y) if x.dtype == F32 else None
+
+
+@adapts(ops.Rem)
+def remainder(b: Builder, node: Node) -> Value | None:
+    x, y = node.inputs
+    if x.dtype != F32:
+        return None
+    magnitude = b.emit(ops.Abs, x) % b.emit(ops.Abs, y)
+    return b.select(b.less(x, 0), -magnitude, magnitude)
+
+
+@adapts(ops.Erf)
+def erf(b: Builder, node: Node) -> Value:
+    (x,) = node.inputs
+    squares = b.minimum(x * x, _ERF_SATURATES**2)
+    total = squares * _ERF_POLYNOMIAL[0]
+    for coefficient in _ERF_POLYNOMIAL[1:-1]:
+        total = (total + coefficient) * squares
+    return b.emit(ops.Tanh, (total + _ERF_POLYNOMIAL[-1]) * x)

@@ -1,0 +1,199 @@
+"""Turns a legal graph into subgraphs of operators."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from canonical.formats.flatbuffer.model import Operator, Subgraph, Tensor
+from canonical.formats.flatbuffer.registry import FUSIONS, RULES
+from canonical.formats.flatbuffer.schema import ACTIVATIONS, TENSOR_TYPES, Schema
+from canonical.ir import Array, Dim, DType, Graph, Node, Size, Value
+from canonical.ir.types import I32
+
+Port: TypeAlias = Value | Tensor
+
+# A constant that repeats its elements to fill more bytes than this is built at run time.
+MOST_REPEATED_BYTES = 1 << 20
+
+_HOLD_ACTIVATIONS = frozenset(
+    {"ADD", "SUB", "MUL", "DIV", "FULLY_CONNECTED", "AVERAGE_POOL_2D", "MAX_POOL_2D"}
+    | {"CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
+)
+_FUSABLE_ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1")
+
+
+def subgraphs_of(graph: Graph, schema: Schema) -> list[Subgraph]:
+    """The graph itself, then its regions."""
+    writers: list[Writer] = []
+    writers.append(Writer(graph, "main", schema, writers))
+    return [writer.subgraph() for writer in writers]  # The list grows as regions are met.
+
+
+class Writer:
+    """Writes one subgraph, last node first.
+
+    A node is written only if a later one has asked for the tensor of one of its results. So a
+    fusion just reads the values that it needs, and the nodes that it steps over drop out.
+    """
+
+    def __init__(
+        self, graph: Graph, name: str, schema: Schema, writers: list[Writer], passed_on: int = 0
+    ) -> None:
+        self.schema = schema
+        # What fusions have found out about nodes, so that none need look twice.
+        self.findings: dict[Node, Any] = {}
+        self._graph = graph
+        self._name = name
+        self._writers = writers
+        self._passed_on = passed_on
+        self._tensors: dict[Value, Tensor] = {}
+        self._operators: list[Operator] = []
+        self._node_name = ""
+
+    def tensor(self, x: Port) -> Tensor:
+        if isinstance(x, Tensor):
+            return x
+        tensor = self._tensors.get(x)
+        if tensor is None:
+            tensor = self._tensors[x] = Tensor(x.dtype, x.shape, x.node.name if x.node else "")
+        return tensor
+
+    def emit(
+        self, builtin: str, inputs: Sequence[Port | None], outputs: Sequence[Port], **options: Any
+    ) -> None:
+        read = [None if x is None else self.tensor(x) for x in inputs]
+        self.append(Operator(builtin, read, list(map(self.tensor, outputs)), options))
+
+    def append(self, operator: Operator) -> None:
+        self._operators.append(operator)
+
+    def compute(
+        self,
+        builtin: str,
+        inputs: Sequence[Port | None],
+        dtype: DType,
+        shape: Sequence[Dim],
+        **options: Any,
+    ) -> Tensor:
+        """Emits an operator whose one result is no value of the graph."""
+        result = self.scratch(dtype, shape)
+        self.emit(builtin, inputs, [result], **options)
+        return result
+
+    def scratch(self, dtype: DType, shape: Sequence[Dim]) -> Tensor:
+        return Tensor(dtype, tuple(shape), self._node_name)
+
+    def constant(self, data: Any, dtype: DType | None = I32) -> Tensor:
+        array = np.asarray(data, dtype)
+        tensor = self.scratch(array.dtype, array.shape)
+        self.fill(tensor, array)
+        return tensor
+
+    def fill(self, tensor: Tensor, data: Array) -> None:
+        """Makes the tensor hold a constant."""
+        if data.nbytes > MOST_REPEATED_BYTES:
+            stored = data[tuple(slice(None if step else 1) for step in data.strides)]
+            if stored.size < data.size:
+                inputs = [self.constant(stored, None), self.constant(data.shape)]
+                self.emit("BROADCAST_TO", inputs, [tensor])
+                return
+        tensor.data = data
+
+    def transposed(self, x: Value, perm: Sequence[int]) -> Tensor:
+        """A constant is only viewed so here, and is rearranged as it is streamed to the file."""
+        if list(perm) == sorted(perm):
+            return self.tensor(x)
+        if x.data is not None:
+            return self.constant(x.data.transpose(perm), None)
+        shape = [x.shape[axis] for axis in perm]
+        return self.compute("TRANSPOSE", [x, self.constant(perm)], x.dtype, shape)
+
+    def cast(self, x: Port, dtype: DType) -> Port:
+        if x.dtype == dtype:
+            return x
+        if x.data is not None:
+            return self.constant(x.data, dtype)
+        return self.compute("CAST", [x], dtype, x.shape, **cast_options(x.dtype, dtype))
+
+    def size(self, size: Size) -> Tensor:
+        return self.tensor(size) if isinstance(size, Value) else self.constant(size)
+
+    def sizes(self, sizes: Sequence[Size]) -> Tensor:
+        """An i32 vector."""
+        if not any(isinstance(size, Value) for size in sizes):
+            return self.constant(sizes)
+        scalars = list(map(self.size, sizes))
+        return self.compute("PACK", scalars, I32, [len(sizes)], values_count=len(sizes))
+
+    def shape_of(self, x: Port) -> Tensor:
+        if all(isinstance(dim, int) for dim in x.shape):
+            return self.constant(x.shape)
+        return self.compute("SHAPE", [x], I32, [x.rank], out_type=TENSOR_TYPES[I32])
+
+    def reshape(self, x: Port, shape: Tensor, result: Port) -> None:
+        # An empty tensor cannot be marked as constant, so a scalar's shape goes unsaid.
+        if result.rank:
+            self.emit("RESHAPE", [x, shape], [result])
+        else:
+            self.emit("RESHAPE", [x], [result], new_shape=array("i"))
+
+    def region(self, graph: Graph, role: str, passed_on: int = 0) -> int:
+        """The number of a new subgraph, which also returns its last `passed_on` inputs."""
+        name = f"{self._node_name}/{role}"
+        self._writers.append(Writer(graph, name, self.schema, self._writers, passed_on))
+        return len(self._writers) - 1
+
+    def subgraph(self) -> Subgraph:
+        graph = self._graph
+        inputs = list(map(self.tensor, graph.inputs))
+        outputs = self._outputs() + inputs[len(inputs) - self._passed_on :]
+        for tensors, names in (inputs, graph.input_names), (outputs, graph.output_names):
+            for tensor, name in zip(tensors, names, strict=False):
+                tensor.name = name
+        backwards = self._operators[::-1]
+        for node in reversed(graph.nodes):
+            if not self._tensors.keys().isdisjoint(node.outputs):
+                self._operators, self._node_name = [], node.name
+                if not any(fusion(self, node) for fusion in FUSIONS.get(node.op, ())):
+                    RULES[node.op].write(self, node)
+                backwards += reversed(self._operators)
+        return Subgraph(self._name, inputs, outputs, _fuse_activations(backwards[::-1], outputs))
+
+    def _outputs(self) -> list[Tensor]:
+        """One tensor for each output, since each has its own name and memory."""
+        outputs = []
+        for x in self._graph.outputs:
+            if x.data is None and x not in self._tensors:
+                outputs.append(self.tensor(x))
+            else:
+                outputs.append(self.scratch(x.dtype, x.shape))
+                self.reshape(x, self.shape_of(x), outputs[-1])
+        return outputs
+
+
+def cast_options(source: DType, result: DType) -> dict[str, int]:
+    return {"in_data_type": TENSOR_TYPES[source], "out_data_type": TENSOR_TYPES[result]}
+
+
+def _fuse_activations(operators: list[Operator], outputs: list[Tensor]) -> list[Operator]:
+    readers = Counter([*outputs, *(x for operator in operators for x in operator.inputs)])
+    fused: list[Operator] = []
+    # The place in `fused` of each result's operator, if that could still take an activation.
+    holders: dict[Tensor | None, int] = {}
+    for operator in operators:
+        if operator.builtin in _FUSABLE_ACTIVATIONS:
+            (x,) = operator.inputs
+            if x in holders and readers[x] == 1:
+                holder = fused[holders[x]]
+                options = {**holder.options, "activation": ACTIVATIONS[operator.builtin]}
+                fused[holders[x]] = holder._replace(outputs=operator.outputs, options=options)
+                continue
+        elif operator.builtin in _HOLD_ACTIVATIONS and not operator.options.get("activation"):
+            holders[operator.outputs[0]] = len(fused)
+        fused.append(operator)
+    return fused
