@@ -1,0 +1,94 @@
+"""ONNX files. The `onnx` package takes longer to import than most models to write, so it is unused.
+
+A graph is legalized by what `writers/` declares in the `registry`, each node is written into a
+`scope`, which also assigns layouts, and the resulting `model` is streamed out by `encoding`.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from canonical.discovery import import_modules
+from canonical.errors import UnsupportedError, UsageError, suggestion
+from canonical.formats.files import OutputFiles
+from canonical.formats.onnx import registry, writers
+from canonical.formats.onnx.encoding import IR_VERSIONS, save_model
+from canonical.formats.onnx.layouts import Layout, channels_first, natural, permuted
+from canonical.formats.onnx.model import Model, Port, Tensor
+from canonical.formats.onnx.scope import Scope
+from canonical.ir import Graph, Value
+from canonical.rewrite import legalize
+
+import_modules(writers.__name__, writers.__path__)
+
+
+def write(
+    graph: Graph,
+    path: Path,
+    files: OutputFiles,
+    opset: int = 18,
+    inputs_as_nchw: Sequence[str] = (),
+    outputs_as_nchw: Sequence[str] = (),
+) -> None:
+    if opset not in IR_VERSIONS:
+        hint = f"choose one from {min(IR_VERSIONS)} to {max(IR_VERSIONS)}"
+        raise UsageError(f"cannot write opset {opset}", hint=hint)
+    nchw_inputs = _images("input", inputs_as_nchw, graph.input_names, graph.inputs)
+    nchw_outputs = _images("output", outputs_as_nchw, graph.output_names, graph.outputs)
+    obstacle, adapt = partial(registry.obstacle, opset), partial(registry.adapt, opset)
+    graph = legalize(graph, f"ONNX opset {opset}", obstacle, adapt)
+
+    model = Model(opset, reserved=[*graph.input_names, *graph.output_names])
+    model.notes = dict(graph.notes)
+    for key, names in (("inputs_as_nchw", nchw_inputs), ("outputs_as_nchw", nchw_outputs)):
+        if names:
+            model.notes[key] = json.dumps(names)
+    _fill(model, graph, nchw_inputs, nchw_outputs)
+    save_model(model, path, files)
+
+
+def _images(
+    role: str, given: Sequence[str], names: Sequence[str], values: Sequence[Value]
+) -> list[str]:
+    """The full names of the inputs or outputs that the user wants channels-first."""
+    by_name = dict(zip(names, values, strict=True))
+    chosen: dict[str, None] = {}
+    for name in given:
+        full = name if name in by_name else f"{name}:0"
+        if full not in by_name:
+            hint = suggestion(name, names) or f"the {role}s are: {', '.join(names) or 'none'}"
+            raise UsageError(f"{role}s_as_nchw names '{name}', which is no {role}", hint=hint)
+        if by_name[full].rank != 4:
+            raise UsageError(f"{role}s_as_nchw needs rank 4, but '{full}' is {by_name[full].type}")
+        chosen[full] = None
+    return list(chosen)
+
+
+def _fill(model: Model, graph: Graph, nchw_inputs: list[str], nchw_outputs: list[str]) -> None:
+    def layout_of(name: str, value: Value, nchw: list[str]) -> Layout:
+        return channels_first(4) if name in nchw else natural(value.rank)
+
+    g = Scope(model, model.body)
+    named: dict[str, Tensor] = {}
+    for name, value in zip(graph.input_names, graph.inputs, strict=True):
+        layout = layout_of(name, value, nchw_inputs)
+        named[name] = Tensor(name)
+        g.bind(value, named[name], layout)
+        model.body.inputs.append(Port(named[name], value.dtype, permuted(value.shape, layout)))
+
+    outputs = list(zip(graph.output_names, graph.outputs, strict=True))
+    layouts = [layout_of(name, value, nchw_outputs) for name, value in outputs]
+    g.write_nodes(graph, layouts)
+    for (name, value), layout in zip(outputs, layouts, strict=True):
+        g.origin = name.partition(":")[0]
+        tensor = g.read(value, layout)
+        if name not in named:
+            named[name] = g.result(tensor)
+            named[name].name = name
+        elif name in graph.input_names and tensor is not named[name]:
+            hint = "list it in both of inputs_as_nchw and outputs_as_nchw, or in neither"
+            raise UnsupportedError(f"'{name}' names an input and a different output", hint=hint)
+        model.body.outputs.append(Port(named[name], value.dtype, permuted(value.shape, layout)))

@@ -1,0 +1,53 @@
+"""The backward half of layout assignment: the layouts in which each value will be needed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from canonical import ops
+from canonical.formats.onnx.layouts import Layout, channels_first, natural, permuted
+from canonical.formats.onnx.registry import WRITERS, Reads
+from canonical.ir import Graph, Value
+
+# Further layouts for one value would only slow the search.
+MOST_DEMANDS = 4
+
+
+class Demands:
+    """`firm` are the layouts that a value's own readers need; `eventual` adds those downstream."""
+
+    def __init__(self, graph: Graph, output_layouts: Sequence[Layout]) -> None:
+        self.firm: dict[Value, list[Layout]] = {}
+        self.eventual: dict[Value, list[Layout]] = {}
+        for output, layout in zip(graph.outputs, output_layouts, strict=True):
+            self._need(output, layout)
+        for node in reversed(graph.nodes):
+            if node.op is ops.Const or not node.inputs:
+                continue
+            x, reads = node.inputs[0], WRITERS[node.op].reads
+            if node.op is ops.Transpose:
+                for table in (self.firm, self.eventual):
+                    for layout in table.get(node.output, ()):
+                        _add(table, x, permuted(node["perm"], layout))
+            elif reads is Reads.CHANNELS_FIRST:
+                self._need(x, channels_first(x.rank))
+            elif reads is Reads.NATURAL:
+                for value in node.inputs:
+                    self._need(value, natural(value.rank))
+            elif reads is Reads.ANY:
+                wanted = {one: None for y in node.outputs for one in self.eventual.get(y, ())}
+                for layout in wanted:
+                    for value in node.inputs:
+                        if value.rank == len(layout):
+                            _add(self.eventual, value, layout)
+
+    def _need(self, value: Value, layout: Layout) -> None:
+        _add(self.firm, value, layout)
+        _add(self.eventual, value, layout)
+
+
+def _add(table: dict[Value, list[Layout]], value: Value, layout: Layout) -> None:
+    if value.rank > 1 and value.data is None:
+        layouts = table.setdefault(value, [])
+        if layout not in layouts and len(layouts) < MOST_DEMANDS:
+            layouts.append(layout)

@@ -1,0 +1,110 @@
+"""Adds operators and constants to one ONNX graph. `Scope` puts canonical values on top."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from canonical.formats.onnx.layouts import without_ones
+from canonical.formats.onnx.model import Body, Initializer, Model, Operator, Tensor
+from canonical.ir import Array, DType, Shape
+from canonical.ir.types import I64
+
+# A longer constant that repeats its elements is stored once, and expanded by the runtime.
+MOST_REPEATED_ELEMENTS = 1 << 16
+# Constants up to this size are shared by content, and longer ones by address.
+MOST_COMPARED_BYTES = 256
+
+
+class Operators:
+    def __init__(self, model: Model, body: Body) -> None:
+        self.model = model
+        self.body = body
+        self.opset = model.opset
+        # The TF node after which new operators are named.
+        self.origin = ""
+
+    def op(self, kind: str, /, *inputs: Tensor | None, **attributes: Any) -> Tensor:
+        """Adds an operator that has one result. A dtype will do for an attribute that names one."""
+        return self.op_all(kind, inputs, 1, attributes)[0]
+
+    def op_all(
+        self,
+        kind: str,
+        inputs: Sequence[Tensor | None],
+        count: int,
+        attributes: dict[str, Any],
+        domain: str = "",
+    ) -> list[Tensor]:
+        unique_name = self.model.unique_name
+        name = unique_name(self.origin or kind)
+        outputs = [Tensor(unique_name(f"{name}:{n}") if n else name) for n in range(count)]
+        self.model.domains.setdefault(domain, 1)
+        self.body.operators.append(Operator(kind, name, inputs, outputs, attributes, domain))
+        self.body.temporaries.update(outputs)
+        return outputs
+
+    def result(self, tensor: Tensor) -> Tensor:
+        """The tensor, or a copy, that no other output is and an operator of this graph gives."""
+        if tensor not in self.body.temporaries:
+            tensor = self.op("Identity", tensor)
+        self.body.temporaries.remove(tensor)
+        return tensor
+
+    def const(
+        self, data: Any, dtype: DType | None = None, shape: tuple[int, ...] | None = None
+    ) -> Tensor:
+        """A view is not copied until it is written. `shape` regroups its elements."""
+        array = np.asarray(data, dtype)
+        shape = array.shape if shape is None else shape
+        key: Hashable
+        if array.nbytes <= MOST_COMPARED_BYTES:
+            key = array.dtype, shape, array.tobytes()
+        else:
+            key = array.dtype, shape, array.ctypes.data, array.shape, array.strides
+        if key not in self.model.constants:
+            self.model.constants[key] = self._stored(array, shape)
+        return self.model.constants[key]
+
+    def ints(self, numbers: Sequence[int]) -> Tensor:
+        return self.const(numbers, I64)
+
+    def cast(self, tensor: Tensor, old: DType, new: DType) -> Tensor:
+        return tensor if old == new else self.op("Cast", tensor, to=new)
+
+    def reshape(self, tensor: Tensor, old: Shape, new: Shape) -> Tensor:
+        """For shapes that `reshapes_statically` accepts."""
+        if old == new:
+            return tensor
+        if _has_one_reading(new):
+            sizes = [dim if isinstance(dim, int) else -1 for dim in new]
+            return self.op("Reshape", tensor, self.ints(sizes))
+        for kind, shape in (("Squeeze", old), ("Unsqueeze", new)):
+            if axes := [axis for axis, dim in enumerate(shape) if dim == 1]:
+                tensor = self.op(kind, tensor, self.ints(axes))
+        return tensor
+
+    def _stored(self, array: Array, shape: tuple[int, ...]) -> Tensor:
+        if array.size > MOST_REPEATED_ELEMENTS:
+            distinct = array[tuple(slice(None if step else 1) for step in array.strides)]
+            if math.prod(distinct.shape) < array.size:
+                main = Operators(self.model, self.model.body)
+                main.origin = self.origin
+                expanded = main.op("Expand", self.const(distinct), self.ints(array.shape))
+                return main.reshape(expanded, array.shape, shape)
+        tensor = Tensor(self.model.unique_name(f"{self.origin}/const"))
+        self.model.initializers.append(Initializer(tensor, array, shape))
+        return tensor
+
+
+def reshapes_statically(old: Shape, new: Shape) -> bool:
+    """Whether a tensor can go from one shape to the other with no sizes computed at run time."""
+    return _has_one_reading(new) or without_ones(old) == without_ones(new)
+
+
+def _has_one_reading(shape: Shape) -> bool:
+    """Reshape infers one size at most, and reads 0 as "unchanged"."""
+    return 0 not in shape and sum(not isinstance(dim, int) for dim in shape) <= 1

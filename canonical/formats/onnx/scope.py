@@ -1,0 +1,195 @@
+"""Maps the values of one canonical graph to ONNX tensors, each in the layouts that are read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from canonical import ops
+from canonical.formats.onnx.demands import Demands
+from canonical.formats.onnx.layouts import (
+    Form,
+    Layout,
+    layout_of,
+    natural,
+    order_of,
+    permuted,
+    without_ones,
+)
+from canonical.formats.onnx.model import Body, Model, Tensor
+from canonical.formats.onnx.operators import Operators
+from canonical.formats.onnx.registry import WRITERS
+from canonical.ir import Graph, Node, Shape, Size, Value
+from canonical.ir.types import I64
+
+RESHAPE_COST, TRANSPOSE_COST = 1, 4
+
+
+class Scope(Operators):
+    """A writer `read`s its inputs in the layouts that it needs, and `bind`s its results."""
+
+    demands: Demands
+
+    def __init__(self, model: Model, body: Body) -> None:
+        super().__init__(model, body)
+        # The tensors that hold each value, the one that computes it first.
+        self.forms: dict[Value, list[Form]] = {}
+        # Each size that is computed at run time, as i64[1].
+        self.size_vectors: dict[Value, Tensor] = {}
+        # What a writer leaves for the writer of a later node.
+        self.handovers: dict[Node, Any] = {}
+
+    def write_nodes(self, graph: Graph, output_layouts: Sequence[Layout]) -> None:
+        self.demands = Demands(graph, output_layouts)
+        for node in graph.nodes:
+            if node.op is not ops.Const:
+                self.origin = node.name
+                WRITERS[node.op].write(self, node)
+
+    def bind(self, value: Value, tensor: Tensor, layout: Layout | None = None) -> None:
+        layout = natural(value.rank) if layout is None else layout
+        shape = value.shape
+        self.forms[value] = [Form(tensor, order_of(shape, layout), permuted(shape, layout))]
+
+    def emit(
+        self,
+        node: Node,
+        kind: str,
+        inputs: Sequence[Tensor | None],
+        layout: Layout | None = None,
+        /,
+        **attributes: Any,
+    ) -> None:
+        """Adds an operator whose results, in `layout`, are the node's."""
+        results = self.op_all(kind, inputs, len(node.outputs), attributes)
+        for output, result in zip(node.outputs, results, strict=True):
+            self.bind(output, result, layout)
+
+    def read(self, value: Value, layout: Layout | None = None) -> Tensor:
+        """The value in a layout, by default the natural one.
+
+        In a layout of higher rank, it is shaped to broadcast against tensors that have that layout.
+        """
+        own, shape = _aligned(value, natural(value.rank) if layout is None else layout)
+        if value.data is not None:
+            sizes: Any = shape
+            return self.const(value.data.transpose(own), shape=sizes)
+        forms, order = self.forms[value], order_of(value.shape, own)
+        alike = [form for form in forms if form.order == order]
+        for form in alike:
+            if form.shape == shape:
+                return form.tensor
+        origin, self.origin = self.origin, f"{self.origin}/layout"
+        if alike:
+            tensor = self.reshape(alike[0].tensor, alike[0].shape, shape)
+        else:
+            tensor = self._transposed(value, forms[0], order, shape)
+        self.origin = origin
+        forms.append(Form(tensor, order, shape))
+        return tensor
+
+    def read_as(self, value: Value, dtype: Any, layout: Layout | None = None) -> Tensor:
+        if value.data is not None and layout is None:
+            return self.const(value.data, dtype)
+        return self.cast(self.read(value, layout), value.dtype, dtype)
+
+    def size(self, value: Value, axis: int) -> int | Tensor:
+        """The size of an axis: if it is unknown, an i64[1] read off a tensor that is at hand."""
+        dim = value.shape[axis]
+        if isinstance(dim, int):
+            return dim
+        form = self.forms[value][0]
+        tensor, shape = form.tensor, form.shape
+        if dim not in shape:
+            tensor, shape = self.read(value), value.shape
+        place = shape.index(dim)
+        if self.opset >= 15:
+            return self.op("Shape", tensor, start=place, end=place + 1)
+        return self.op("Gather", self.op("Shape", tensor), self.ints([place]))
+
+    def sizes(self, sizes: Sequence[Size | Tensor]) -> Tensor:
+        """The sizes as one i64 vector."""
+        parts: list[Tensor] = []
+        known: list[int] = []
+        for size in sizes:
+            if isinstance(size, Value | Tensor):
+                parts += [self.ints(known)] if known else []
+                parts.append(self._size_vector(size) if isinstance(size, Value) else size)
+                known = []
+            else:
+                known.append(size)
+        if known or not parts:
+            parts.append(self.ints(known))
+        return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=0)
+
+    def layout(self, value: Value) -> Layout:
+        """The layout in which the value was computed."""
+        if value.data is not None or value.rank < 2:
+            return natural(value.rank)
+        return layout_of(value.shape, self.forms[value][0])
+
+    def choose_layout(self, node: Node, among: Sequence[Layout] = ()) -> Layout:
+        """The layout for a node's inputs and results that takes the fewest transposes.
+
+        On a tie it is an input's, which puts the transpose off, unless the node has many readers.
+        """
+        rank = node.output.rank
+        if rank < 2:
+            return natural(rank)
+        inputs = [x for x in node.inputs if x.data is None and x.rank]
+        held = [self.layout(x) for x in inputs if x.rank == rank]
+        wanted = [(y, one) for y in node.outputs for one in self.demands.eventual.get(y, ())]
+        later = [layout for _, layout in wanted]
+        forks = len(node.output.users) > 1
+        candidates = list(among or dict.fromkeys(later + held if forks else held + later))
+        if len(candidates) < 2:
+            return candidates[0] if candidates else natural(rank)
+
+        def cost(layout: Layout) -> int:
+            after = (_change_cost(y.shape, layout, other) for y, other in wanted)
+            return sum(self.read_cost(x, layout) for x in inputs) + sum(after)
+
+        return min(candidates, key=cost)
+
+    def read_cost(self, value: Value, layout: Layout) -> int:
+        """What `read` would add, that no other reader needs anyway."""
+        if value.data is not None or layout in self.demands.firm.get(value, ()):
+            return 0
+        own, shape = _aligned(value, layout)
+        order = order_of(value.shape, own)
+        shapes = [form.shape for form in self.forms[value] if form.order == order]
+        return 0 if shape in shapes else RESHAPE_COST if shapes else TRANSPOSE_COST
+
+    def _transposed(self, value: Value, form: Form, order: tuple[int, ...], shape: Shape) -> Tensor:
+        dims = permuted(value.shape, form.order)
+        tensor, held = form.tensor, form.shape
+        if without_ones(held) != dims:
+            held = dims + (1,) * (len(shape) - len(dims))
+            tensor = self.reshape(tensor, form.shape, held)
+        places = [place for place, dim in enumerate(held) if dim != 1]
+        moved = iter([places[form.order.index(axis)] for axis in order])
+        ones = (place for place, dim in enumerate(held) if dim == 1)
+        target = shape if len(shape) == len(held) else held
+        perm = [next(ones if dim == 1 else moved) for dim in target]
+        return self.reshape(self.op("Transpose", tensor, perm=perm), permuted(held, perm), shape)
+
+    def _size_vector(self, size: Value) -> Tensor:
+        if size not in self.size_vectors:
+            self.size_vectors[size] = self.reshape(self.read_as(size, I64), (), (1,))
+        return self.size_vectors[size]
+
+
+def _aligned(value: Value, layout: Layout) -> tuple[Layout, Shape]:
+    """The value's own part of a layout that may have more axes, and its tensor's shape there."""
+    extra = len(layout) - value.rank
+    if not extra:
+        return layout, permuted(value.shape, layout)
+    own = tuple([axis - extra for axis in layout if axis >= extra])
+    first = layout.index(own[0] + extra) if own else len(layout)
+    return own, permuted((1,) * extra + value.shape, layout[first:])
+
+
+def _change_cost(shape: Shape, old: Layout, new: Layout) -> int:
+    if order_of(shape, old) != order_of(shape, new):
+        return TRANSPOSE_COST
+    return RESHAPE_COST * (permuted(shape, old) != permuted(shape, new))

@@ -1,0 +1,1 @@
+"""One module for each family of ops. All are imported, and register themselves."""

@@ -1,0 +1,81 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+
+from canonical import ops
+from canonical.formats.onnx.registry import REAL, SINGLE, WIDE, Reads, writes
+from canonical.formats.onnx.scope import Scope
+from canonical.formats.onnx.writers.elementwise import direct, elementwise
+from canonical.ir import Node
+from canonical.ir.types import I8, U8
+from canonical.ops.activations import GELU_CUBIC
+
+direct(ops.Sigmoid, dtypes=REAL)
+direct(ops.PRelu, dtypes=SINGLE)
+direct(ops.Elu, dtypes=SINGLE)
+direct(ops.Softplus, dtypes=SINGLE)
+direct(ops.Softsign, dtypes=SINGLE)
+direct(ops.HardSwish, dtypes=SINGLE, since=14)
+direct(ops.Mish, dtypes=SINGLE, since=18)
+
+
+@writes(ops.Relu, dtypes=(*WIDE, I8, U8), reads=Reads.ANY)
+def relu(g: Scope, node: Node) -> None:
+    x, layout = node.inputs[0], g.choose_layout(node)
+    if x.dtype.kind == "f":
+        g.emit(node, "Relu", [g.read(x, layout)], layout)
+    else:
+        g.emit(node, "Max", [g.read(x, layout), g.const(0, x.dtype)], layout)
+
+
+@writes(ops.Clamp, dtypes=(*WIDE, I8, U8), reads=Reads.ANY)
+def clamp(g: Scope, node: Node) -> None:
+    x, layout = node.inputs[0], g.choose_layout(node)
+    bounds = [g.const(node[name], x.dtype) for name in ("low", "high")]
+    g.emit(node, "Clip", [g.read(x, layout), *bounds], layout)
+
+
+@writes(ops.LeakyRelu, dtypes=SINGLE, reads=Reads.ANY)
+def leaky_relu(g: Scope, node: Node) -> None:
+    elementwise(g, node, "LeakyRelu", alpha=float(node["alpha"]))
+
+
+@writes(ops.HardSigmoid, dtypes=SINGLE, reads=Reads.ANY)
+def hard_sigmoid(g: Scope, node: Node) -> None:
+    elementwise(g, node, "HardSigmoid", alpha=float(node["slope"]), beta=0.5)
+
+
+@writes(ops.Swish, dtypes=REAL, reads=Reads.ANY)
+def swish(g: Scope, node: Node) -> None:
+    layout, beta = g.choose_layout(node), node["beta"]
+    x = g.read(node.inputs[0], layout)
+    scaled = x if beta == 1 else g.op("Mul", x, g.const(beta, node.output.dtype))
+    g.emit(node, "Mul", [x, g.op("Sigmoid", scaled)], layout)
+
+
+@writes(ops.Gelu, dtypes=SINGLE, reads=Reads.ANY)
+def gelu(g: Scope, node: Node) -> None:
+    """Before opset 20, the patterns that ONNX Runtime fuses."""
+    if g.opset >= 20:
+        elementwise(g, node, "Gelu", approximate="tanh" if node["approximate"] else "none")
+        return
+    layout, dtype = g.choose_layout(node), node.output.dtype
+    x = g.read(node.inputs[0], layout)
+    if node["approximate"]:
+        cubic = g.op("Mul", g.op("Pow", x, g.const(3, dtype)), g.const(GELU_CUBIC, dtype))
+        scale = g.const(math.sqrt(2 / math.pi), dtype)
+        step = g.op("Tanh", g.op("Mul", g.op("Add", x, cubic), scale))
+    else:
+        step = g.op("Erf", g.op("Div", x, g.const(math.sqrt(2), dtype)))
+    half = g.op("Mul", x, g.const(0.5, dtype))
+    g.emit(node, "Mul", [half, g.op("Add", step, g.const(1, dtype))], layout)
+
+
+@writes(ops.Softmax, ops.LogSoftmax, dtypes=REAL, reads=Reads.ANY)
+def softmax(g: Scope, node: Node) -> None:
+    # On any axis but the last, the kernel transposes there and back.
+    axis, wanted = node["axis"], g.demands.eventual.get(node.output, ())
+    layout = g.choose_layout(node, [one for one in wanted if one[-1] == axis])
+    g.emit(node, node.op.name, [g.read(node.inputs[0], layout)], layout, axis=layout.index(axis))

@@ -1,0 +1,93 @@
+"""Normalizations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from canonical import ops
+from canonical.formats.onnx.layouts import Layout, channels_first, permuted
+from canonical.formats.onnx.model import Tensor
+from canonical.formats.onnx.registry import SINGLE, Reads, detour, writes
+from canonical.formats.onnx.scope import Scope
+from canonical.ir import Node
+from canonical.ir.types import static_shape
+from canonical.rewrite import expand
+
+
+def _kept_axes(node: Node) -> list[int]:
+    return [axis for axis in range(node.output.rank) if axis not in node["axes"]]
+
+
+def _is_instance_norm(node: Node) -> bool:
+    """Whether two axes are kept, the second with a known size."""
+    kept = _kept_axes(node)
+    return len(kept) == 2 < node.output.rank and isinstance(node.output.shape[kept[1]], int)
+
+
+def _is_layer_norm(node: Node, opset: int) -> bool:
+    sizes = static_shape(permuted(node.output.shape, node["axes"]))
+    return opset >= 17 and bool(sizes) and 0 not in (sizes or ())
+
+
+def _has_no_operator(node: Node, opset: int) -> bool:
+    return not (node["epsilon_inside"] and (_is_instance_norm(node) or _is_layer_norm(node, opset)))
+
+
+detour(ops.Normalize, when=_has_no_operator)(expand)
+
+
+def _own_affine(g: Scope, node: Node, axes: Sequence[int]) -> list[Tensor] | None:
+    """The scale and shift in the shape of `axes`, if they are constants that vary on no others."""
+    rank, tensors = node.output.rank, []
+    sizes: Any = permuted(node.output.shape, axes)
+    others = [axis for axis in range(rank) if axis not in axes]
+    for factor in node.inputs[1:]:
+        shape = (1,) * (rank - factor.rank) + factor.shape
+        if factor.data is None or any(shape[axis] != 1 for axis in others):
+            return None
+        aligned = factor.data[(None,) * (rank - factor.rank)].transpose(*others, *axes)
+        tensors.append(g.const(np.broadcast_to(aligned[(0,) * len(others)], sizes)))
+    return tensors or None
+
+
+@writes(ops.Normalize, dtypes=SINGLE, reads=Reads.NOTHING)
+def normalize(g: Scope, node: Node) -> None:
+    x, *affine = node.inputs
+    kept, held = _kept_axes(node), g.layout(x)
+    reduced = [axis for axis in held if axis in node["axes"]]
+    layout: Layout = (*kept, *reduced)
+    attributes: dict[str, Any] = {"epsilon": float(node["epsilon"])}
+    trailing = kept == list(range(len(kept)))
+    if _is_layer_norm(node, g.opset) and (trailing or not _is_instance_norm(node)):
+        kind, scaled_axes = "LayerNormalization", reduced
+        attributes["axis"] = -len(reduced)
+    else:
+        kind, scaled_axes = "InstanceNormalization", kept[1:]
+    own = _own_affine(g, node, scaled_axes)
+    sizes: Any = permuted(x.shape, scaled_axes)
+    factors = own or [g.const(np.broadcast_to(x.dtype.type(n), sizes)) for n in (1, 0)]
+    result = g.op(kind, g.read(x, layout), *factors, **attributes)
+    if affine and not own:
+        result = g.op(
+            "Add", g.op("Mul", result, g.read(affine[0], layout)), g.read(affine[1], layout)
+        )
+    g.bind(node.output, result, layout)
+
+
+def _has_odd_parameters(node: Node, opset: int) -> bool:
+    return bool(node["alpha"] <= 0 or node["beta"] <= 0)
+
+
+detour(ops.LocalResponseNorm, when=_has_odd_parameters)(expand)
+
+
+@writes(ops.LocalResponseNorm, dtypes=SINGLE, reads=Reads.CHANNELS_FIRST)
+def local_response_norm(g: Scope, node: Node) -> None:
+    layout, size = channels_first(4), 2 * node["radius"] + 1
+    # ONNX divides alpha by the size.
+    numbers = {"alpha": node["alpha"] * size, "beta": node["beta"], "bias": node["bias"]}
+    attributes = {name: float(number) for name, number in numbers.items()}
+    g.emit(node, "LRN", [g.read(node.inputs[0], layout)], layout, size=size, **attributes)

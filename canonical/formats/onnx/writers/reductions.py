@@ -1,0 +1,104 @@
+"""Ops that combine or rank the elements along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.formats.onnx.layouts import Form, Layout, order_of, permuted, without_axes
+from canonical.formats.onnx.model import Tensor
+from canonical.formats.onnx.registry import (
+    COMMON,
+    ORDERED,
+    REAL,
+    SINGLE,
+    Reads,
+    computed_in,
+    detour,
+    writes,
+)
+from canonical.formats.onnx.scope import Scope
+from canonical.ir import Node, Value
+from canonical.ir.types import F16, F32, I32, I64, U8
+
+
+def _reduced(g: Scope, kind: str, x: Tensor, places: Sequence[int], keep_dims: bool) -> Tensor:
+    if kind == "ReduceSum" or g.opset >= 18:
+        return g.op(kind, x, g.ints(places), keepdims=keep_dims)
+    return g.op(kind, x, axes=places, keepdims=keep_dims)
+
+
+def _placed(g: Scope, node: Node) -> tuple[Tensor, list[int], Layout]:
+    """The input as it lies, the places of the reduced axes there, and the result's layout."""
+    x, axes = node.inputs[0], node["axes"]
+    layout = g.layout(x)
+    left = layout if node["keep_dims"] else without_axes(layout, axes)
+    return g.read(x, layout), sorted(map(layout.index, axes)), left
+
+
+def reduce(g: Scope, node: Node) -> None:
+    x, places, layout = _placed(g, node)
+    g.bind(node.output, _reduced(g, node.op.name, x, places, node["keep_dims"]), layout)
+
+
+writes(ops.ReduceSum, ops.ReduceProd, dtypes=COMMON, reads=Reads.ANY, ignores_sign=True)(reduce)
+writes(ops.ReduceMax, ops.ReduceMin, dtypes=ORDERED, reads=Reads.ANY)(reduce)
+
+
+@writes(ops.ReduceAny, ops.ReduceAll, reads=Reads.ANY)
+def reduce_truth(g: Scope, node: Node) -> None:
+    x, places, layout = _placed(g, node)
+    kind = "ReduceMax" if node.op is ops.ReduceAny else "ReduceMin"
+    result = _reduced(g, kind, g.op("Cast", x, to=U8), places, node["keep_dims"])
+    g.emit(node, "Cast", [result], layout, to=node.output.dtype)
+
+
+def _may_average_nothing(node: Node, opset: int) -> bool:
+    """ONNX Runtime's mean of nothing is 0. Images are taken to have pixels."""
+    x, axes = node.inputs[0], node["axes"]
+    dims = [x.shape[axis] for axis in axes]
+    over_image = x.rank > 3 and axes == tuple(range(1, x.rank - 1))
+    return 0 in dims or not (over_image or all(isinstance(dim, int) for dim in dims))
+
+
+@detour(ops.ReduceMean, when=_may_average_nothing)
+def divide_sum(b: Builder, node: Node) -> Value | list[Value]:
+    (x,) = node.inputs
+    if x.dtype == F16:  # The sum or the count might overflow.
+        return computed_in(F32, b, node)
+    count = b.cast(b.scalar(b.count(x, node["axes"])), x.dtype)
+    return b.emit(ops.ReduceSum, x, **node.attributes) / count
+
+
+@writes(ops.ReduceMean, dtypes=REAL, reads=Reads.ANY)
+def mean(g: Scope, node: Node) -> None:
+    x, y = node.inputs[0], node.output
+    tensor, places, layout = _placed(g, node)
+    if x.rank > 3 and places == list(range(2, x.rank)) and x.dtype in SINGLE:
+        shape = permuted(y.shape, layout)[:2] + (1,) * len(places)
+        g.forms[y] = [Form(g.op("GlobalAveragePool", tensor), order_of(y.shape, layout), shape)]
+    else:
+        reduce(g, node)
+
+
+@writes(ops.ArgMax, ops.ArgMin, dtypes=ORDERED, reads=Reads.NOTHING)
+def arg_extreme(g: Scope, node: Node) -> None:
+    x, axis = node.inputs[0], node["axis"]
+    layout = g.layout(x)
+    found = g.op(node.op.name, g.read(x, layout), axis=layout.index(axis), keepdims=0)
+    g.bind(node.output, g.cast(found, I64, node["dtype"]), without_axes(layout, [axis]))
+
+
+@writes(ops.CumSum, dtypes=(*set(COMMON) - {F16},), reads=Reads.ANY, ignores_sign=True)
+def running_sum(g: Scope, node: Node) -> None:
+    layout = g.choose_layout(node)
+    inputs = [g.read(node.inputs[0], layout), g.const(layout.index(node["axis"]), I64)]
+    g.emit(node, "CumSum", inputs, layout, exclusive=node["exclusive"], reverse=node["reverse"])
+
+
+@writes(ops.TopK, dtypes=COMMON)
+def top_k(g: Scope, node: Node) -> None:
+    values, positions = g.op_all("TopK", [g.read(node.inputs[0]), g.sizes([node["k"]])], 2, {})
+    g.bind(node.outputs[0], values)
+    g.bind(node.outputs[1], g.cast(positions, I64, I32))
