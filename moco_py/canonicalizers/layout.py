@@ -4,12 +4,26 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 
 from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError, require
 from canonical.ir import OpKind, Size, Value
-from canonical.ir.types import normalize_axis
+from canonical.ir.types import I32
+from moco_py.canonicalizers.indexing import strides_of
+from moco_py.canonicalizers.sizing import (
+    along,
+    flatten,
+    fold_around,
+    is_constant,
+    is_opaque,
+    larger,
+    read_axes,
+    read_axis,
+    splice,
+    unfold_around,
+)
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
 
@@ -30,12 +44,25 @@ def squeeze(b: Builder, op: TFOp) -> Value:
 
 @canonicalizer("ExpandDims")
 def expand_dims(b: Builder, op: TFOp) -> Value:
-    return b.unsqueeze(op.input(0), [op.number(1)])
+    x = op.input(0)
+    axis = read_axis(b, op, 1, x.rank + 1)
+    if isinstance(axis, int):
+        return b.unsqueeze(x, [axis])
+    return b.reshape(x, splice(b, b.sizes(x), axis, [1], removed=0))
 
 
 @canonicalizer("Transpose")
 def transpose(b: Builder, op: TFOp) -> Value:
-    return b.transpose(op.input(0), op.numbers(1))
+    """An order chosen at run time makes it a Gather."""
+    x = op.input(0)
+    if is_constant(op, 1):
+        return b.transpose(x, op.numbers(1))
+    shape = b.vector(b.sizes(x))
+    strides, places = strides_of(b, shape), b.const(0, I32)
+    for axis in op.sizes(1, x.rank):
+        length, stride = (b.gather(v, b.scalar(axis % x.rank), 0) for v in (shape, strides))
+        places = b.unsqueeze(places, [-1]) + b.iota(length) * stride
+    return b.gather(flatten(b, x), places, 0)
 
 
 @canonicalizer("ConcatV2", "Concat")
@@ -44,7 +71,18 @@ def concat(b: Builder, op: TFOp) -> Value:
     position = 0 if op.type == "Concat" else len(parts) - 1
     del parts[position]
     require(parts, "has nothing to join")
-    return b.concat(parts, op.number(position))
+    parts = [part if part.rank else flatten(b, part) for part in parts]  # As old graphs allow.
+    axis = read_axis(b, op, position, parts[0].rank)
+    if isinstance(axis, int):
+        return b.concat(parts, axis)
+    joined = b.concat([fold_around(b, part, axis) for part in parts], 1)
+    return unfold_around(b, joined, parts[0], axis)
+
+
+@canonicalizer("ParallelConcat", ignores=["shape"])
+def parallel_concat(b: Builder, op: TFOp) -> Value:
+    require(op.inputs, "has nothing to join")
+    return b.concat(op.inputs, 0)
 
 
 @canonicalizer("Pack")
@@ -59,28 +97,51 @@ def unpack(b: Builder, op: TFOp) -> list[Value]:
     return [b.squeeze(part, [axis]) for part in b.split(op.input(0), axis, [1] * op["num"])]
 
 
+def _split(b: Builder, x: Value, axis: Size, lengths: Callable[[Size], list[Size]]) -> list[Value]:
+    """`lengths` divides up the size of the axis."""
+    if isinstance(axis, int):
+        return b.split(x, axis, lengths(b.size(x, axis)))
+    parts = _split(b, fold_around(b, x, axis), 1, lengths)
+    return [unfold_around(b, part, x, axis) for part in parts]
+
+
 @canonicalizer("Split")
 def split(b: Builder, op: TFOp) -> list[Value]:
     x, count = op.input(1), op["num_split"]
-    axis = normalize_axis(op.number(0), x.rank)
-    return b.split(x, axis, [b.size(x, axis) // count] * count)
+    require(count, "has no parts")
+    return _split(b, x, read_axis(b, op, 0, x.rank), lambda size: [size // count] * count)
 
 
 @canonicalizer("SplitV")
 def split_unevenly(b: Builder, op: TFOp) -> list[Value]:
     x, lengths = op.input(0), op.sizes(1, op["num_split"])
-    axis = normalize_axis(op.number(2), x.rank)
-    # A length of −1 takes what the others leave, which is the surplus less one.
-    surplus = functools.reduce(operator.sub, lengths, b.size(x, axis))
 
-    def settled(length: Size) -> Size:
-        if isinstance(length, int):
-            return surplus - 1 if length == -1 else length
-        if length.contents is not None and length.contents.item() is not None:
-            return length
-        return b.select(b.less(length, 0), surplus - 1, length)
+    def settled(size: Size) -> list[Size]:
+        # A length of −1 takes what the others leave, which is the surplus less one.
+        rest = functools.reduce(operator.sub, lengths, size) - 1
+        return [
+            b.select(b.less(n, 0), rest, n) if is_opaque(n) else rest if n == -1 else n
+            for n in lengths
+        ]
 
-    return b.split(x, axis, [settled(length) for length in lengths])
+    return _split(b, x, read_axis(b, op, 2, x.rank), settled)
+
+
+@canonicalizer("Roll")
+def roll(b: Builder, op: TFOp) -> Value:
+    def rolled(x: Value, axis: int, shift: Size) -> Value:
+        length = b.size(x, axis)
+        cut = -shift % larger(b, length, 1)
+        if cut == 0:
+            return x
+        head, tail = b.split(x, axis, [cut, length - cut])
+        return b.assume(b.concat([tail, head], axis), x.shape)
+
+    x = op.input(0)
+    axes = read_axes(b, op, 2, x.rank)
+    for axis, shift in zip(axes, op.sizes(1, len(axes)), strict=True):
+        x = along(b, x, axis, functools.partial(rolled, shift=shift))
+    return x
 
 
 @canonicalizer("Tile")

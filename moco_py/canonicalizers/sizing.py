@@ -1,0 +1,111 @@
+"""Arithmetic on sizes and axes, which are integers or else known only at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from canonical.builder import Builder
+from canonical.errors import UnsupportedError
+from canonical.interpreter import evaluate
+from canonical.ir import Size, Value, as_dim
+from canonical.ir.types import normalize_axis
+from moco_py.tf_op import TFOp
+
+
+def smaller(b: Builder, m: Size, n: Size) -> Size:
+    if isinstance(m, int) and isinstance(n, int):
+        return min(m, n)
+    return m if as_dim(m) == as_dim(n) else b.minimum(m, n)
+
+
+def larger(b: Builder, m: Size, n: Size) -> Size:
+    if isinstance(m, int) and isinstance(n, int):
+        return max(m, n)
+    return m if as_dim(m) == as_dim(n) else b.maximum(m, n)
+
+
+def choose(b: Builder, condition: Value, m: Size, n: Size) -> Size:
+    return m if as_dim(m) == as_dim(n) else b.select(condition, b.scalar(m), b.scalar(n))
+
+
+def plus(size: Size, offset: int) -> Size:
+    return size + offset if offset else size
+
+
+def is_opaque(size: Size) -> bool:
+    """Whether a size comes from data rather than from shapes, so that it may be a −1."""
+    return isinstance(size, Value) and (size.contents is None or size.contents.item() is None)
+
+
+def merge_leading(b: Builder, x: Value, count: int) -> Value:
+    """x with its first `count` axes as one."""
+    if count == 1:
+        return x
+    return b.reshape(x, [b.count(x, range(count)), *b.sizes(x)[count:]])
+
+
+def flatten(b: Builder, x: Value) -> Value:
+    return b.reshape(x, [-1])
+
+
+def align_leading(b: Builder, x: Value, rank: int) -> Value:
+    """x shaped to broadcast against the leading axes of a tensor of that rank."""
+    return b.unsqueeze(x, range(x.rank, rank))
+
+
+def fixed_size(x: Value, axis: int) -> int:
+    """A size that decides a rank."""
+    size = x.shape[axis]
+    if not isinstance(size, int):
+        raise UnsupportedError(f"its rank depends on an unknown size of {x.type}")
+    return size
+
+
+def is_constant(op: TFOp, position: int) -> bool:
+    return evaluate(op.input(position)) is not None
+
+
+def read_axes(b: Builder, op: TFOp, position: int, rank: int) -> Sequence[Size]:
+    """An input that lists axes, counted from the front."""
+    if is_constant(op, position):
+        return [normalize_axis(axis, rank) for axis in op.numbers(position)]
+    return [normalize_axis(0, rank) if rank <= 1 else axis % rank for axis in op.sizes(position)]
+
+
+def read_axis(b: Builder, op: TFOp, position: int, rank: int) -> Size:
+    op.size(position)
+    return read_axes(b, op, position, rank)[0]
+
+
+def fold_around(b: Builder, x: Value, axis: Value) -> Value:
+    """x as [before, along, after], which brings an axis chosen at run time to a fixed place."""
+    sizes = b.sizes(x)
+    before = [choose(b, b.less(a, axis), size, 1) for a, size in enumerate(sizes[:-1])]
+    after = [choose(b, b.less(axis, a), size, 1) for a, size in enumerate(sizes) if a]
+    return b.reshape(x, [b.product(before), b.gather(b.vector(sizes), axis, 0), b.product(after)])
+
+
+def splice(
+    b: Builder, sizes: Sequence[Size], axis: Value, new: Sequence[Size], removed: int = 1
+) -> list[Size]:
+    """sizes[:axis] + new + sizes[axis + removed:]."""
+    places = range(len(sizes) + 1 - removed)
+    layouts = [[*sizes[:place], *new, *sizes[place + removed :]] for place in places]
+    return [
+        options[0] if len(set(map(as_dim, options))) == 1 else b.gather(b.vector(options), axis, 0)
+        for options in zip(*layouts, strict=True)
+    ]
+
+
+def unfold_around(b: Builder, y: Value, x: Value, axis: Value) -> Value:
+    """Gives the first and last axis of y the shapes that `fold_around` took from x."""
+    return b.reshape(y, splice(b, b.sizes(x), axis, b.sizes(y)[1:-1]))
+
+
+def along(b: Builder, x: Value, axis: Size, build: Callable[[Value, int], Value]) -> Value:
+    """`build(x, axis)`, for a function that leaves the other axes as they are."""
+    if isinstance(axis, int):
+        return build(x, axis)
+    folded = fold_around(b, x, axis)
+    y = build(folded, 1)
+    return b.reshape(y, b.sizes(x)) if y.shape == folded.shape else unfold_around(b, y, x, axis)
