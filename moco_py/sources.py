@@ -17,14 +17,14 @@ def open_model(
     """`outputs` says how much of a checkpoint to freeze."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if path and any((path / name).is_file() for name in ("saved_model.pb", "saved_model.pbtxt")):
-        oracle.require("tensorflow", f"to freeze the SavedModel '{path}'")
+        oracle.tensorflow(f"to freeze the SavedModel '{path}'")
         from moco_py.oracle.freezing import freeze_saved_model
 
         return freeze_saved_model(path, signature)
     if signature is not None:
         raise UsageError("--signature applies only to a SavedModel folder")
     if path and (prefix := _checkpoint_prefix(path)):
-        oracle.require("tensorflow", f"to freeze the checkpoint '{prefix}'")
+        oracle.tensorflow(f"to freeze the checkpoint '{prefix}'")
         from moco_py.oracle.freezing import freeze_checkpoint
 
         return freeze_checkpoint(prefix, outputs)

@@ -165,3 +165,22 @@ def _fixed(assignment: str) -> tuple[str, Any]:
     except (RecursionError, ValueError) as error:
         hint = "write --fix=NAME=JSON, as in is_training=false, keep_prob=1.0 or size=[2,3]"
         raise UsageError(f"cannot read --fix={assignment:.80}", hint=hint) from error
+
+
+VERIFY_OPTIONS = (
+    Option("feeds", "an .npz file of inputs to verify with, in place of random ones"),
+    Option("tolerance", "the error allowed, as a share of an output's largest value", float),
+    Option("seed", "for the random inputs", int),
+)
+
+
+def verify_arguments(arguments: Arguments) -> dict[str, Any]:
+    """The flags of VERIFY_OPTIONS, and the signature, as `moco_py.verify` takes them."""
+    from moco_py.arrays import read_arrays
+
+    feeds = arguments.path("feeds")
+    given = {name: arguments.flags[name] for name in ("tolerance", "signature")}
+    return given | {
+        "feeds": feeds and read_arrays(feeds),
+        "seed": abs(arguments.flags["seed"] or 0),
+    }

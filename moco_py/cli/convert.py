@@ -8,9 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import moco_py
-from canonical import Graph, UsageError, formats, to_text
+from canonical import Error, Graph, Progress, UsageError, formats, to_text
 from canonical.formats.files import OutputFiles
-from moco_py.cli.arguments import MODEL_OPTIONS, Arguments, Option, Parser, model_arguments
+from moco_py.cli.arguments import (
+    MODEL_OPTIONS,
+    VERIFY_OPTIONS,
+    Arguments,
+    Option,
+    Parser,
+    model_arguments,
+    verify_arguments,
+)
 from moco_py.cli.terminal import progress_display, say
 from moco_py.reader.requests import parse_names
 
@@ -38,6 +46,9 @@ def parser() -> Parser:
         Option("outputs_as_nchw", "the same for outputs", bare=_EVERY_IMAGE),
         Option("stop_after", "import, infer or canonicalize: write that stage, TF nodes included"),
         Option("stats", "a JSON file for the count of each pass and the time of each stage"),
+        Option("verify", "compare the file with TensorFlow, and write it only if it matches", bool),
+        *VERIFY_OPTIONS,
+        Option("report", "an HTML file that shows the graph before and after"),
         Option("verbose", "show each rule as it fires", bool, "v"),
         takes_knobs=True,
     )
@@ -45,17 +56,17 @@ def parser() -> Parser:
 
 def main(arguments: Arguments) -> int:
     (model,), flags = arguments.words, arguments.flags
-    output, stats = arguments.path("output"), arguments.path("stats")
+    output, stats, report = map(arguments.path, ("output", "stats", "report"))
     options = {n: flags[n] for n in formats.FORMATS[".onnx"].options if flags[n] is not None}
     target = formats.format_of(output or Path("printed.txt"), list(options)).target
-    if flags["stop_after"] and target != "canon":
-        raise UsageError("--stop_after leaves TF nodes, which only .txt and .canon files hold")
-    _check_distinct(Path(model), output, stats)
+    _check_combination(flags, target)
+    _check_distinct(Path(model), output, stats, report)
 
     with OutputFiles() as files, progress_display(flags["verbose"]) as progress:
+        given = model_arguments(arguments)
         graph = moco_py.convert(
             model,
-            **model_arguments(arguments),
+            **given,
             knobs=arguments.knobs,
             target=target,
             stop_after=flags["stop_after"],
@@ -65,6 +76,21 @@ def main(arguments: Arguments) -> int:
         with progress.stage("write"):
             if output is not None:
                 formats.write(graph, output, files, **_with_names(options, graph))
+        verdict = None
+        if flags["verify"]:
+            assert output is not None
+            verdict = moco_py.verify(
+                model, files.draft(output), **verify_arguments(arguments), progress=progress
+            )
+            say(str(verdict))
+        if report is not None:
+            with progress.stage("report"):
+                page = _page(model, given, graph, progress, verdict)
+            # The report is wanted most when the result is wrong, so it is written even then.
+            with OutputFiles() as own:
+                own.write_text(report, page)
+        if verdict is not None and not verdict.matches:
+            raise Error(f"'{output}' is not written, since it differs from TensorFlow")
         if stats is not None:
             counts = {
                 "rewrites": dict(sorted(progress.rewrites.items())),
@@ -74,6 +100,31 @@ def main(arguments: Arguments) -> int:
     if output is None:
         sys.stdout.write(to_text(graph, MOST_PRINTED_WEIGHT_BYTES))
     return 0
+
+
+def _page(
+    model: str,
+    given: dict[str, Any],
+    graph: Graph,
+    progress: Progress,
+    verdict: moco_py.Verdict | None,
+) -> str:
+    from canonical.formats.report import render_report
+
+    source = moco_py.convert(model, **given, stop_after="infer")
+    lowered = moco_py.convert(model, **given, knobs={"Optimize": False}, stop_after="canonicalize")
+    verification = None if verdict is None else (verdict.matches, str(verdict))
+    return render_report(Path(model).name, source, lowered, graph, progress.rewrites, verification)
+
+
+def _check_combination(flags: dict[str, Any], target: str) -> None:
+    if flags["stop_after"] and target != "canon":
+        raise UsageError("--stop_after leaves TF nodes, which only .txt and .canon files hold")
+    if flags["verify"] and (flags["stop_after"] or not flags["output"]):
+        raise UsageError("--verify needs a finished file", hint="give -o, and no --stop_after")
+    for option in VERIFY_OPTIONS:
+        if flags[option.name] is not None and not flags["verify"]:
+            raise UsageError(f"--{option.name} applies only with --verify")
 
 
 def _check_distinct(*paths: Path | None) -> None:

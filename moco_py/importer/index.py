@@ -76,7 +76,7 @@ class NodeIndex:
             pending += sources
         return specs
 
-    def check_sources(self, reader: NodeSpec, sources: Iterable[str]) -> None:
+    def check_sources(self, reader: object, sources: Iterable[str]) -> None:
         for source in sources:
             if source not in self.node_defs:
                 hint = suggestion(source, self.node_defs) or "export the model again"

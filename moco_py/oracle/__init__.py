@@ -4,16 +4,40 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from canonical.errors import Error
-
-_PACKAGES = {"tensorflow": "TensorFlow", "ai_edge_litert": "ai-edge-litert"}
 
 
 def require(module: str, purpose: str) -> None:
     """Checks for an optional package, and sets it up to be quiet, exact and offline."""
     if importlib.util.find_spec(module) is None:
-        package = _PACKAGES.get(module, module)
-        raise Error(f"{package} is needed {purpose}", hint=f"pip install {package.lower()}")
+        package = module.replace("_", "-")
+        raise Error(f"{package} is needed {purpose}", hint=f"pip install {package}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+def tensorflow(purpose: str, channels_first: bool = False) -> Any:
+    """The module. Its plain kernels are the reference, but only oneDNN's run channels-first."""
+    require("tensorflow", purpose)
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", str(int(channels_first)))
+    with silenced():
+        return importlib.import_module("tensorflow")
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Native libraries greet on the standard error before any log level applies."""
+    sys.stderr.flush()
+    kept = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)

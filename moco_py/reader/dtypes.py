@@ -31,6 +31,10 @@ def from_number(number: int) -> DType:
     return _BY_NUMBER.get(number, UNKNOWN)
 
 
+def to_number(dtype: DType) -> int:
+    return min(number for number, known in _BY_NUMBER.items() if known == dtype)
+
+
 def storage(dtype: DType) -> DType:
     """A quantized type's plain integer; any other type itself."""
     return _STORAGE.get(dtype, dtype)
