@@ -16,7 +16,6 @@ RemoveDeadNodes = Pass(
     "Drops the loop variables, branch results and region inputs that nothing needs.",
     phases=EVERY_PHASE,
     aliases=("RemoveDeadNode",),
-    counterparts=("RemoveMultiSubGraphOpDanglingParamsResults", "PushConstantToSubgraph"),
 )
 
 
