@@ -54,7 +54,7 @@ def equality(b: Builder, op: TFOp) -> Value:
 def approximate_equal(b: Builder, op: TFOp) -> Value:
     x, y = op.inputs
     merge_shapes(x.shape, y.shape)
-    return b.less(b.emit(ops.Abs, x - y), op["tolerance"])
+    return b.emit(ops.LessEqual, b.emit(ops.Abs, x - y), op["tolerance"])
 
 
 @canonicalizer("IsNan")

@@ -83,7 +83,8 @@ def digamma(b: Builder, x: Value) -> Value:
         direct -= 1 / (mirrored + step)
     angle = _reduced_angle(b, x)
     reflected = direct - math.pi * b.emit(ops.Cos, angle) / b.emit(ops.Sin, angle)
-    return b.select(is_positive, direct, b.select(_is_whole(b, x), math.nan, reflected))
+    reflected = b.select(b.equal(x, 0), -math.inf, b.select(_is_whole(b, x), math.nan, reflected))
+    return b.select(is_positive, direct, reflected)
 
 
 @formula("Zeta")
@@ -185,6 +186,8 @@ def upper_gamma(b: Builder, a: Value, x: Value) -> Value:
 def incomplete_beta(b: Builder, p: Value, q: Value, x: Value) -> Value:
     """Iₓ(p, q) = 1 − I₁₋ₓ(q, p) keeps to the side where the continued fraction settles fast."""
     p, q, x = _broadcast_together(b, p, q, x)
+    is_flat = b.equal(p * q, 0) & b.less(0, p + q) & b.emit(ops.LessEqual, 0, x * (1 - x))
+    flat = b.select(is_flat, b.cast(b.equal(p, 0), x.dtype), math.nan)
     swaps = b.less((p + 1) / (p + q + 2), x)
     logs = p * b.emit(ops.Log, x) + q * b.log1p(-x) + _positive_log_gamma(b, p + q)
     scale = b.emit(ops.Exp, logs - _positive_log_gamma(b, p) - _positive_log_gamma(b, q))
@@ -198,4 +201,4 @@ def incomplete_beta(b: Builder, p: Value, q: Value, x: Value) -> Value:
         return [odd * even, c, d]
 
     tail = scale / (p * _converge(b, two_levels, one, zero))
-    return b.select(b.less(0, p) & b.less(0, q), b.select(swaps, 1 - tail, tail), math.nan)
+    return b.select(b.less(0, p) & b.less(0, q), b.select(swaps, 1 - tail, tail), flat)

@@ -30,7 +30,12 @@ from moco_py.tf_op import TFOp
 
 @canonicalizer("Reshape", aliases=["ResolveReshapeWildcardDim"])
 def reshape(b: Builder, op: TFOp) -> Value:
-    return b.reshape(op.input(0), op.sizes(1))
+    x, sizes = op.input(0), op.sizes(1)
+    if 0 in sizes and -1 in sizes:  # TensorFlow then leaves the zeros out on both sides.
+        held = b.product([larger(b, size, 1) for size in b.sizes(x)])
+        given = b.product([larger(b, size, 1) for size in sizes])
+        sizes[sizes.index(-1)] = held // given
+    return b.reshape(x, sizes)
 
 
 @canonicalizer("Squeeze")

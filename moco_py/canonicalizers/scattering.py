@@ -18,7 +18,8 @@ from moco_py.tf_op import TFOp
 
 def scatter_rows(b: Builder, x: Value, rows: Value, updates: Value, combine: str) -> Value:
     """A ScatterND on the first axis alone."""
-    return b.emit(ops.ScatterND, x, b.unsqueeze(rows, [-1]), updates, combine=combine)
+    y = b.emit(ops.ScatterND, x, b.unsqueeze(rows, [-1]), updates, combine=combine)
+    return x if 0 in rows.shape else y
 
 
 def count_to_hold(b: Builder, ids: Value) -> Size:

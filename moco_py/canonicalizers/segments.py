@@ -131,11 +131,9 @@ def bincount(b: Builder, op: TFOp) -> Value:
 @canonicalizer("HistogramFixedWidth")
 def histogram(b: Builder, op: TFOp) -> Value:
     """TensorFlow divides in double precision, which decides the values on a bin's edge."""
-    values, count = flatten(b, op.input(0)), op.size(2)
+    values, count = b.cast(flatten(b, op.input(0)), F64), op.size(2)
     require(not isinstance(count, int) or count > 0, "needs at least one bin")
-    low, high = b.split(flatten(b, op.input(1)), 0, [1, 1])
+    low, high = b.split(b.cast(flatten(b, op.input(1)), F64), 0, [1, 1])
     bins = b.cast(b.scalar(count), F64)
-    width = b.cast(high, F64) / bins - b.cast(low, F64) / bins
-    places = b.minimum(b.cast(b.maximum(values, low) - low, F64) / width, bins - 1)
-    ids = b.cast(b.select(b.equal(values, values), places, -1), I32)
-    return b.cast(_reduce_listed(b, b.full(b.sizes(ids), 1, I32), ids, count), op.dtype("dtype"))
+    places = b.minimum((b.maximum(values, low) - low) / (high / bins - low / bins), bins - 1)
+    return b.cast(segment_lengths(b, b.cast(places, I32), count), op.dtype("dtype"))

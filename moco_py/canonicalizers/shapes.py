@@ -9,7 +9,7 @@ from canonical.builder import Builder
 from canonical.errors import require
 from canonical.ir import Size, Value, as_dim
 from canonical.ir.dims import unknown
-from canonical.ir.types import I32, broadcast_shapes, merge_shapes, normalize_axis
+from canonical.ir.types import I32, I64, broadcast_shapes, merge_shapes, normalize_axis
 from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.indexing import true_positions
 from moco_py.canonicalizers.sizing import choose, larger
@@ -127,7 +127,8 @@ def arithmetic_range(b: Builder, op: TFOp) -> Value:
     elif delta.scalar == 1:
         length = b.cast(limit if start.scalar == 0 else limit - start, I32)
     else:
-        length = b.cast(-((start - limit) // delta), I32)
+        span = b.cast(limit, I64) - b.cast(start, I64)
+        length = b.cast(-(-span // b.cast(delta, I64)), I32)
     result = b.cast(b.iota(length), start.dtype)
     result = result if delta.scalar == 1 else result * delta
     return result if start.scalar == 0 else result + start

@@ -1,0 +1,26 @@
+from tests.harness import Cases, bools, ints
+from tests.tables import call, each, f32, i32
+
+cases = Cases()
+
+VECTORS = each("Unique", "UniqueWithCounts")
+
+
+def along(*choices):
+    return lambda x: [each("UniqueV2", "UniqueWithCountsV2")(x, i32(axes)) for axes in choices]
+
+
+for dtype in ("float32", "float64", "int32", "int64"):
+    x = ints(12, low=-3, high=3, dtype=dtype)
+    cases.add(dtype, VECTORS, x, also=[(x[:1],)])
+    cases.add(f"difference of {dtype}", each("ListDiff"), x, x[5:7], also=[(x[:4], x[:1] + 9)])
+cases.add("flags", VECTORS, bools(5))
+cases.add("empty", VECTORS, ints(0))
+cases.add("signed zeros", VECTORS, f32([0, 1, -0.0]))
+cases.add("wide positions", each("UniqueWithCounts", out_idx="int64"), ints(9))
+cases.add("vector with an axis", along([], [0], [-1]), ints(9, low=0, high=3))
+cases.add("rows", along([0]), ints(30, 3, low=0, high=1), also=[(ints(9, 1, low=0, high=1),)])
+cases.add("slices", along([1], [-1]), ints(2, 20, 1, low=0, high=1, dtype="float32"))
+cases.add("nothing to remove", lambda x: call("ListDiff", x, i32([]), out_idx="int64"), ints(3))
+
+test_matches_tensorflow = cases.test()
