@@ -50,6 +50,12 @@ def weights(*shape, seed=0, dtype="float32"):
     return np.asarray(rng.choice([-1, 1], shape) * 10 ** rng.uniform(-1.7, 0.3, shape), dtype)
 
 
+def plain(result):
+    """An array, with a quantized dtype as the integer that holds it."""
+    array = np.asarray(result)
+    return array.view(array.dtype[0]) if array.dtype.names else array
+
+
 def assert_same(got, want, tolerance=TOLERANCE, where=""):
     assert len(got) == len(want), where
     for position, (x, y) in enumerate(zip(got, want, strict=True)):
@@ -98,7 +104,7 @@ class Model:
         with tf.Graph().as_default(), v1.Session(config=config) as session:
             tf.import_graph_def(self.graph_def, name="")
             results = [session.run(self.outputs, feeds | self.fix) for feeds in self.samples]
-        return [[np.asarray(result) for result in run] for run in results]
+        return [[plain(result) for result in run] for run in results]
 
     def convert(self, target="canon", **knobs):
         progress = canonical.Progress()

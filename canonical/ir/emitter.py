@@ -11,7 +11,7 @@ from canonical.errors import InvalidGraphError, UnsupportedError
 from canonical.ir.dims import Expr
 from canonical.ir.evaluate import infer_contents, infer_types, known
 from canonical.ir.graph import Graph, Node, Operand, Origin, Size, Value, move_sizes_to_slots
-from canonical.ir.op import OPS, Const, OpKind, Trait
+from canonical.ir.op import OPS, Const, OpKind
 from canonical.ir.types import I32, Array, DType, TensorType, merge_shapes, static_shape
 
 MOST_NESTED_REGIONS = 32
@@ -66,7 +66,7 @@ class Emitter:
         if 0 in types[0].shape and (empties := self._empties(types)):
             return empties
         contents = infer_contents(op, inputs, attrs, sizes, types, any_size=self.folds)
-        if contents and self._should_fold(op, contents):
+        if contents and self._should_fold(contents):
             self.fold_count += self.folds
             return [self.const(array) for array in contents]
         size = _symbolic_size(types, contents)
@@ -163,11 +163,9 @@ class Emitter:
             return None
         return [self.const(np.empty(s, t.dtype)) for s, t in zip(shapes, types, strict=True)]
 
-    def _should_fold(self, op: OpKind, contents: list[Array]) -> bool:
+    def _should_fold(self, contents: list[Array]) -> bool:
         kinds = "bfiu" if self.folds else "bi"
-        return Trait.KEEPS_CONSTANTS not in op.traits and all(
-            array.dtype.kind in kinds for array in contents
-        )
+        return all(array.dtype.kind in kinds for array in contents)
 
 
 def _symbolic_size(types: Sequence[TensorType], contents: list[Array] | None) -> Expr | None:

@@ -80,13 +80,14 @@ def infer_contents(
             tracked = op.track is not None and not sizes and types[0].dtype in (I32, I64)
             return _track(op, inputs, attrs, types) if tracked else None
         arrays.append(array)
-    if op.regions or Trait.VOLATILE in op.traits:
+    # Were a short stored form known, the ops that read it would fold it away.
+    if op.regions or Trait.VOLATILE in op.traits or Trait.KEEPS_CONSTANTS in op.traits:
         return None
     shapes = [static_shape(type.shape) for type in types]
     stored = sum(1 if is_splat(array) else array.size for array in arrays)
     # The ops whose sizes depend on data give at most a few elements for each that they read.
     produced = sum(stored if shape is None else math.prod(shape) for shape in shapes)
-    if produced > SHORT and (not any_size or Trait.KEEPS_CONSTANTS in op.traits):
+    if produced > SHORT and not any_size:
         return None
     try:
         if produced > SHORT and (splats := _fold_splats(op, arrays, attrs, types)):

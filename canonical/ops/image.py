@@ -71,7 +71,7 @@ class Resize(Op):
             old = b.size(x, axis)
             if old == new:
                 continue
-            positions = _build_positions(b, old, new, coordinates, method)
+            positions = build_positions(b, old, new, coordinates, method)
             floors = b.emit(Floor, positions)
             below = b.gather(x, b.cast(floors, I32), axis)
             if method == "linear":
@@ -82,7 +82,7 @@ class Resize(Op):
         return x
 
 
-def _build_positions(b: Builder, old: Size, new: Size, coordinates: str, method: str) -> Value:
+def build_positions(b: Builder, old: Size, new: Size, coordinates: str, method: str) -> Value:
     """`source_positions`, for sizes that may be unknown."""
     if isinstance(old, int) and isinstance(new, int):
         return b.const(source_positions(old, new, coordinates, method))

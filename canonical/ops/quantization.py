@@ -1,0 +1,228 @@
+"""Ops between real numbers and the levels that stand for them, and stored forms of weights.
+
+Scales and zero points are float operands that broadcast against x without enlarging it, so one
+op serves a tensor or its channels. `rounding` says where halves go: up, even, away (from zero),
+or any, which leaves the choice to the runtime.
+
+Dividing by a step and multiplying by its reciprocal disagree at halves, and TensorFlow does
+both. An op that is `inverted` is given the reciprocal, and multiplies.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from canonical.errors import require
+from canonical.ir import Array, DType, Op, TensorType, Trait, Value
+from canonical.ir.types import FLOATS, I32, NUMBERS, U8, broadcast_shapes, shapes_may_equal
+from canonical.ops.activations import Clamp
+from canonical.ops.checks import check_choice, common_dtype
+from canonical.ops.elementwise import Abs, Cast, Floor, Round, Sign
+
+if TYPE_CHECKING:
+    from canonical.builder import Builder
+
+
+def _check_grid(x: Value, *parameters: Value) -> DType:
+    for parameter in parameters:
+        shape = broadcast_shapes(x.shape, parameter.shape)
+        require(shapes_may_equal(shape, x.shape), "the grid must not enlarge x")
+    return common_dtype(FLOATS, *parameters)
+
+
+def _just_under_half(dtype: DType) -> Any:
+    """Adding ½ itself would carry the number just below ½ up to 1."""
+    return np.nextafter(dtype.type(0.5), dtype.type(0))
+
+
+def rounded(x: Any, rounding: str) -> Any:
+    if rounding == "up":
+        return np.floor(x + 0.5)
+    if rounding == "away":
+        return np.sign(x) * np.floor(np.abs(x) + _just_under_half(x.dtype))
+    return np.rint(x)
+
+
+def build_rounded(b: Builder, x: Value, rounding: str) -> Value:
+    if rounding == "up":
+        return b.emit(Floor, x + 0.5)
+    if rounding == "away":
+        return b.emit(Sign, x) * b.emit(Floor, b.emit(Abs, x) + _just_under_half(x.dtype))
+    return b.emit(Round, x)
+
+
+def _minus(x: Value, y: Value) -> Value:
+    return x if y.scalar == 0 else x - y
+
+
+def _scaled(x: Value, factor: Value, multiplies: bool = True) -> Value:
+    return x if factor.scalar == 1 else x * factor if multiplies else x / factor
+
+
+def _saturation(levels: DType, reals: DType) -> tuple[float, float]:
+    """The outermost floats that a cast to `levels` does not wrap."""
+    limits = np.iinfo(levels)
+    high = reals.type(limits.max)
+    return float(limits.min), float(high if int(high) <= limits.max else np.nextafter(high, 0))
+
+
+class FakeQuant(Op):
+    """Snaps x to a grid: round(clamp((x − origin)/step, low, high) − zero)·scale.
+
+    `low`, `high` and the elements of `zero` are whole numbers.
+    """
+
+    traits = (Trait.ELEMENTWISE, Trait.KEEPS_CONSTANTS)
+    expanded_by = "ExpandFakeQuant"
+
+    @staticmethod
+    def infer(
+        x: Value,
+        origin: Value,
+        step: Value,
+        scale: Value,
+        zero: Value,
+        *,
+        low: int,
+        high: int,
+        rounding: str,
+        inverted: bool,
+    ) -> TensorType:
+        check_choice("rounding", rounding, "up", "even", "away", "any")
+        require(low <= high, "low must not exceed high")
+        return TensorType(_check_grid(x, x, origin, step, scale, zero), x.shape)
+
+    @staticmethod
+    def run(
+        x: Array,
+        origin: Array,
+        step: Array,
+        scale: Any,
+        zero: Array,
+        *,
+        low: int,
+        high: int,
+        rounding: str,
+        inverted: bool,
+    ) -> Any:
+        steps = (x - origin) * step if inverted else (x - origin) / step
+        return rounded(np.clip(steps, float(low), float(high)) - zero, rounding) * scale
+
+    @staticmethod
+    def expand(
+        b: Builder,
+        x: Value,
+        origin: Value,
+        step: Value,
+        scale: Value,
+        zero: Value,
+        *,
+        low: int,
+        high: int,
+        rounding: str,
+        inverted: bool,
+    ) -> Value:
+        steps = _scaled(_minus(x, origin), step, inverted)
+        steps = b.emit(Clamp, steps, low=float(low), high=float(high))
+        return _scaled(build_rounded(b, _minus(steps, zero), rounding), scale)
+
+
+class Quantize(Op):
+    """The level round(x/scale) + zero, saturated to the integer `dtype`. `zero` is whole."""
+
+    traits = (Trait.ELEMENTWISE,)
+
+    @staticmethod
+    def infer(
+        x: Value, scale: Value, zero: Value, *, dtype: DType, rounding: str, inverted: bool
+    ) -> TensorType:
+        check_choice("rounding", rounding, "up", "even", "away", "any")
+        require(dtype.kind in "iu", "levels are integers")
+        _check_grid(x, x, scale, zero)
+        return TensorType(dtype, x.shape)
+
+    @staticmethod
+    def run(
+        x: Array, scale: Array, zero: Array, *, dtype: DType, rounding: str, inverted: bool
+    ) -> Any:
+        levels = rounded(x * scale if inverted else x / scale, rounding) + zero
+        return np.clip(levels, *_saturation(dtype, x.dtype))
+
+    @staticmethod
+    def expand(
+        b: Builder,
+        x: Value,
+        scale: Value,
+        zero: Value,
+        *,
+        dtype: DType,
+        rounding: str,
+        inverted: bool,
+    ) -> Value:
+        levels = build_rounded(b, _scaled(x, scale, inverted), rounding)
+        low, high = _saturation(dtype, x.dtype)
+        levels = levels if zero.scalar == 0 else levels + zero
+        return b.cast(b.emit(Clamp, levels, low=low, high=high), dtype)
+
+
+class Dequantize(Op):
+    """The real number (levels − zero)·scale, in the dtype of the scale.
+
+    Levels may be floats, as they are after an average.
+    """
+
+    traits = (Trait.ELEMENTWISE, Trait.KEEPS_CONSTANTS)
+
+    @staticmethod
+    def infer(levels: Value, scale: Value, zero: Value) -> TensorType:
+        common_dtype(NUMBERS, levels)
+        return TensorType(_check_grid(levels, scale, zero), levels.shape)
+
+    @staticmethod
+    def run(levels: Array, scale: Array, zero: Array) -> Any:
+        return (levels.astype(scale.dtype) - zero) * scale
+
+    @staticmethod
+    def expand(b: Builder, levels: Value, scale: Value, zero: Value) -> Value:
+        if levels.data is None:
+            return _scaled(_minus(b.cast(levels, scale.dtype), zero), scale)
+        return _scaled(_minus(b.emit(Widen, levels, dtype=scale.dtype), zero), scale)
+
+
+class Widen(Op):
+    """A Cast that folding leaves alone, so that a constant stays narrow in the file."""
+
+    traits = (Trait.ELEMENTWISE, Trait.KEEPS_CONSTANTS)
+    infer = staticmethod(Cast.infer)
+    run = staticmethod(Cast.run)
+
+    @staticmethod
+    def expand(b: Builder, x: Value, *, dtype: DType) -> Value:
+        return b.cast(x, dtype)
+
+
+class UnpackSigns(Op):
+    """A tensor of `shape` from a u8 vector: +1 for each set bit, else −1; lowest bits first."""
+
+    traits = (Trait.KEEPS_CONSTANTS,)
+
+    @staticmethod
+    def infer(bits: Value, *, shape: tuple[int, ...], dtype: DType) -> TensorType:
+        wanted = TensorType(U8, (-(-math.prod(shape) // 8),))
+        require(bits.type == wanted, f"needs {wanted}, not {bits.type}")
+        require(dtype.kind in "fi", "the result must be signed")
+        return TensorType(dtype, shape)
+
+    @staticmethod
+    def run(bits: Array, *, shape: tuple[int, ...], dtype: DType) -> Any:
+        unpacked = np.unpackbits(bits, count=math.prod(shape), bitorder="little")
+        return unpacked.reshape(shape).astype(dtype) * 2 - 1
+
+    @staticmethod
+    def expand(b: Builder, bits: Value, *, shape: tuple[int, ...], dtype: DType) -> Value:
+        every_byte = UnpackSigns.run(np.arange(256, dtype=U8), shape=(256, 8), dtype=dtype)
+        signs = b.gather(b.const(every_byte), b.emit(Widen, bits, dtype=I32), 0)
+        return b.reshape(b.slice(b.reshape(signs, [-1]), 0, 0, math.prod(shape)), shape)
