@@ -7,7 +7,7 @@ import math
 from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError, require
-from canonical.ir import DType, Size, Value
+from canonical.ir import DType, Value
 from canonical.ir.types import F32, I32, U8, highest, lowest
 from canonical.ops.checks import check_rank
 from canonical.ops.image import build_positions
@@ -18,7 +18,6 @@ from moco_py.canonicalizers.ranges import Range, quantize
 from moco_py.canonicalizers.resizing import coordinates, resize
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
-
 
 
 def _range(b: Builder, op: TFOp, position: int, dtype: DType) -> Range:

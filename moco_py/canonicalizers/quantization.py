@@ -90,7 +90,7 @@ def quantize_and_dequantize(b: Builder, op: TFOp) -> Value:
     from_low, from_high = _symmetric_gains(b, low, high, first, last)
     gain = b.minimum(from_low, from_high)
     scale = b.select(b.less(from_low, from_high), low / float(first), high / float(last))
-    if not signed and not op["range_given"]:  # Nothing then stops negative levels.
+    if not op["range_given"] and 0 in (first, last):  # Nothing stops levels of the other sign.
         return build_rounded(b, x * gain, rounding) * scale
     attrs = {"low": first, "high": last, "rounding": rounding, "inverted": True}
     return b.emit(ops.FakeQuant, x, 0, gain, scale, 0, **attrs)

@@ -55,8 +55,8 @@ def round_trips(x, **attrs):
             raw.QuantizeAndDequantizeV3(**ends, num_bits=3, narrow_range=True),
             raw.QuantizeAndDequantizeV4(**ends, num_bits=1),
         ]
-    channels = {"input_min": LOWS, "input_max": HIGHS, "axis": 1} | attrs
-    return [*results, raw.QuantizeAndDequantizeV2(input=tf.transpose(x, [0, 2, 1]), **channels)]
+    channels = {"input_min": LOWS, "input_max": HIGHS, "axis": 1, "num_bits": 8} | attrs
+    return [*results, raw.QuantizeAndDequantizeV3(input=tf.transpose(x, [0, 2, 1]), **channels)]
 
 
 for signed in (False, True):
