@@ -9,16 +9,17 @@ from canonical.formats.onnx.registry import REAL, SINGLE, WIDE, Reads, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.formats.onnx.writers.elementwise import direct, elementwise
 from canonical.ir import Node
-from canonical.ir.types import I8, U8
+from canonical.ir.types import F32, I8, U8
 from canonical.ops.activations import GELU_CUBIC
 
 direct(ops.Sigmoid, dtypes=REAL)
 direct(ops.PRelu, dtypes=SINGLE)
 direct(ops.Elu, dtypes=SINGLE)
-direct(ops.Softplus, dtypes=SINGLE)
 direct(ops.Softsign, dtypes=SINGLE)
 direct(ops.HardSwish, dtypes=SINGLE, since=14)
-direct(ops.Mish, dtypes=SINGLE, since=18)
+# In half precision, ONNX Runtime falls back on a formula that overflows.
+direct(ops.Softplus, dtypes=(F32,))
+direct(ops.Mish, dtypes=(F32,), since=18)
 
 
 @writes(ops.Relu, dtypes=(*WIDE, I8, U8), reads=Reads.ANY)

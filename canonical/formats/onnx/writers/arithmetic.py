@@ -49,6 +49,13 @@ def floor_divide(b: Builder, node: Node) -> Value:
     return quotient - b.cast(b.emit(ops.NotEqual, x % y, x - quotient * y), x.dtype)
 
 
+@detour(ops.Div, when=lambda node, opset: _on_integers(node, opset) and node.inputs[0].scalar == 1)
+def integer_reciprocal(b: Builder, node: Node) -> Value:
+    """ONNX Runtime's optimizer turns (1/y)·z into z/y, even on integers."""
+    one, y = node.inputs
+    return b.select(b.equal(b.emit(ops.Abs, y), one), y, 0)
+
+
 @detour(ops.FloorMod, when=_on_floats)
 def floor_mod(b: Builder, node: Node) -> Value:
     x, y = node.inputs

@@ -19,7 +19,7 @@ from canonical.formats.onnx.registry import (
 )
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import DType, Node, OpKind
-from canonical.ir.types import BOOL, I8, I16, I32, U8
+from canonical.ir.types import BOOL, F16, I8, I16, I32, U8
 
 
 def elementwise(g: Scope, node: Node, kind: str, *then: str, **attributes: Any) -> None:
@@ -40,10 +40,11 @@ def direct(op: OpKind, *kinds: str, dtypes: Collection[DType], **options: Any) -
 
 for _op in (ops.Floor, ops.Ceil, ops.Round, ops.Sqrt, ops.Exp, ops.Log, ops.Sin, ops.Cos, ops.Tanh):
     direct(_op, dtypes=REAL)
-for _op in (ops.Add, ops.Sub, ops.Mul, ops.Div):
+for _op in (ops.Sub, ops.Mul, ops.Div):
     direct(_op, dtypes=WIDE)
 direct(ops.Abs, dtypes=EVERY)
-direct(ops.Sign, dtypes=EVERY)
+# In half precision, Sign loses NaN.
+direct(ops.Sign, dtypes=set(EVERY) - {F16})
 direct(ops.Neg, dtypes=(*COMMON, I8, I16), ignores_sign=True)
 direct(ops.Rsqrt, "Sqrt", "Reciprocal", dtypes=REAL)
 direct(ops.Erf, dtypes=SINGLE)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
+from canonical.formats.onnx.model import Tensor
 from canonical.formats.onnx.registry import Reads, computed_in, detour, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Value
 from canonical.ir.types import BOOL, F16, F32, F64, I32, I64
 from canonical.rewrite import expand
 
-# The first opset in which ScatterND has each reduction.
+# The first opset in which ONNX scatters with each reduction.
 REDUCTIONS = {"replace": 13, "add": 16, "mul": 16, "min": 18, "max": 18}
 COMBINERS = {"add": ops.Add, "mul": ops.Mul, "min": ops.Minimum, "max": ops.Maximum}
 
@@ -54,11 +55,35 @@ def scatter_one_by_one(b: Builder, node: Node) -> Value:
     return b.loop(lambda turn, _: b.less(turn, count), step, [b.scalar(0), x])[1]
 
 
+def _combines_at_coordinates(node: Node, opset: int) -> bool:
+    return node["combine"] != "replace" and node.inputs[1].shape[1:] != (1,)
+
+
+@detour(ops.ScatterND, when=_combines_at_coordinates)
+def scatter_into_rows(b: Builder, node: Node) -> Value:
+    x, positions, updates = node.inputs
+    sizes, depth = b.sizes(x), positions.shape[-1]
+    assert isinstance(depth, int)
+    count = b.count(positions, range(positions.rank - 1))
+    rows = b.reshape(positions, [count, depth])
+    if depth > 1:
+        steps = b.vector([b.product(sizes[axis + 1 : depth]) for axis in range(depth)])
+        rows = b.matmul(rows, b.unsqueeze(b.cast(steps, rows.dtype), [1]))
+    flat = b.reshape(x, [b.product(sizes[:depth]), *sizes[depth:]])
+    return b.reshape(b.like(node, flat, rows, b.reshape(updates, [count, *sizes[depth:]])), sizes)
+
+
 @writes(ops.ScatterND)
 def scatter_nd(g: Scope, node: Node) -> None:
     x, positions, updates = node.inputs
-    reduction = {} if node["combine"] == "replace" else {"reduction": node["combine"]}
-    g.emit(node, "ScatterND", [g.read(x), g.read_as(positions, I64), g.read(updates)], **reduction)
+    rows = g.read_as(positions, I64)
+    if node["combine"] == "replace":
+        g.emit(node, "ScatterND", [g.read(x), rows, g.read(updates)])
+        return
+    # ScatterND's threads race on repeated positions, and lose updates.
+    rows = g.op("Reshape", rows, g.ints([0] + [1] * (x.rank - 1)))
+    spread = g.op("Expand", rows, g.op("Shape", g.read(updates)))
+    g.emit(node, "ScatterElements", [g.read(x), spread, g.read(updates)], reduction=node["combine"])
 
 
 @writes(ops.ReverseSequence, reads=Reads.NOTHING)
@@ -84,8 +109,18 @@ def non_zero(g: Scope, node: Node) -> None:
 
 @writes(ops.Unique, dtypes=(F32, F64, I64), ignores_sign=True)
 def unique(g: Scope, node: Node) -> None:
-    distinct, _, places = g.op_all("Unique", [g.read(node.inputs[0])], 3, {"sorted": 0})
-    g.bind(node.outputs[0], distinct)
+    def find(keys: Tensor) -> list[Tensor]:
+        return g.op_all("Unique", [keys], 3, {"sorted": 0})
+
+    (x,) = node.inputs
+    elements = keys = g.read(x)
+    if x.dtype.kind == "f":  # The kernel cannot order NaN, so each gets a negative key of its own.
+        missing = g.op("IsNaN", elements)
+        serials = g.op("CumSum", g.op("Cast", missing, to=I64), g.const(0, I64))
+        _, _, groups = find(g.op("Where", missing, g.const(0, x.dtype), elements))
+        keys = g.op("Where", missing, g.op("Neg", serials), groups)
+    _, firsts, places = find(keys)
+    g.bind(node.outputs[0], g.op("Gather", elements, firsts))
     g.bind(node.outputs[1], g.cast(places, I64, I32))
 
 

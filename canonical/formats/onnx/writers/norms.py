@@ -16,6 +16,8 @@ from canonical.ir import Node
 from canonical.ir.types import static_shape
 from canonical.rewrite import expand
 
+MOST_ALPHA_PER_BIAS = 1e-3
+
 
 def _kept_axes(node: Node) -> list[int]:
     return [axis for axis in range(node.output.rank) if axis not in node["axes"]]
@@ -29,7 +31,7 @@ def _is_instance_norm(node: Node) -> bool:
 
 def _is_layer_norm(node: Node, opset: int) -> bool:
     sizes = static_shape(permuted(node.output.shape, node["axes"]))
-    return opset >= 17 and bool(sizes) and 0 not in (sizes or ())
+    return opset >= 17 and bool(sizes and all(sizes))
 
 
 def _has_no_operator(node: Node, opset: int) -> bool:
@@ -77,11 +79,12 @@ def normalize(g: Scope, node: Node) -> None:
     g.bind(node.output, result, layout)
 
 
-def _has_odd_parameters(node: Node, opset: int) -> bool:
-    return bool(node["alpha"] <= 0 or node["beta"] <= 0)
+def _strains_kernel(node: Node, opset: int) -> bool:
+    """The kernel keeps a running sum, in which a large square swamps the channels after it."""
+    return not (0 < node["alpha"] <= MOST_ALPHA_PER_BIAS * node["bias"] and node["beta"] > 0)
 
 
-detour(ops.LocalResponseNorm, when=_has_odd_parameters)(expand)
+detour(ops.LocalResponseNorm, when=_strains_kernel)(expand)
 
 
 @writes(ops.LocalResponseNorm, dtypes=SINGLE, reads=Reads.CHANNELS_FIRST)

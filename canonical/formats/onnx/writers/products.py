@@ -6,7 +6,7 @@ from canonical import ops
 from canonical.formats.onnx.layouts import Form, Layout, natural, order_of, permuted
 from canonical.formats.onnx.model import Tensor
 from canonical.formats.onnx.operators import reshapes_statically
-from canonical.formats.onnx.registry import WIDE, Reads, writes
+from canonical.formats.onnx.registry import COMMON, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Value
 from canonical.ir.types import static_shape
@@ -17,7 +17,7 @@ def _matrices(value: Value, transposed: bool) -> Layout:
     return (*batch, columns, rows) if transposed else (*batch, rows, columns)
 
 
-@writes(ops.MatMul, dtypes=WIDE, reads=Reads.NATURAL)
+@writes(ops.MatMul, dtypes=COMMON, ignores_sign=True)
 def matmul(g: Scope, node: Node) -> None:
     x, y, *bias = node.inputs
     if node.output.rank == 2 and x.dtype.kind == "f":

@@ -20,7 +20,7 @@ from canonical.formats.onnx.registry import (
 )
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Value
-from canonical.ir.types import F16, F32, I32, I64, U8
+from canonical.ir.types import F16, F32, I32, I64, U8, highest, lowest
 
 
 def _reduced(g: Scope, kind: str, x: Tensor, places: Sequence[int], keep_dims: bool) -> Tensor:
@@ -43,7 +43,20 @@ def reduce(g: Scope, node: Node) -> None:
 
 
 writes(ops.ReduceSum, ops.ReduceProd, dtypes=COMMON, reads=Reads.ANY, ignores_sign=True)(reduce)
-writes(ops.ReduceMax, ops.ReduceMin, dtypes=ORDERED, reads=Reads.ANY)(reduce)
+
+
+@writes(ops.ReduceMax, ops.ReduceMin, dtypes=ORDERED, reads=Reads.ANY)
+def reduce_extreme(g: Scope, node: Node) -> None:
+    x, places, layout = _placed(g, node)
+    result = _reduced(g, node.op.name, x, places, node["keep_dims"])
+    if node.output.dtype.kind == "f":
+        # The kernel skips some NaNs. The sum of magnitudes has them all, and else bounds the result.
+        bound = _reduced(g, "ReduceL1", x, places, node["keep_dims"])
+        if node.op is ops.ReduceMax:
+            result = g.op("Min", result, bound)
+        else:
+            result = g.op("Max", result, g.op("Neg", bound))
+    g.bind(node.output, result, layout)
 
 
 @writes(ops.ReduceAny, ops.ReduceAll, reads=Reads.ANY)
@@ -82,15 +95,31 @@ def mean(g: Scope, node: Node) -> None:
         reduce(g, node)
 
 
+def _nan_fills_axis(x: Value, axis: int) -> bool:
+    """Whether x comes from an op that spreads a NaN in its input all along the axis."""
+    if activation := x.produced_by(ops.Relu, ops.Clamp, ops.Sigmoid, ops.Tanh):
+        x = activation.inputs[0]
+    if softmax := x.produced_by(ops.Softmax, ops.LogSoftmax):
+        return bool(softmax["axis"] == axis)
+    layer = x.produced_by(ops.MatMul, ops.Conv)
+    if layer is None or layer.attrs.get("groups", 1) > 1:
+        return False
+    return axis == x.rank - 1 and all(factor.data is not None for factor in layer.inputs[1:])
+
+
 @writes(ops.ArgMax, ops.ArgMin, dtypes=ORDERED, reads=Reads.NOTHING)
 def arg_extreme(g: Scope, node: Node) -> None:
     x, axis = node.inputs[0], node["axis"]
     layout = g.layout(x)
-    found = g.op(node.op.name, g.read(x, layout), axis=layout.index(axis), keepdims=0)
+    tensor = g.read(x, layout)
+    if x.dtype.kind == "f" and not _nan_fills_axis(x, axis):  # In the kernel a leading NaN wins.
+        loser = (lowest if node.op is ops.ArgMax else highest)(x.dtype)
+        tensor = g.op("Where", g.op("IsNaN", tensor), g.const(loser, x.dtype), tensor)
+    found = g.op(node.op.name, tensor, axis=layout.index(axis), keepdims=0)
     g.bind(node.output, g.cast(found, I64, node["dtype"]), without_axes(layout, [axis]))
 
 
-@writes(ops.CumSum, dtypes=(*set(COMMON) - {F16},), reads=Reads.ANY, ignores_sign=True)
+@writes(ops.CumSum, dtypes=set(COMMON) - {F16}, reads=Reads.ANY, ignores_sign=True)
 def running_sum(g: Scope, node: Node) -> None:
     layout = g.choose_layout(node)
     inputs = [g.read(node.inputs[0], layout), g.const(layout.index(node["axis"]), I64)]

@@ -1,0 +1,84 @@
+"""The operators that stand for several canonical ops, or for one composite op."""
+
+import pytest
+
+from canonical import ops
+from tests.canonical.formats.onnx.support import checked_operators
+from tests.harness import floats, weights
+
+IMAGE = floats(2, 5, 6, 4)
+
+
+def on_channels_first(build, **options):
+    """What `build` is written as, on an image that comes and goes channels-first."""
+
+    def wrapped(b, x):
+        results = build(b, b.transpose(x, [0, 2, 3, 1]))
+        results = results if isinstance(results, list) else [results]
+        return [b.transpose(y, [0, 3, 1, 2]) for y in results]
+
+    return checked_operators(wrapped, IMAGE.transpose(0, 3, 1, 2).copy(), **options)
+
+
+def normalize(b, x, axes, *shape):
+    affine = weights(*shape), weights(*shape, seed=1)
+    return b.emit(ops.Normalize, x, *affine, axes=axes, epsilon=1e-3, epsilon_inside=True)
+
+
+def test_a_channel_affine_is_a_batch_norm():
+    assert on_channels_first(lambda b, x: weights(4, seed=1) + x * weights(4)) == {
+        "BatchNormalization": 1
+    }
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda b, x: [scaled := x * weights(4), scaled + weights(4)],
+        lambda b, x: x * weights(6, 1) + weights(4),
+        lambda b, x: x * weights(4) + weights(6, 4),
+        lambda b, x: x * weights(4) + x,
+    ],
+    ids=["second reader", "scale by column", "shift by column", "variable shift"],
+)
+def test_other_affines_are_not(build):
+    assert on_channels_first(build) == {"Mul": 1, "Add": 1}
+
+
+def test_norms():
+    instance = on_channels_first(lambda b, x: normalize(b, x, (1, 2), 4))
+    assert instance == {"InstanceNormalization": 1}
+    layer = checked_operators(lambda b, x: normalize(b, x, (3,), 4), IMAGE)
+    assert layer == {"LayerNormalization": 1}
+    whole = on_channels_first(lambda b, x: normalize(b, x, (1, 2, 3), 4))
+    assert whole == {"LayerNormalization": 1}
+
+
+def test_a_group_norm_keeps_the_layout():
+    def build(b, x):
+        return b.reshape(normalize(b, b.reshape(x, [2, 5, 6, 2, 2]), (1, 2, 4), 2, 2), x.shape)
+
+    assert "Transpose" not in on_channels_first(build)
+
+
+def test_global_pools():
+    mean = on_channels_first(lambda b, x: b.reduce(ops.ReduceMean, x, [1, 2], keep_dims=True))
+    assert mean == {"GlobalAveragePool": 1}
+
+
+def test_a_dense_layer_is_a_gemm():
+    def build(b, x):
+        return b.matmul(b.transpose(x, [1, 0]), b.const(weights(3, 5)), b.const(weights(5)))
+
+    assert checked_operators(build, floats(3, 2)) == {"Gemm": 1}
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs", "since"), [(ops.HardSwish, {}, 14), (ops.Gelu, {"approximate": False}, 20)]
+)
+def test_activations_are_one_operator_once_the_opset_has_it(op, attrs, since):
+    def build(b, x):
+        return b.emit(op, x, **attrs)
+
+    assert checked_operators(build, IMAGE, opset=since) == {op.name: 1}
+    assert op.name not in checked_operators(build, IMAGE, opset=since - 1)

@@ -1,0 +1,78 @@
+"""Where ONNX Runtime's own operator, or its optimizer, would give another answer."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+
+from canonical import ops
+from canonical.ir.types import F32, I32
+from tests.canonical.formats.onnx.support import (
+    assert_runs_alike,
+    checked_operators,
+    exported,
+    graph_of,
+)
+from tests.harness import floats, trace
+
+NANS = np.array([[np.nan, 1, 2], [1, np.nan, 0], [0, -1, np.nan], [np.inf, 3, -np.inf]], F32)
+LARGE = np.array([[2**53 + 1, 2, 2**62], [-(2**60) - 1, 7, 3]])
+SIGNED = np.array([[7], [-7], [6], [0], [-(2**31) + 1]], I32), np.array([2, -2, 3, 1], I32)
+ZEROS = np.array([0.0, -0.0, 1, -1, np.inf], F32)
+
+TRAPS = {
+    "NaN in a reduction": (lambda x: [tf.reduce_max(x, 0), tf.reduce_min(x, 1)], NANS),
+    "NaN in an arg-max": (lambda x: [tf.argmax(x, 1), tf.argmin(x, 0)], NANS),
+    "large integers": (lambda x: [tf.reduce_sum(x, 1), tf.reduce_prod(x, 0), x**2, x % 10], LARGE),
+    "signs in division": (lambda x, y: [x // y, x % y, tf.truncatemod(x, y), 1 // y * x], *SIGNED),
+    "signs in a float remainder": (lambda x, y: x % y, floats(9, 1), floats(7)),
+    "angles of zeros": (tf.atan2, ZEROS[:, None], ZEROS),
+    "large softplus": (tf.nn.softplus, floats(40, low=-200, high=200)),
+    "one loud channel": (
+        lambda x: tf.nn.lrn(x, 1, 1.0, 1.0, 0.75),
+        floats(1, 2, 2, 16) * np.array([1e4] + [1] * 15, F32),
+    ),
+    "zero padding before a max pool": (
+        lambda x: tf.nn.max_pool2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 2, 1, "VALID"),
+        floats(1, 4, 4, 2, high=-1),
+    ),
+    "negative one-hot": (lambda x: tf.one_hot(x, 3), np.array([-1, 0, 3], I32)),
+}
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_matches_tensorflow(name):
+    trace(*TRAPS[name]).compare("onnx")
+
+
+@pytest.mark.parametrize("coordinates", ["asymmetric", "align_corners", "half_pixel"])
+def test_nearest_picks_tensorflows_pixels(coordinates):
+    def build(b, *images):
+        return [
+            b.emit(ops.Resize, x, shape=(1, new), method="nearest", coordinates=coordinates)
+            for x in images
+            for new in [*range(1, 30), 41 * x.shape[2], 82, 110]
+        ]
+
+    images = [np.arange(n, dtype=F32).reshape(1, 1, n, 1) for n in (1, 2, 3, 6, 7, 14, 26, 50)]
+    counts = checked_operators(build, *images)
+    assert counts["Resize"] and counts["Gather"]
+
+
+def test_threads_lose_no_update_at_a_repeated_position():
+    arrays = np.zeros((3, 16), F32), np.zeros((100_000, 1), I32), np.ones((100_000, 16), F32)
+    graph, feeds = graph_of(lambda b, *xs: b.emit(ops.ScatterND, *xs, combine="add"), *arrays)
+    model, options = exported(graph), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 4
+    (sums,) = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    assert (sums[0] == 100_000).all()
+    assert "ScatterND" not in {node.op_type for node in model.graph.node}
+
+
+@pytest.mark.parametrize("opset", [13, 18])
+def test_a_size_of_zero_is_not_a_copy(opset):
+    def build(b, x):
+        rows, columns = b.sizes(x)
+        return [b.reshape(x, [columns, rows]), b.reshape(x, [rows * 2, rows])]
+
+    assert_runs_alike(*graph_of(build, floats(0, 5), unknown_axes=[0, 1]), opset=opset)
