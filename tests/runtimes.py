@@ -3,6 +3,8 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import canonical
 
 
@@ -37,7 +39,12 @@ def load_tflite(path):
         for detail, feed in inputs:
             interpreter.set_tensor(detail["index"], feed)
         interpreter.invoke()
-        return [interpreter.get_tensor(out["index"]) for out in interpreter.get_output_details()]
+        return [  # get_tensor refuses a result that turned out empty.
+            interpreter.get_tensor(out["index"])
+            if all(out["shape"])
+            else np.empty(out["shape"], out["dtype"])
+            for out in interpreter.get_output_details()
+        ]
 
     return run
 

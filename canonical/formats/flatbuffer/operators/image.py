@@ -67,6 +67,19 @@ def padded_suppression(w: Writer, node: Node) -> None:
     w.emit("NON_MAX_SUPPRESSION_V4", [boxes, scores, w.size(node["limit"]), *bounds], node.outputs)
 
 
+def _set_apart(b: Builder, boxes: Value, unless: Value) -> Value:
+    """Gives each empty box, or all, an area of its own beyond the others.
+
+    The kernel queues a picked box again, and drops it only for overlapping itself.
+    """
+    first, second = b.split(boxes, 1, [2, 2])
+    areas = b.reduce(ops.ReduceProd, b.emit(ops.Abs, second - first), [1], keep_dims=True)
+    reach = b.reduce(ops.ReduceMax, b.emit(ops.Abs, boxes), [0, 1]) + 1
+    places = b.unsqueeze(b.cast(b.iota(b.size(boxes, 0)), F32), [1])
+    apart = (places * np.array([1, 0, 1, 0]) + np.array([1, 0, 1.5, 1])) * reach
+    return b.select(b.less(0, areas) & unless, boxes, apart)
+
+
 @adapts(ops.NonMaxSuppression)
 def suppress_as_tensorflow_does(b: Builder, node: Node) -> Value:
     boxes, scores, max_overlap, min_score = node.inputs
@@ -78,10 +91,10 @@ def suppress_as_tensorflow_does(b: Builder, node: Node) -> Value:
     count = b.size(scores, 0)
     best, order = b.emit_all(ops.TopK, scores, k=count)
     ranks = b.select(b.less(min_score, best), b.cast(count - b.iota(count), F32), 0)
-    # The bound is raised to the next float. It cannot pass 1, so there the boxes lose their area.
+    # The bound is raised to the next float. It cannot pass 1, so there all boxes are set apart.
     limits = np.finfo(F32)
     bound = max_overlap + b.maximum(max_overlap * (0.6 * limits.eps), limits.tiny)
-    boxes = b.gather(boxes, order, 0) * b.cast(b.less(max_overlap, 1), F32)
+    boxes = _set_apart(b, b.gather(boxes, order, 0), unless=b.less(max_overlap, 1))
     picks, real = b.emit_all(
         PaddedSuppression, boxes, ranks, b.minimum(bound, 1), 0.5, limit=node["limit"]
     )
