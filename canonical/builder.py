@@ -240,7 +240,12 @@ class Builder(Emitter):
     def matmul(
         self, x: Value, y: Value, *bias: Value, transpose_x: bool = False, transpose_y: bool = False
     ) -> Value:
-        return self.emit(ops.MatMul, x, y, *bias, transpose_x=transpose_x, transpose_y=transpose_y)
+        result = self.emit(
+            ops.MatMul, x, y, *bias, transpose_x=transpose_x, transpose_y=transpose_y
+        )
+        if x.shape[-2 if transpose_x else -1] == 0:  # Runtimes mishandle a sum of no terms.
+            return self.broadcast(bias[0] if bias else self.const(0, x.dtype), self.sizes(result))
+        return result
 
     def conv(
         self,
