@@ -15,6 +15,7 @@ from canonical.ir.graph import dependencies
 from canonical.passes.folding import ConstantFolding
 from canonical.rewrite import Knobs, Progress
 from moco_py.canonicalizers import CANONICALIZERS, Canonicalizer
+from moco_py.canonicalizers.table import variant_for
 from moco_py.importer.dialect import tf_name
 from moco_py.importer.functions import MOST_INLINED_NODES
 from moco_py.leftovers import Leftover, missing_canonicalizer, unusable_input
@@ -123,7 +124,7 @@ class Lowering:
 
 
 def _checked_results(canonicalizer: Canonicalizer, b: Builder, op: TFOp) -> Sequence[Lowered]:
-    built = canonicalizer.build(b, op)
+    built = (variant_for(op) or canonicalizer.build)(b, op)
     results = [built] if isinstance(built, Value | Bundle) else built
     op.refuse_unread_attributes(canonicalizer.ignores)
     for position, output in enumerate(op.node.outputs):

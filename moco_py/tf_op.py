@@ -99,9 +99,9 @@ class TFOp:
     @property
     def channels_first(self) -> bool:
         layout = self.get("data_format", "NHWC")
-        if layout not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
+        if layout not in ("NHWC", "NDHWC", "CHANNELS_LAST", "NCHW", "NCDHW", "CHANNELS_FIRST"):
             raise UnsupportedError(f"does not support data_format={layout!r}")
-        return bool(layout.startswith("NC"))
+        return layout in ("NCHW", "NCDHW", "CHANNELS_FIRST")
 
     @property
     def channel_axis(self) -> int:

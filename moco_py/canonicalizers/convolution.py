@@ -2,98 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from canonical import ops
 from canonical.builder import Builder
-from canonical.errors import UnsupportedError
-from canonical.ir import Size, Value, as_dim
+from canonical.errors import UnsupportedError, require
+from canonical.ir import Dim, Value
 from canonical.ir.types import merge_shapes
 from canonical.ops.checks import check_rank
-from canonical.ops.windows import extents, slid_shape
+from canonical.ops.windows import extents
 from moco_py.canonicalizers import geometry
+from moco_py.canonicalizers.resizing import source_images, target_size
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
 
 GPU_HINTS = ["use_cudnn_on_gpu"]
 
 
-def convolve(b: Builder, op: TFOp, x: Value, weights: Value, groups: int) -> Value:
+def group_count(channels: Dim, per_group: Dim) -> int:
+    """A filter with fewer channels than the image implies groups."""
+    if isinstance(channels, int) and isinstance(per_group, int) and 0 < per_group < channels:
+        return channels // per_group
+    return 1
+
+
+def depthwise_filter(b: Builder, weights: Value) -> Value:
+    """The filter as one with a group for each channel."""
+    height, width, channels, multiplier = b.sizes(weights)
+    if not isinstance(channels, int):
+        raise UnsupportedError("needs a known number of channels")
+    return b.reshape(weights, [height, width, 1, channels * multiplier])
+
+
+def convolve(b: Builder, op: TFOp, x: Value, weights: Value, groups: int | None = None) -> Value:
     """The convolution that the op's attributes describe, in the op's own layout."""
     x = geometry.to_channels_last(b, op, x)
     strides, dilations = (geometry.steps(op, attr, x.rank) for attr in ("strides", "dilations"))
     padding = geometry.padding(op, x.shape[1:-1], extents(weights.shape[:-2], dilations), strides)
+    groups = group_count(x.shape[-1], weights.shape[-2]) if groups is None else groups
     y = b.conv(x, weights, strides=strides, dilations=dilations, padding=padding, groups=groups)
     return geometry.to_own_layout(b, op, y)
 
 
-def _check_ranks(op: TFOp, *values: Value) -> None:
-    rank = 5 if "3D" in op.type else 4
-    for value in values:
-        check_rank(value, rank, rank)
-
-
 @canonicalizer("Conv2D", "Conv3D", ignores=GPU_HINTS)
 def conv(b: Builder, op: TFOp) -> Value:
-    x, weights = op.input(0), op.input(1)
-    _check_ranks(op, x, weights)
-    channels, per_group = x.shape[op.channel_axis], weights.shape[-2]
-    groups = 1
-    if isinstance(channels, int) and isinstance(per_group, int) and 0 < per_group < channels:
-        groups = channels // per_group
-    return convolve(b, op, x, weights, groups)
+    return convolve(b, op, geometry.images(op, 0), geometry.images(op, 1))
+
+
+@canonicalizer("Conv")
+def conv_with_batch_axes(b: Builder, op: TFOp) -> Value:
+    x, weights = op.inputs
+    check_rank(weights, 4, 5)
+    count = op["batch_dims"]
+    require(0 <= count == x.rank - weights.rank + 1, f"batch_dims={count} does not fit {x.type}")
+    batch, image = b.sizes(x)[:count], b.sizes(x)[count:]
+    y = convolve(b, op, b.reshape(x, [b.product(batch), *image]), weights, op["groups"])
+    return b.reshape(y, [*batch, *b.sizes(y)[1:]])
 
 
 @canonicalizer("DepthwiseConv2dNative")
 def depthwise_conv(b: Builder, op: TFOp) -> Value:
-    x, weights = op.input(0), op.input(1)
-    _check_ranks(op, x, weights)
-    height, width, channels, multiplier = b.sizes(weights)
-    if not isinstance(channels, int):
-        raise UnsupportedError("needs a known number of channels")
-    return convolve(
-        b, op, x, b.reshape(weights, [height, width, 1, channels * multiplier]), channels
-    )
+    x, weights = geometry.images(op, 0), geometry.images(op, 1)
+    (channels,) = merge_shapes([x.shape[op.channel_axis]], [weights.shape[2]])
+    return convolve(b, op, x, depthwise_filter(b, weights), group_count(channels, 1))
 
 
-@canonicalizer("Conv2DBackpropInput", "Conv3DBackpropInputV2", ignores=GPU_HINTS)
-def conv_transpose(b: Builder, op: TFOp) -> Value:
-    """The requested size decides the result: it is the input of the convolution being undone."""
-    weights, x = op.input(1), op.input(2)
-    _check_ranks(op, x, weights)
-    x, wanted = geometry.to_channels_last(b, op, x), op.sizes(0)
-    if len(wanted) != x.rank - 2:
-        wanted = geometry.in_channels_last_order(op, "input_sizes", wanted, x.rank)
-        if isinstance(wanted[-1], int) and wanted[-1] != weights.shape[-2]:
-            raise UnsupportedError("does not support groups")
-        wanted = wanted[1:-1]
-    strides, dilations = (geometry.steps(op, attr, x.rank) for attr in ("strides", "dilations"))
-    spans, dims = extents(weights.shape[:-2], dilations), [as_dim(size) for size in wanted]
-    if not all(isinstance(span, int) for span in spans):
-        raise UnsupportedError("needs a filter of known size")
-    padding = geometry.padding(op, dims, spans, strides)
-    merge_shapes(slid_shape(dims, spans, strides, padding), x.shape[1:-1])
-    surplus = [
-        (n - 1) * s + k - m for n, s, k, m in zip(x.shape[1:-1], strides, spans, dims, strict=True)
-    ]
+@canonicalizer("FusedPadConv2D", "FusedResizeAndPadConv2D")
+def mirror_padded_conv(b: Builder, op: TFOp) -> Value:
+    """What optimize_for_inference makes of a convolution after MirrorPad or ResizeBilinear.
 
-    def spread(crops: Sequence[tuple[int, int]]) -> Value:
-        flipped = b.move_axis(weights, -1, -2)
-        attrs = {"strides": strides, "dilations": dilations, "crops": tuple(crops)}
-        return b.emit(ops.ConvTranspose, x, flipped, **attrs)
-
-    if padding != "same" and all(isinstance(extra, int) for extra in surplus):
-        y = spread([(low, extra - low) for (low, _), extra in zip(padding, surplus, strict=True)])
-        return geometry.to_own_layout(b, op, y)
-
-    # The crops depend on sizes at run time: make the largest result possible, and cut from it.
-    y = spread([(0, 1 - stride) for stride in strides])
-    cuts = {}
-    for axis, (size, stride) in enumerate(zip(wanted, strides, strict=True), start=1):
-        if padding == "same":
-            start: Size = b.maximum(b.scalar(b.size(y, axis) - (stride - 1) - size), 0) // 2
-        else:
-            start = padding[axis - 1][0]
-        cuts[axis] = slice(start, start + size)
-    y = b.assume(b.slices(y, cuts), [y.shape[0], *dims, y.shape[-1]])
-    return geometry.to_own_layout(b, op, y)
+    Each image gets its own result, although TensorFlow's kernel may repeat the first one's.
+    """
+    x = source_images(op)
+    if "Resize" in op.type:
+        coordinates = "align_corners" if op["resize_align_corners"] else "asymmetric"
+        x = b.emit(
+            ops.Resize, x, shape=target_size(op, 1), method="linear", coordinates=coordinates
+        )
+    amounts, mode = op.sizes(-2, 8), op.choice("mode", "REFLECT", "SYMMETRIC").lower()
+    if any(amounts):
+        x = b.emit(ops.MirrorPad, x, before=amounts[::2], after=amounts[1::2], mode=mode)
+    weights = geometry.images(op, -1)
+    # Where two pixels or more go unread at the far edge, TensorFlow's kernel shifts the windows.
+    for size, stride in zip(
+        geometry.known_window(weights.shape[:2]), geometry.steps(op, "strides", 4), strict=True
+    ):
+        if stride > (size + 1 if op["padding"] == "SAME" else 3):
+            raise UnsupportedError(f"does not support a stride of {stride} with this filter")
+    return convolve(b, op, x, weights, groups=1)

@@ -51,8 +51,9 @@ def spatial_part(op: TFOp, name: str, per_axis: Sequence[Any], rank: int, idle: 
 
 
 def steps(op: TFOp, attr: str, rank: int) -> Steps:
-    """Strides or dilations."""
-    result = spatial_part(op, attr, op.get(attr, (1,) * rank), rank)
+    """Strides, window sizes or dilations. Only the last may be left out."""
+    given = op[attr] if attr in ("strides", "ksizes") else op.get(attr) or (1,) * rank
+    result = spatial_part(op, attr, given, rank)
     require(min(result) > 0, f"its {attr} must be positive")
     return result
 
@@ -64,7 +65,8 @@ def padding(op: TFOp, spatial: Sequence[Any], spans: Sequence[Any], strides: Ste
     if mode == "VALID":
         return ((0, 0),) * len(spatial)
     amounts = op["explicit_paddings"]
-    pairs = list(zip(amounts[::2], amounts[1::2], strict=False))
+    require(len(amounts) % 2 == 0, "its explicit_paddings must be pairs")
+    pairs = list(zip(amounts[::2], amounts[1::2], strict=True))
     explicit: Any = spatial_part(op, "explicit_paddings", pairs, len(spatial) + 2, idle=(0, 0))
     return tuple(explicit)
 

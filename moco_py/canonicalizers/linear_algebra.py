@@ -216,3 +216,26 @@ def qr(b: Builder, op: TFOp) -> list[Value]:
     if not op["full_matrices"]:
         r, q_rows = b.slice(r, -2, None, rank), b.slice(q_rows, -2, None, rank)
     return [transposed(b, q_rows), r]
+
+
+def _tridiagonal(b: Builder, above: Value, main: Value, below: Value, rhs: Value) -> Value:
+    """The whole matrices, from bands of shape [..., 1, rows]."""
+    for band in (above, main, below):
+        merge_shapes(band.shape, [*rhs.shape[:-2], 1, rhs.shape[-2]])
+    columns = b.iota(b.size(rhs, -2))
+    offsets = columns - b.unsqueeze(columns, [1])
+    x = b.select(b.equal(offsets, 0), transposed(b, main), 0)
+    x = b.select(b.equal(offsets, 1), transposed(b, above), x)
+    return b.select(b.equal(offsets, -1), transposed(b, below), x)
+
+
+@canonicalizer("TridiagonalMatMul")
+def tridiagonal_product(b: Builder, op: TFOp) -> Value:
+    above, main, below, rhs = (matrices(op, position) for position in range(4))
+    return b.matmul(_tridiagonal(b, above, main, below, rhs), rhs)
+
+
+@canonicalizer("TridiagonalSolve", ignores=["partial_pivoting"])
+def tridiagonal_solve(b: Builder, op: TFOp) -> Value:
+    (above, main, below), rhs = b.split(matrices(op), -2, [1, 1, 1]), matrices(op, 1)
+    return solve(b, _tridiagonal(b, above, main, below, rhs), rhs)

@@ -5,9 +5,15 @@ from __future__ import annotations
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Value
-from canonical.ir.types import normalize_axis
+from canonical.ir.types import merge_shapes, normalize_axis
+from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
+
+
+def _check_per_channel(x: Value, axis: int, *vectors: Value | None) -> None:
+    for vector in filter(None, vectors):
+        merge_shapes(vector.shape, [x.shape[axis]])
 
 
 def normalize(
@@ -21,6 +27,7 @@ def normalize(
     beta: Value,
 ) -> Value:
     """x·s + (β − μ·s), with s = γ/√(σ² + ε) along one axis."""
+    _check_per_channel(x, axis, mean, variance, gamma, beta)
     scale = b.emit(ops.Rsqrt, variance + epsilon)
     scale = scale if gamma is None else scale * gamma
     shift = beta - mean * scale
@@ -32,12 +39,16 @@ def normalize(
     "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", aliases=["ResolveFusedBatchNorm"]
 )
 def fused_batch_norm(b: Builder, op: TFOp) -> list[Value]:
-    x, gamma, beta, mean, variance = op.inputs
+    """The results after the first three are for the gradient, and are as on the CPU."""
+    x, gamma, beta, mean, variance = op.inputs[:5]
+    check_rank(x, 4, 5)
     axis = normalize_axis(op.channel_axis, x.rank)
     factor = op["exponential_avg_factor"]
     if not op["is_training"]:
-        return [normalize(b, x, axis, mean, variance, op["epsilon"], gamma, beta), mean, variance]
+        y = normalize(b, x, axis, mean, variance, op["epsilon"], gamma, beta)
+        return [y, mean, variance, mean, variance, b.const(0, gamma.dtype)]
 
+    _check_per_channel(x, axis, gamma, beta, *([] if factor == 1 else [mean, variance]))
     wide = b.cast(x, gamma.dtype)
     others = tuple(a for a in range(x.rank) if a != axis)
     affine = [b.along_axis(vector, axis, x.rank) for vector in (gamma, beta)]
@@ -48,16 +59,18 @@ def fused_batch_norm(b: Builder, op: TFOp) -> list[Value]:
     batch_mean = b.reduce(ops.ReduceMean, wide, others)
     centred = wide - b.along_axis(batch_mean, axis, x.rank)
     count = b.cast(b.scalar(b.count(x, others)), wide.dtype)
-    unbiased = b.reduce(ops.ReduceSum, centred * centred, others) / b.maximum(count - 1, 1)
+    batch_variance = b.reduce(ops.ReduceMean, centred * centred, others)
+    running = [batch_mean, batch_variance * (count / b.maximum(count - 1, 1))]
     if factor != 1:
-        batch_mean = mean * (1 - factor) + batch_mean * factor
-        unbiased = variance * (1 - factor) + unbiased * factor
-    return [b.cast(y, x.dtype), batch_mean, unbiased]
+        pairs = zip((mean, variance), running, strict=True)
+        running = [old * (1 - factor) + new * factor for old, new in pairs]
+    return [b.cast(y, x.dtype), *running, batch_mean, batch_variance, b.const(0, gamma.dtype)]
 
 
 @canonicalizer("BatchNormWithGlobalNormalization")
 def global_batch_norm(b: Builder, op: TFOp) -> Value:
     x, mean, variance, beta, gamma = op.inputs
+    check_rank(x, 4, 4)
     scale = gamma if op["scale_after_normalization"] else None
     return normalize(b, x, -1, mean, variance, op["variance_epsilon"], scale, beta)
 

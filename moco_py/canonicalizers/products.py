@@ -11,7 +11,7 @@ from moco_py.tf_op import TFOp
 GRADIENT_HINTS = ["grad_a", "grad_b", "grad_x", "grad_y"]
 
 
-@canonicalizer("MatMul", ignores=GRADIENT_HINTS)
+@canonicalizer("MatMul", "SparseMatMul", ignores=[*GRADIENT_HINTS, "a_is_sparse", "b_is_sparse"])
 def matmul(b: Builder, op: TFOp) -> Value:
     x, y = op.input(0), op.input(1)
     for matrix in (x, y):

@@ -122,6 +122,8 @@ def _pick_greedily(
     def pick(count: Value, running: Value, faded: Value, picked: Value) -> list[Value]:
         # Fading raises a negative score, but TensorFlow's queue leaves it in its old place.
         ranks = b.select(running, b.minimum(faded, scores), -np.inf)
+        # TFLite rejects an ArgMax of nothing, even in a loop that never runs.
+        ranks = b.pad(ranks, [(0, 0 if scores.static_shape else 1)], b.const(-np.inf, F32))
         best = b.emit(ops.ArgMax, ranks, axis=0, dtype=I32)
         spared, factors = effect(best)
         running = running & spared & ~b.equal(places, best)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeVar
 
 from canonical.builder import Builder
+from canonical.ir import DType
 from canonical.rewrite import Knob
 from moco_py.tf_op import Lowered, TFOp
 
@@ -20,6 +21,8 @@ class Canonicalizer(NamedTuple):
 
 
 CANONICALIZERS: dict[str, Canonicalizer] = {}
+# By op, what builds a node that reads or gives a dtype which the canonical dialect lacks.
+VARIANTS: dict[str, dict[DType, Build]] = {}
 
 
 def canonicalizer(
@@ -40,3 +43,22 @@ def canonicalizer(
         return build
 
     return register
+
+
+def variant(dtypes: Collection[DType], *ops: str) -> Callable[[BuildT], BuildT]:
+    """Registers the function in place of these ops' canonicalizers, for nodes of these dtypes."""
+
+    def register(build: BuildT) -> BuildT:
+        for op in ops:
+            VARIANTS.setdefault(op, {}).update(dict.fromkeys(dtypes, build))
+        return build
+
+    return register
+
+
+def variant_for(op: TFOp) -> Build | None:
+    if by_dtype := VARIANTS.get(op.type):
+        for value in (*op.node.inputs[:1], *op.node.outputs[:1]):
+            if value.dtype.names and value.dtype in by_dtype:
+                return by_dtype[value.dtype]
+    return None
