@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from canonical.discovery import import_modules
 from canonical.ir import Graph
+from canonical.passes.origins import TrackOrigins, strip_origins
 from canonical.rewrite import Knobs, Progress
 from canonical.rewrite.driver import run_passes
 from canonical.rewrite.passes import PASSES
@@ -13,5 +14,8 @@ import_modules(__name__, __path__)
 
 def optimize(graph: Graph, knobs: Knobs | None = None, progress: Progress | None = None) -> Graph:
     """Rewrites the graph in place with the passes that are on, and returns it."""
-    run_passes(graph, PASSES, knobs or Knobs(), progress or Progress())
+    knobs = knobs or Knobs()
+    run_passes(graph, PASSES, knobs, progress or Progress())
+    if not knobs[TrackOrigins]:
+        strip_origins(graph)
     return graph

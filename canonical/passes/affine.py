@@ -109,7 +109,7 @@ def fuse_affine_chain(b: Builder, node: Node) -> Value | None:
         if inner is None or (x := step_input(inner)) is None:
             break
         steps.insert(0, inner)
-        if not _is_rounded(x, node.output) and (fused := _merged(b, x, steps)):
+        if not is_rounded(x, node.output) and (fused := _merged(b, x, steps)):
             return fused
     return None
 
@@ -140,7 +140,7 @@ def _merged(b: Builder, x: Value, steps: list[Node]) -> Value | None:
     return y + shift if total.shifts else y
 
 
-def _is_rounded(source: Value, result: Value) -> bool:
+def is_rounded(source: Value, result: Value) -> bool:
     """Whether a change in the last digit could move a size or an index by one."""
     if result.dtype.kind != "f":
         return False

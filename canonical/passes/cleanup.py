@@ -9,6 +9,7 @@ from canonical.builder import Builder
 from canonical.errors import InvalidGraphError
 from canonical.ir import Node, Trait, Value
 from canonical.ir.types import BOOL, broadcast_shapes
+from canonical.passes.affine import is_rounded
 from canonical.passes.constants import compact, uniform
 from canonical.rewrite import EVERY_PHASE, Pass, Phase
 
@@ -135,10 +136,10 @@ def fuse_negation(b: Builder, node: Node) -> Value | None:
 
 @FuseSubDiv.rule(ops.Mul)
 def fuse_reciprocal(b: Builder, node: Node) -> Value | None:
-    """x·y⁻¹ → x/y, for floats."""
+    """x·y⁻¹ → x/y, for floats that are not about to be rounded to integers."""
     x, y = node.inputs
     for kept, other in ((x, y), (y, x)) if x.dtype.kind == "f" else ():
-        if inverted := _inverted(other):
+        if (inverted := _inverted(other)) and not is_rounded(kept, node.output):
             return kept / inverted
     return None
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.ir import Array, Node, Operand, Value
+from canonical.ir import Array, Node, Operand, Trait, Value
 from canonical.ir.types import F64, is_splat
 from canonical.passes.constants import fitted, scaled
 
@@ -84,7 +84,30 @@ def scaled_by_input(layer: Node, scale: Array) -> Array | None:
     return scaled(weights, by_group.repeat(weights.shape[-1] // groups if groups > 1 else 1, 1))
 
 
+def pads_pixels_with_zeros(node: Node) -> bool:
+    """Whether the node is a Pad with zeros that spares the last axis."""
+    is_zero_pad = node.op is ops.Pad and len(node.inputs) == 1
+    return is_zero_pad and node["before"][-1:] == (0,) == node["after"][-1:]
+
+
+def keeps_channels_whole(node: Node) -> bool:
+    """Whether the node is a reshape whose last axis is one or more runs of all the channels."""
+    if Trait.RESHAPES not in node.op.traits or not (node.inputs[0].rank and node.output.rank):
+        return False
+    before, after = node.inputs[0].shape[-1], node.output.shape[-1]
+    return isinstance(before, int) and isinstance(after, int) and before > 0 == after % before
+
+
 def rebuilt(b: Builder, node: Node, old: Value, new: Value) -> Value:
     """The node again, reading `new` where it read `old`, for a result of the same shape."""
     result = b.like(node, *[new if x is old else x for x in node.inputs])
     return b.assume(result, node.output.shape)
+
+
+def with_links_renewed(b: Builder, replacements: dict[Value, Value]) -> dict[Value, Value]:
+    """Lets one new node read another where it read the value that the other replaces."""
+    if len(replacements) > 1:
+        built = set(b.created)
+        for old, new in replacements.items():
+            b.graph.redirect(old, new, [user for user in old.users if user in built])
+    return replacements

@@ -16,6 +16,8 @@ from canonical.rewrite import Pass, Phase
 
 # How many ops may stand between a layer and the arithmetic that it absorbs.
 MOST_CROSSED = 4
+# These commute with a scale only if it is positive.
+_KEEP_ORDER = (ops.MaxPool, ops.Relu, ops.LeakyRelu)
 
 FuseBinaryIntoPreceding = Pass(
     "FuseBinaryIntoPreceding",
@@ -127,35 +129,29 @@ def _fuse(b: Builder, tails: dict[Node, Tail]) -> dict[Value, Value] | None:
         for view in views:
             y = layers.rebuilt(b, view, view.inputs[0], y)
         fused[end] = y
-    return with_links_renewed(b, fused)
-
-
-def with_links_renewed(b: Builder, replacements: dict[Value, Value]) -> dict[Value, Value]:
-    """Lets one new node read another where it read the value that the other replaces."""
-    if len(replacements) > 1:
-        built = set(b.created)
-        for old, new in replacements.items():
-            b.graph.redirect(old, new, [user for user in old.users if user in built])
-    return replacements
+    return layers.with_links_renewed(b, fused)
 
 
 @FuseMulIntoFollowing.rule(ops.Mul, ops.Div, ops.Neg)
 def fuse_mul_into_following(b: Builder, node: Node) -> dict[Value, Value] | None:
     """(x·c)∗W → x∗(W·c), for c a scalar or one per input channel.
 
-    Every reader must be a layer, perhaps behind zero padding, an average or a reshape.
+    Every reader must be a layer, perhaps behind zero padding, an average or a reshape, or for
+    c > 0 a ReLU or a maximum.
     """
     x = step_input(node)
-    if x is None or not (plan := plan_scaling(node.output, False)):
+    if x is None or not (plan := plan_scaling(node.output, is_positive=True)):
         return None
     step = step_map(node) if varies_only_along(step_constant(node), -1) else None
-    return None if step is None else scale_readers(b, plan, x, step.scale.ravel())
+    if step is None or ((step.scale <= 0).any() and any(n.op in _KEEP_ORDER for n in plan)):
+        return None
+    return scale_readers(b, plan, x, step.scale.ravel())
 
 
 @FuseMulIntoFollowing.rule(ops.Add)
 def fuse_shifted_mul_into_following(b: Builder, node: Node) -> dict[Value, Value] | None:
     """(x·c + d)∗W → (x + d/c)∗(W·c), where no c is 0."""
-    if not is_scale_then_shift(node) or not (plan := plan_scaling(node.output, False)):
+    if not is_scale_then_shift(node) or not (plan := plan_scaling(node.output, is_positive=False)):
         return None
     factored = factor_out_scale(b, node)
     return None if factored is None else scale_readers(b, plan, *factored)
@@ -206,16 +202,11 @@ def plan_scaling(value: Value, is_positive: bool) -> list[Node] | None:
 
 def _carries_scale(node: Node, is_positive: bool) -> bool:
     """Whether f(x·c) = f(x)·c, with c repeated if the channels are flattened into a longer axis."""
-    if node.op in (ops.AvgPool, ops.Resize) or (node.op is ops.MaxPool and is_positive):
+    if node.op in (ops.AvgPool, ops.Resize) or (node.op in _KEEP_ORDER and is_positive):
         return True
     if node.op is ops.ReduceMean:
         return node.inputs[0].rank - 1 not in node["axes"]
-    if node.op is ops.Pad:
-        return len(node.inputs) == 1 and node["before"][-1] == 0 == node["after"][-1]
-    if Trait.RESHAPES in node.op.traits and node.output.rank:
-        before, after = node.inputs[0].shape[-1], node.output.shape[-1]
-        return isinstance(before, int) and isinstance(after, int) and not after % max(before, 1)
-    return False
+    return layers.pads_pixels_with_zeros(node) or layers.keeps_channels_whole(node)
 
 
 def scale_readers(

@@ -64,3 +64,9 @@ def test_a_shared_negation_and_an_integer_reciprocal_stay():
         return [x + negative, negative, n * tf.raw_ops.Div(x=1, y=n)]
 
     trace(build, X, Y, np.int32([1, 2, 3])).holds_back("FuseSubDiv")
+
+
+def test_a_reciprocal_that_is_rounded_stays():
+    sizes = np.arange(1, 99, dtype="float32")
+    model = trace(lambda x, y: tf.floor(x * (1 / y)), sizes, sizes)
+    assert not model.compare().rewrites["FuseSubDiv"]

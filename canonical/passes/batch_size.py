@@ -1,0 +1,62 @@
+"""Changes the number of samples that a graph takes."""
+
+from __future__ import annotations
+
+from canonical.errors import UnsupportedError
+from canonical.ir import Graph
+from canonical.passes.fixed_shapes import RelaxFixedShapes
+from canonical.passes.rebatching import Rebatcher
+from canonical.passes.rebuilding import Rebuilder
+from canonical.rewrite import Knobs, Pass, Phase
+
+
+def _batch_size(text: str) -> int:
+    if not text.strip().isdecimal() or not 0 < int(text) < 2**31:
+        raise ValueError("it must be a whole number, 1 or more")
+    return int(text)
+
+
+ChangeBatchSize = Pass(
+    "ChangeBatchSize",
+    "Sets the first size of every input, and of all that follows from it.",
+    phases=[Phase.EDIT],
+    default=False,
+    parse=_batch_size,
+    aliases=("Batch",),
+    counterparts=("SetBatchSize", "MimicSetBatchSize"),
+)
+
+
+@ChangeBatchSize.transform
+def change_batch_size(graph: Graph, knobs: Knobs) -> int:
+    """x[old, …] → x[new, …], for every input but scalars.
+
+    An unknown batch size is simply set. A fixed one changes only if the samples are independent:
+    each then gets the result that the original graph gives it.
+    """
+    new: int = knobs[ChangeBatchSize]
+    goal = f"change the batch size to {new}"
+    leading = {x.shape[0] for x in graph.inputs if x.rank}
+    fixed = {dim for dim in leading if isinstance(dim, int)}
+    if not leading or 0 in fixed or (fixed - {new} and len(leading) > 1):
+        pairs = zip(graph.input_names, graph.inputs, strict=True)
+        listed = ", ".join(f"'{name}' {x.type}" for name, x in pairs) or "none"
+        raise UnsupportedError(
+            f"cannot {goal}: the inputs share no first size ({listed})",
+            hint="give their sizes with --inputs, or make constants of some with --fix",
+        )
+    if fixed - {new}:
+        rebatcher = Rebatcher(goal, fixed.pop(), new)
+        inputs = rebatcher.inputs(graph, [x.shape and (new, *x.shape[1:]) for x in graph.inputs])
+        rebatcher.axes |= {x: 0 for x in inputs if x.rank}
+        rebatcher.install(graph, rebatcher.region(graph, inputs))
+    else:
+        hint = (
+            f"try --{RelaxFixedShapes.flag}, or give --inputs the batch size that it was made for"
+        )
+        rebuilder = Rebuilder(goal, hint)
+        unknown = leading - fixed
+        shapes = [tuple(new if dim in unknown else dim for dim in x.shape) for x in graph.inputs]
+        rebuilder.install(graph, rebuilder.region(graph, rebuilder.inputs(graph, shapes)))
+    graph.notes["batch"] = str(new)
+    return 1

@@ -1,0 +1,124 @@
+"""Removes the batch norms that stand before their ReLU and convolution, as in ResNet v2."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Array, DType, Node, Value
+from canonical.ir.types import F16
+from canonical.passes import layers
+from canonical.passes.affine import step_constant, step_input, step_map
+from canonical.passes.constants import varies_only_along
+from canonical.passes.linear import (
+    MOST_CROSSED,
+    factor_out_scale,
+    is_scale_then_shift,
+    plan_scaling,
+    scale_readers,
+)
+from canonical.rewrite import Pass, Phase
+
+# A skip path that carries a shift δ loses |δ|·2⁻²⁴. These bound δ, alone and beside its fellows.
+LARGEST_CARRIED_SHIFT = 64
+LARGEST_SHIFT_OVER_MEDIAN = 256
+
+FusePreActivationBatchNorm = Pass(
+    "FusePreActivationBatchNorm",
+    "Folds a batch norm before a ReLU into the convolutions after and before it.",
+    phases=[Phase.RESTRUCTURE],
+)
+
+
+@FusePreActivationBatchNorm.rule(ops.Relu)
+def move_scale_forward(b: Builder, relu: Node) -> dict[Value, Value] | None:
+    """relu(γx + β)∗W → relu(x + β/γ)∗(W·γ), where every γ > 0 and only layers read the result."""
+    norm = relu.inputs[0].produced_only_for_me(ops.Add)
+    if norm is None or not is_scale_then_shift(norm):
+        return None
+    plan = plan_scaling(relu.output, is_positive=True)
+    if not plan or not (factored := factor_out_scale(b, norm)):
+        return None
+    shifted, scale = factored
+    return scale_readers(b, plan, b.emit(ops.Relu, shifted), scale) if scale.min() > 0 else None
+
+
+@FusePreActivationBatchNorm.rule(ops.Relu)
+def move_shift_backward(b: Builder, relu: Node) -> dict[Value, Value] | None:
+    """relu(x + δ) → relu(x′), where a bias on the way to x gains δ.
+
+    Only sums and pools may lie on the way. If x also feeds a skip path, that must end in a sum
+    with another layer, whose bias loses δ, and δ must be small enough not to cancel.
+    """
+    shift = relu.inputs[0].produced_only_for_me(ops.Add)
+    x = step_input(shift)
+    if shift is None or x is None or len(x.users) > 2 or not (source := _path_to_bias(x)):
+        return None
+    step = step_map(shift) if varies_only_along(step_constant(shift), -1) else None
+    if step is None:
+        return None
+    delta = step.shift.ravel()
+    if not (shifted := _shifted(b, source, delta)):
+        return None
+    skip = next((user for user in x.users if user is not shift), None)
+    if skip is None:
+        return {shift.output: shifted}
+    rejoined = _rejoined(b, x, shifted, skip, delta) if _can_carry(delta, x.dtype) else None
+    return None if rejoined is None else {shift.output: shifted, **rejoined}
+
+
+def _can_carry(delta: Array, dtype: DType) -> bool:
+    sizes = np.abs(delta)
+    limit = min(LARGEST_CARRIED_SHIFT, LARGEST_SHIFT_OVER_MEDIAN * float(np.median(sizes)))
+    return dtype != F16 and bool(sizes.max() <= limit)
+
+
+def _commutes_with_shift(node: Node) -> bool:
+    return node.op is ops.MaxPool or (node.op is ops.AvgPool and not node["counts_padding"])
+
+
+def _path_to_bias(x: Value, depth: int = 0) -> list[Node] | None:
+    """The nodes from a layer down to x, if a shift of the layer's result shifts x alone."""
+    node = x.node
+    if node is None or depth > MOST_CROSSED:
+        return None
+    if layers.is_float_layer(node):
+        return [node]
+    if node.op is ops.Add or _commutes_with_shift(node):
+        for operand in node.inputs:
+            is_private = operand.users == {node: 1} and operand.shape[-1:] == x.shape[-1:]
+            if is_private and (path := _path_to_bias(operand, depth + 1)):
+                return [*path, node]
+    return None
+
+
+def _shifted(b: Builder, path: list[Node], delta: Array) -> Value | None:
+    layer = path[0]
+    y = layers.with_bias(b, layer, layer.inputs[1], layers.bias_of(layer) + delta)
+    for before, node in itertools.pairwise(path):
+        y = y and layers.rebuilt(b, node, before.output, y)
+    return y
+
+
+def _rejoined(
+    b: Builder, x: Value, shifted: Value, reader: Node, delta: Array
+) -> dict[Value, Value] | None:
+    """The sum that ends the skip path from x, built on `shifted` with δ taken off its branch."""
+    for _ in range(MOST_CROSSED):
+        if not _commutes_with_shift(reader) or not (following := reader.output.only_user):
+            break
+        x, shifted, reader = reader.output, layers.rebuilt(b, reader, x, shifted), following
+    if reader.op is not ops.Add:
+        return None
+    branch = reader.inputs[reader.inputs[0] is x]
+    if branch is x or len(branch.users) > 1 or branch.shape[-1:] != x.shape[-1:]:
+        return None
+    path = _path_to_bias(branch)
+    compensated = _shifted(b, path, -delta) if path else None
+    if compensated is None:
+        return None
+    terms = [shifted if term is x else compensated for term in reader.inputs]
+    return {reader.output: b.like(reader, *terms)}

@@ -1,0 +1,89 @@
+"""Deletes the channels that structured pruning has set to zero."""
+
+from __future__ import annotations
+
+import math
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Array, Node, Trait, Value
+from canonical.passes import layers
+from canonical.passes.constants import compact
+from canonical.passes.zero_channels import is_depthwise, kept_channels
+from canonical.rewrite import Knob, Pass, Phase, Rewriter
+
+
+def _threshold(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise ValueError("it must be a finite number, 0 or more")
+    return float(text)
+
+
+RemoveZeroChannels = Pass(
+    "RemoveZeroChannels",
+    "Deletes channels that are always zero from the layers that make and read them.",
+    phases=[Phase.RESTRUCTURE],
+    counterparts=("Pruning", "ShrinkWeights"),
+)
+FindZeroChannels = Pass(
+    "FindZeroChannels",
+    "The analysis behind RemoveZeroChannels, which deletes nothing without it.",
+    phases=[],
+    default=False,
+    follows=RemoveZeroChannels,
+    counterparts=("InitConstMask", "InitMasks", "PropagateMasks"),
+)
+ZeroChannelThreshold = Knob(
+    "ZeroChannelThreshold",
+    "Lossy: a channel counts as zero if none of its weights is larger than this.",
+    parse=_threshold,
+)
+
+
+@RemoveZeroChannels.sweep
+def remove_zero_channels(b: Rewriter) -> None:
+    """A channel that reaches every layer as zeros → nothing, with all that computes it.
+
+    It may pass through elementwise ops, depthwise convolutions, pools, concats and flattening.
+    Any other op, and a graph output, keeps the channels that it reads.
+    """
+    if not b.knobs[FindZeroChannels]:
+        return
+    kept = kept_channels(b.graph, b.knobs[ZeroChannelThreshold] or 0)
+    if not kept:
+        return
+    narrowed: dict[Value, Value] = {}
+    replacements: dict[Value, Value] = {}
+    for node in b.graph.nodes:
+        if any(x in kept for x in (*node.inputs, *node.outputs)):
+            b.origin = node.origin
+            result = _narrowed(b, node, [narrowed.get(x, x) for x in node.inputs], kept)
+            (narrowed if node.output in kept else replacements)[node.output] = result
+    b.replace(layers.with_links_renewed(b, replacements))
+
+
+def _narrowed(b: Builder, node: Node, inputs: list[Value], kept: dict[Value, Array]) -> Value:
+    reads, writes = kept.get(node.inputs[0]), kept.get(node.output)
+    changes = {}
+    if node.op in layers.LAYERS:
+        in_axis, out_axis = layers.weight_axes(node)
+        if is_depthwise(node):
+            changes["groups"] = inputs[0].shape[-1]
+        else:
+            inputs[1] = _cut(b, inputs[1], reads, in_axis)
+        inputs[1] = _cut(b, inputs[1], writes, out_axis)
+        inputs[2:] = [_cut(b, bias, writes, -1) for bias in inputs[2:]]
+    elif Trait.ELEMENTWISE in node.op.traits:
+        inputs = [x if x.shape[-1:] in ((), (1,)) else _cut(b, x, writes, -1) for x in inputs]
+    elif node.op is ops.Reshape and writes is not None:
+        return b.reshape(inputs[0], [*node["shape"][:-1], int(writes.sum())])
+    return b.like(node, *inputs, **changes)
+
+
+def _cut(b: Builder, x: Value, keep: Array | None, axis: int) -> Value:
+    """A constant without the deleted channels. Any other value has already lost them."""
+    if keep is None or x.data is None:
+        return x
+    if compact(x.data).shape[axis] == 1:
+        return b.slice(x, axis, 0, int(keep.sum()))
+    return b.const(x.data.compress(keep, axis))

@@ -1,0 +1,235 @@
+"""Builds a graph that was frozen at one batch size again for another.
+
+The old size is written into reshapes and constants, so the batch is followed from the inputs. In
+every value that depends on them it is the outermost factor of one axis, and an op that would mix
+samples along that axis is refused.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from canonical import ops
+from canonical.ir import Dim, Graph, Node, Trait, Value
+from canonical.ir.dims import product
+from canonical.ir.types import with_dim
+from canonical.passes.constants import compact
+from canonical.passes.rebuilding import Rebuilder
+
+_MIXES = "mixes the samples of a batch"
+_IMAGE_OPS = (
+    *(ops.Conv, ops.ConvTranspose, ops.MaxPool, ops.AvgPool, ops.Resize, ops.LocalResponseNorm),
+    *(ops.DepthToSpace, ops.SpaceToDepth, ops.SpaceToBatch, ops.BatchToSpace),
+)
+# Each keeps the other axes where they are.
+_ALONG_AXES = (ops.Softmax, ops.LogSoftmax, ops.CumSum, ops.Split, ops.L2Normalize, ops.TopK)
+
+
+class Rebatcher(Rebuilder):
+    def __init__(self, goal: str, old: int, new: int) -> None:
+        super().__init__(goal, "export the model again with this or an unknown batch size")
+        self.old, self.new = old, new
+        # The axis that holds the batch, for each new value that has one.
+        self.axes: dict[Value, int] = {}
+        # While a loop is tried out, a variable may be taken for one that the samples share.
+        self.is_trial = False
+
+    def scaled(self, size: Any) -> Any:
+        return size if size == -1 else size // self.old * self.new
+
+    def node(self, node: Node, operands: list[Value]) -> list[Value]:
+        if node.op is ops.While:
+            return self.loop(node, operands)
+        if node.op is ops.If and any(x in self.axes for x in operands):
+            return self.branches(node, operands)
+        is_random = node.op in (ops.RandomUniform, ops.RandomNormal)
+        if is_random and node.output.shape[:1] == (self.old,):
+            axis = 0
+        elif node.op is ops.SizeOf or not any(x in self.axes for x in operands):
+            return super().node(node, operands)
+        else:
+            axis = self.follow(node, operands)
+        changes = {}
+        if is_random or node.op is ops.Broadcast or Trait.RESHAPES in node.op.traits:
+            shape = self.attributes(node, operands).get("shape")
+            if shape is None:
+                raise self.refusal(node, "needs known sizes")
+            changes["shape"] = with_dim(shape, axis, self.scaled(shape[axis]))
+        results = self.copy(node, operands, **changes)
+        for old, new in zip(node.outputs, results, strict=True):
+            dims = zip(
+                with_dim(old.shape, axis, self.scaled(old.shape[axis])), new.shape, strict=True
+            )
+            self.axes[self.b.assume(new, [m if isinstance(m, int) else n for m, n in dims])] = axis
+        return results
+
+    def follow(self, node: Node, operands: list[Value]) -> int:
+        """The batch's axis in the results. Gives the operands that need one a batch axis too."""
+        position = next(i for i, x in enumerate(operands) if x in self.axes)
+        x, axis = node.inputs[position], self.axes[operands[position]]
+        rank, is_alone = node.output.rank, sum(y in self.axes for y in operands) == 1
+        op, found = node.op, None
+        if Trait.ELEMENTWISE in op.traits or op in (ops.Normalize, ops.MatMul):
+            found = self.broadcast(node, operands, position)
+        elif op is ops.Concat:
+            # A stack of one-sample tensors cannot show which of its unit axes is the new one.
+            found = axis + 1 if axis == node["axis"] else axis
+            for i in range(len(node.inputs)):
+                operands[i] = self.aligned(node, node.inputs[i], operands[i], found)
+        elif op is ops.ScatterND and operands[1] not in self.axes:
+            found = axis + rank - x.rank
+            if found < 0 or node.inputs[1].shape[-1] not in range(found + 1):
+                raise self.refusal(node, _MIXES)
+            for i in (0, 2):
+                own = found - rank + node.inputs[i].rank
+                operands[i] = self.aligned(node, node.inputs[i], operands[i], own)
+        elif op is ops.ReverseSequence:
+            found = node["batch_axis"]
+            for i, own in enumerate((found, 0)):
+                operands[i] = self.aligned(node, node.inputs[i], operands[i], own)
+        elif op is ops.Gather and position == 1:
+            found = node["axis"] + axis
+        elif position == 0 and is_alone:
+            found = self.follow_first(node, x, axis)
+        if found is None:
+            raise self.refusal(node, _MIXES)
+        return found
+
+    def follow_first(self, node: Node, x: Value, axis: int) -> int | None:
+        op, y = node.op, node.output
+        worked_on = node.attrs.get("axes", [node.attrs.get("axis", x.rank - 1)])
+        if op in _IMAGE_OPS:
+            return None if axis else 0
+        if Trait.RESHAPES in op.traits:
+            outer = product(x.shape[:axis])
+            places = (a for a in range(y.rank) if product(y.shape[:a]) == outer)
+            return next((a for a in places if y.shape[a] % self.old == 0), None)
+        if op is ops.Transpose:
+            return int(node["perm"].index(axis))
+        if op in (ops.Slice, ops.Pad, ops.MirrorPad, ops.Tile, ops.Broadcast):
+            own = axis + y.rank - x.rank
+            is_forward = op is not ops.Slice or (node["steps"][axis], node["stops"][axis]) == (
+                1,
+                None,
+            )
+            return own if is_forward and x.shape[axis] == y.shape[own] else None
+        if op is ops.OneHot:
+            return axis + 1 if node["axis"] <= axis else axis
+        if op in (*_ALONG_AXES, ops.ArgMax, ops.ArgMin, ops.Gather) or Trait.REDUCES in op.traits:
+            if axis in worked_on:
+                return None
+            if op is ops.Gather:
+                return axis + (y.rank - x.rank if node["axis"] < axis else 0)
+            return axis - (sum(a < axis for a in worked_on) if y.rank < x.rank else 0)
+        raise self.refusal(node, "is not known to keep the samples of a batch apart")
+
+    def broadcast(self, node: Node, operands: list[Value], position: int) -> int | None:
+        """The batch's axis in the result of an op whose operands broadcast."""
+        y = node.output
+        from_end = self.axes[operands[position]] - operands[position].rank
+        if node.op is ops.MatMul and from_end >= -2:
+            if position == 2 or sum(x in self.axes for x in operands) > 1:
+                return None
+            kept = (-2, -1)[position != node[("transpose_x", "transpose_y")[position]]]
+            is_free = from_end == kept and (position == 0 or len(node.inputs) == 2)
+            return y.rank - 2 + position if is_free else None
+        axis = y.rank + from_end
+        if axis in node.attrs.get("axes", [node.attrs.get("axis")]):
+            return None
+        for i, x in enumerate(node.inputs):
+            spans_batch = x.rank >= -from_end and x.shape[from_end] == y.shape[axis]
+            if operands[i] in self.axes and not spans_batch:
+                return None
+            if operands[i] in self.axes or (spans_batch and y.shape[axis] != 1):
+                operands[i] = self.aligned(node, x, operands[i], x.rank + from_end)
+        return axis
+
+    def aligned(self, node: Node, old: Value, x: Value, axis: int) -> Value:
+        """x with the batch on `axis`: moved there across unit axes, or else repeated."""
+        own = self.axes.get(x)
+        if own == axis:
+            return x
+        if axis >= x.rank:
+            raise self.refusal(node, _MIXES)
+        if own is not None:
+            if set(old.shape[min(own, axis) : max(own, axis) + 1]) != {1}:
+                raise self.refusal(node, _MIXES)
+            result = self.b.move_axis(x, own, axis)
+        else:
+            result = self.repeated(node, self.b.local(x), axis)
+        self.axes[result] = axis
+        return result
+
+    def repeated(self, node: Node, x: Value, axis: int) -> Value:
+        length: Dim = x.shape[axis]
+        if length % self.old != 0 or not isinstance(length, int):
+            raise self.refusal(node, _MIXES)
+        if x.data is not None:
+            stored = compact(x.data)
+            is_alike = (stored == stored.take([0], axis)).all()
+        else:
+            is_alike = length == 1 or self.is_trial
+        if not is_alike:
+            raise self.refusal(node, "reads values that differ by place in the batch")
+        sizes = self.b.sizes(x)
+        sizes[axis] = self.scaled(length)
+        # Always a new value, since x may have other readers for which it holds no batch.
+        return self.b.emit(ops.Broadcast, self.b.slice(x, axis, 0, 1), shape=sizes)
+
+    def branches(self, node: Node, operands: list[Value]) -> list[Value]:
+        axes: dict[int, int] = {}
+
+        def tried(branch: Graph) -> list[Value]:
+            results = self.region(branch, operands[1:])
+            axes.update({i: self.axes[y] for i, y in enumerate(results) if y in self.axes})
+            return results
+
+        for branch in node.regions:
+            self.b.trace(lambda branch=branch: tried(branch), [])
+        then, otherwise = (
+            lambda branch=branch: self.results(node, branch, operands[1:], axes)
+            for branch in node.regions
+        )
+        return self.marked(self.b.cond(operands[0], then, otherwise), axes)
+
+    def loop(self, node: Node, operands: list[Value]) -> list[Value]:
+        """A variable holds the batch from the start if any step would give it one."""
+        state, invariants = operands[: len(node.outputs)], operands[len(node.outputs) :]
+        axes = {i: self.axes[x] for i, x in enumerate(state) if x in self.axes}
+        late: dict[int, int] = {}
+
+        def arguments(values: tuple[Value, ...]) -> list[Value]:
+            return [*self.marked(list(values), axes), *invariants]
+
+        def tried(*values: Value) -> list[Value]:
+            results = self.region(node["body"], arguments(values))
+            late.update({i: self.axes[y] for i, y in enumerate(results) if y in self.axes})
+            return results
+
+        was_trial = self.is_trial
+        while True:
+            self.is_trial = True
+            self.b.trace(tried, [x.type for x in state])
+            self.is_trial = was_trial
+            if not (gained := late.keys() - axes.keys()):
+                break
+            for i in sorted(gained):
+                state[i], axes[i] = self.aligned(node, node.inputs[i], state[i], late[i]), late[i]
+        results = self.b.loop(
+            lambda *values: self.region(node["condition"], arguments(values))[0],
+            lambda *values: self.results(node, node["body"], arguments(values), axes),
+            state,
+        )
+        return self.marked(results, axes)
+
+    def results(
+        self, node: Node, region: Graph, arguments: list[Value], axes: dict[int, int]
+    ) -> list[Value]:
+        results = self.region(region, arguments)
+        for i, axis in axes.items():
+            results[i] = self.aligned(node, region.outputs[i], results[i], axis)
+        return results
+
+    def marked(self, values: list[Value], axes: dict[int, int]) -> list[Value]:
+        self.axes |= {values[i]: axis for i, axis in axes.items()}
+        return values

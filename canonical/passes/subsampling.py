@@ -1,0 +1,112 @@
+"""Reorders ops so that they work on fewer elements."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node, Trait, Value
+from canonical.ops.windows import Steps
+from canonical.rewrite import Pass, Phase
+
+# How many elementwise ops a stride may be lifted through.
+MOST_LIFTED = 6
+
+# Runtimes apply a ReLU inside the convolution before it, for free, so there sinking loses.
+SinkRelu = Pass(
+    "SinkRelu",
+    "Moves a ReLU below a max pool, and the ReLUs of a concat's inputs below the concat.",
+    phases=[Phase.RESTRUCTURE],
+    default=("canon",),
+)
+# In TFLite the lifted stride costs a Pad and a pool, more operators than the original has.
+PropagateStrides = Pass(
+    "PropagateStrides",
+    "Lifts the stride of 1×1 convolutions into earlier layers, which then compute less.",
+    phases=[Phase.RESTRUCTURE],
+    default=("canon", "onnx"),
+    counterparts=(
+        "StridesOptimization",
+        "ConvStridesPropagation",
+        "SupportedNodesStridesPropagation",
+        "UnsupportedNodesStridesPropagation",
+    ),
+)
+
+
+@SinkRelu.rule(ops.MaxPool, ops.Concat)
+def sink_relu(b: Builder, node: Node) -> Value | None:
+    """max_pool(relu(x)) → relu(max_pool(x)), and concat(relu(x), relu(y)) → relu(concat(x, y)).
+
+    Relu6 likewise. Every input must come from the same activation, which nothing else reads.
+    """
+    relus: list[Node] = []
+    for x in node.inputs:
+        relu = x.produced_only_for_me(ops.Relu, ops.Clamp)
+        if relu is None or (relus and (relu.op, relu.attrs) != (relus[0].op, relus[0].attrs)):
+            return None
+        relus.append(relu)
+    return b.like(relus[0], b.like(node, *[relu.inputs[0] for relu in relus]))
+
+
+@PropagateStrides.rule(ops.Conv, ops.MaxPool)
+def propagate_strides(b: Builder, node: Node) -> dict[Value, Value] | None:
+    """conv₁ₓ₁(f(conv(x), y), stride s) → conv₁ₓ₁(f(conv(x, stride s), subsample(y))).
+
+    f is elementwise. All readers of its result must be unpadded 1×1 windows with one stride.
+    """
+    x, strides = node.inputs[0], _subsampling(node)
+    if strides is None or next(iter(x.users)) is not node:
+        return None
+    if any(user.inputs[0] is not x or _subsampling(user) != strides for user in x.users):
+        return None
+    if any(count > 1 for count in x.users.values()) or not _reaches_conv(x, 0):
+        return None
+    sparse, ones = _subsampled(b, x, strides, 0), (1,) * len(strides)
+    return {
+        user.output: b.like(user, sparse, strides=ones) if user.op is ops.Conv else sparse
+        for user in x.users
+    }
+
+
+def _subsampling(node: Node) -> Steps | None:
+    """The strides of a window op that reads single pixels and skips others."""
+    if node.op not in (ops.Conv, ops.MaxPool) or max(node["strides"]) == 1:
+        return None
+    window = node.inputs[1].shape[:-2] if node.op is ops.Conv else node["window"]
+    is_pointwise = set(window) == {1} and set(node["padding"]) == {(0, 0)}
+    return node["strides"] if is_pointwise else None
+
+
+def _takes_stride(x: Value) -> bool:
+    conv = x.produced_by(ops.Conv)
+    return conv is not None and conv["padding"] != "same" and set(conv["dilations"]) == {1}
+
+
+def _spatial_operands(x: Value, depth: int) -> list[Value]:
+    """The operands with pixels of the elementwise op that makes x; none if it blocks a stride."""
+    node = x.node
+    if node is None or depth == MOST_LIFTED or Trait.ELEMENTWISE not in node.op.traits:
+        return []
+    if Trait.KEEPS_CONSTANTS in node.op.traits or "axis" in node.attrs:
+        return []
+    spatial = [y for y in dict.fromkeys(node.inputs) if set(y.shape[1 - x.rank : -1]) - {1}]
+    return spatial if all(y.shape == x.shape and y.dtype.kind == "f" for y in spatial) else []
+
+
+def _reaches_conv(x: Value, depth: int) -> bool:
+    if depth and len(x.users) > 1:
+        return False
+    return _takes_stride(x) or any(_reaches_conv(y, depth + 1) for y in _spatial_operands(x, depth))
+
+
+def _subsampled(b: Builder, x: Value, strides: Steps, depth: int) -> Value:
+    node = x.node
+    if node is None or not _reaches_conv(x, depth):
+        ones, padding = (1,) * len(strides), ((0, 0),) * len(strides)
+        return b.emit(ops.MaxPool, x, window=ones, strides=strides, padding=padding)
+    if node.op is ops.Conv:
+        return b.like(
+            node, strides=tuple(m * n for m, n in zip(node["strides"], strides, strict=True))
+        )
+    sparse = {y: _subsampled(b, y, strides, depth + 1) for y in _spatial_operands(x, depth)}
+    return b.like(node, *[sparse.get(y, y) for y in node.inputs])

@@ -1,0 +1,36 @@
+import numpy as np
+import tensorflow as tf
+
+from tests.harness import floats, trace
+
+NAME = "SimplifyGather"
+X = floats(4, 5)
+
+
+def test_stacked_gathers_become_one():
+    model = trace(lambda x: tf.stack([tf.gather(x, i, axis=1) for i in (3, 0, 3)], 1), X)
+    assert model.fires(NAME).ops == {"Gather": 1}
+
+
+def test_gathering_an_inserted_axis_cancels():
+    assert not trace(lambda x: tf.gather(x[:, None], 0, axis=1), X).check().ops
+
+
+def test_an_element_of_a_packed_vector_is_its_source():
+    def build(m, n):
+        packed = tf.stack([m, 7, n * 2])
+        return [packed[2], tf.gather(packed, 0)]
+
+    assert not trace(build, np.int32(3), np.int32(4)).check().ops["Concat"]
+
+
+def test_gathers_of_other_tensors_or_axes_or_with_other_readers_stay():
+    def build(x):
+        shared = tf.gather(x, [1, 3])
+        return [
+            tf.concat([tf.gather(x, [0, 2]), tf.gather(-x, [3, 1])], 0),
+            tf.concat([tf.gather(x, [0, 3], axis=1), tf.gather(x, [4, 1], axis=1)], 0),
+            *(tf.concat([shared, tf.gather(x, [2, 0])], 0), shared),
+        ]
+
+    trace(build, X).holds_back(NAME)

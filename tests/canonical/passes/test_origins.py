@@ -1,0 +1,31 @@
+import tensorflow as tf
+
+from tests.harness import floats, trace, weights
+
+
+def layer(x):
+    return tf.add(tf.matmul(x, weights(3, 2), name="product"), weights(2), name="bias")
+
+
+def names(conversion):
+    return [node.name for node in conversion.graph.nodes if node.op.name != "Const"]
+
+
+def test_a_fused_node_lists_all_that_it_came_from():
+    graph = trace(layer, floats(2, 3)).convert().graph
+    assert set(graph.outputs[0].node.origins) == {"product", "bias"}
+
+
+def test_origins_stay_without_optimization_and_go_on_request():
+    model = trace(layer, floats(2, 3))
+    assert names(model.convert(Optimize=False)) == ["product", "bias"]
+    assert not any(node.origins for node in model.check(TrackOrigins=False).graph.nodes)
+
+
+def test_names_are_numbered_around_those_in_use():
+    def build(x, y):
+        return tf.tanh(tf.math.squared_difference(x, y, name="d"), name="d_1")
+
+    model = trace(build, floats(3), floats(3, seed=1))
+    assert names(model.convert()) == ["d", "d", "d_1"]
+    assert names(model.fires("MakeNamesUnique")) == ["d", "d_2", "d_1"]

@@ -1,0 +1,68 @@
+import pytest
+import tensorflow as tf
+
+from tests.harness import floats, trace, weights
+
+IMAGE = floats(2, 8, 7, 3)
+
+
+def conv(x, size=1, stride=1, seed=0):
+    return tf.nn.conv2d(x, weights(size, size, 3, 3, seed=seed), stride, "SAME")
+
+
+def test_relus_sink_below_max_pools_and_concats():
+    def build(x):
+        joined = tf.concat([tf.nn.relu(x), tf.nn.relu(-x)], -1)
+        return [
+            tf.nn.max_pool2d(joined, 3, 2, "SAME"),
+            tf.nn.max_pool2d(tf.nn.relu6(x * 5), 2, 2, "VALID"),
+        ]
+
+    conversion = trace(build, IMAGE).fires("SinkRelu")
+    assert [y.node.op.name for y in conversion.graph.outputs] == ["Relu", "Clamp"]
+    assert conversion.ops["Relu"] == 1
+
+
+def test_a_relu_stays_if_it_is_shared_averaged_or_not_on_every_input():
+    def build(x):
+        first, second, third, fourth = (tf.nn.relu(x + n / 4) for n in range(4))
+        return [
+            *(tf.nn.max_pool2d(first, 2, 2, "VALID"), first),
+            tf.nn.avg_pool2d(second, 2, 2, "VALID"),
+            tf.concat([third, x], -1),
+            tf.concat([fourth, tf.nn.relu6(x * 9)], -1),
+        ]
+
+    trace(build, IMAGE).holds_back("SinkRelu")
+
+
+def test_runtimes_keep_the_relu_beside_its_convolution():
+    model = trace(lambda x: tf.nn.max_pool2d(tf.nn.relu(conv(x)), 2, 2, "VALID"), IMAGE)
+    sunk = [model.convert(target).rewrites["SinkRelu"] for target in ("canon", "onnx", "tflite")]
+    assert sunk == [1, 0, 0]
+
+
+@pytest.mark.parametrize("also", [(), [(floats(1, 5, 10, 3),)]])
+def test_a_stride_rises_through_a_residual_block(also):
+    def build(x):
+        y = tf.nn.relu(x + conv(tf.nn.relu(conv(x, 3))) * weights(3))
+        return [conv(y, stride=2, seed=1), conv(y, stride=2, seed=2)]
+
+    graph = trace(build, IMAGE, also=also).fires("PropagateStrides").graph
+    strided = [node for node in graph.nodes if node.attrs.get("strides") == (2, 2)]
+    assert sorted(node.op.name for node in strided) == ["Conv", "MaxPool"]
+    assert all(node.inputs[0] is graph.inputs[0] for node in strided)
+
+
+def test_a_stride_stays_where_other_pixels_are_needed():
+    def build(x):
+        a, b, c, d = (tf.nn.relu(conv(x, 3, seed=seed)) for seed in range(4))
+        return [
+            *(conv(a, stride=2), a),
+            *(conv(b, stride=2), conv(b, stride=3)),
+            conv(c, 3, stride=2),
+            conv(d + weights(7, 1), stride=2),
+            conv(tf.tanh(x), stride=2),
+        ]
+
+    trace(build, IMAGE).holds_back("PropagateStrides")
