@@ -1,0 +1,209 @@
+"""Recognizes the smooth and the gated activations.
+
+Each rule starts at the rare op in the middle of its pattern, so plain arithmetic costs nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node, Value
+from canonical.ops.activations import GELU_CUBIC
+from canonical.passes.algebra import (
+    Affine,
+    near,
+    polynomial_in_one_value,
+    replace_factors,
+    results,
+    same_polynomial,
+    sources,
+)
+from canonical.rewrite import Pass, Phase, Replacement
+
+FuseHardSwish = Pass(
+    "FuseHardSwish",
+    "Recognizes x gated by its own hard sigmoid.",
+    phases=[Phase.RECOGNIZE],
+    counterparts=(
+        "HSwishFusion",
+        "HSwishFusionWithClamp",
+        "HSwishFusionWithHSigmoid",
+        "HSwishFusionWithReluDiv",
+        "HSwishFusionWithReluMul",
+    ),
+)
+FuseHardSigmoid = Pass(
+    "FuseHardSigmoid",
+    "Recognizes a ramp from 0 to 1. TFLite has no such op, and fuses a Relu6 into a convolution.",
+    phases=[Phase.RECOGNIZE],
+    default=("canon", "onnx"),
+    counterparts=(
+        "HSigmoidFusion",
+        "HSigmoidFusionWithClampDiv",
+        "HSigmoidFusionWithClampMul",
+        "HSigmoidFusionWithReluDiv",
+        "HSigmoidFusionWithReluMul",
+        "HSigmoidFusionWithoutRelu",
+    ),
+)
+FuseSwish = Pass(
+    "FuseSwish",
+    "Recognizes x gated by its own sigmoid.",
+    phases=[Phase.RECOGNIZE],
+    counterparts=(
+        "SwishFusion",
+        "SwishFusionWithBeta",
+        "SwishFusionWithSigmoid",
+        "SwishFusionWithSigmoidWithBeta",
+        "SwishFusionWithoutBeta",
+    ),
+)
+FuseSoftplus = Pass(
+    "FuseSoftplus",
+    "Recognizes ln(1 + eˣ). TFLite has no such op, and its expansion is longer.",
+    phases=[Phase.RECOGNIZE],
+    default=("canon", "onnx"),
+    counterparts=("SoftPlusFusion",),
+)
+FuseMish = Pass(
+    "FuseMish",
+    "Recognizes x gated by the tanh of its own softplus.",
+    phases=[Phase.RECOGNIZE],
+    counterparts=("MishFusion", "SoftPlusToMishFusion"),
+)
+FuseGelu = Pass(
+    "FuseGelu",
+    "Recognizes the exact and the approximate Gelu, and never exchanges them.",
+    phases=[Phase.RECOGNIZE],
+    counterparts=(
+        "GeluFusion",
+        "GeluFusionWithErfOne",
+        "GeluFusionWithErfTwo",
+        "GeluFusionWithErfThree",
+        "GeluFusionWithErfFour",
+        "GeluFusionWithTanh",
+    ),
+)
+
+
+def _ramps(clamp: Node) -> Iterator[tuple[Value, float]]:
+    """Each x and slope for which the clamp is high·hard_sigmoid(x, slope)."""
+    high, dtype = clamp["high"], clamp.output.dtype
+    if clamp["low"] == 0 < high and dtype.kind == "f":
+        for x, scale, offset in sources(clamp.inputs[0]):
+            if near(offset, high / 2, dtype):
+                yield x, scale / high
+
+
+def _hard_swish(b: Builder, x: Value, gate: Value, coefficient: float) -> Replacement:
+    return replace_factors(coefficient, {gate: 1, x: 1}, lambda: b.emit(ops.HardSwish, x))
+
+
+@FuseHardSwish.rule(ops.Clamp)
+def fuse_hard_swish(b: Builder, clamp: Node) -> Replacement:
+    """x·clamp(x + 3, 0, 6)/6 → hard_swish(x), wherever the constants sit."""
+    for x, slope in _ramps(clamp):
+        if len(x.users) > 1 and near(slope, 1 / 6, x.dtype):
+            return _hard_swish(b, x, clamp.output, 1 / clamp["high"])
+    return None
+
+
+@FuseHardSwish.rule(ops.HardSigmoid)
+def fuse_gate_into_hard_swish(b: Builder, gate: Node) -> Replacement:
+    """x·hard_sigmoid(x, 1/6) → hard_swish(x)."""
+    (x,) = gate.inputs
+    return _hard_swish(b, x, gate.output, 1) if near(gate["slope"], 1 / 6, x.dtype) else None
+
+
+@FuseHardSigmoid.rule(ops.Clamp)
+def fuse_hard_sigmoid(b: Builder, clamp: Node) -> Replacement:
+    """clamp(x + 3, 0, 6)/6 → hard_sigmoid(x, 1/6); clamp(ax + ½, 0, 1) → hard_sigmoid(x, a)."""
+    if not (ramps := list(_ramps(clamp))):
+        return None
+    x, slope = ramps[-1]
+
+    def build() -> Value:
+        return b.emit(ops.HardSigmoid, x, slope=1 / 6 if near(slope, 1 / 6, x.dtype) else slope)
+
+    if clamp["high"] == 1:
+        return build()
+    return replace_factors(1 / clamp["high"], {clamp.output: 1}, build)
+
+
+def _one_plus(x: Value, sign: float = 1) -> Affine | None:
+    """The first later value that is offset·(1 + sign·x)."""
+    return next(
+        (y for y in results(x) if y.offset and near(y.scale * sign, y.offset, x.dtype)), None
+    )
+
+
+@FuseSwish.rule(ops.Sigmoid)
+def fuse_swish(b: Builder, sigmoid: Node) -> Replacement:
+    """x·σ(βx) → swish(x, β), for a scalar β."""
+    x, beta, offset = sources(sigmoid.inputs[0])[-1]
+    if offset or len(x.users) == 1:
+        return None
+    return replace_factors(1, {sigmoid.output: 1, x: 1}, lambda: b.emit(ops.Swish, x, beta=beta))
+
+
+@FuseSwish.rule(ops.Exp)
+def fuse_swish_quotient(b: Builder, exp: Node) -> Replacement:
+    """x/(1 + exp(−βx)) → swish(x, β), for a scalar β."""
+    x, scale, offset = sources(exp.inputs[0])[-1]
+    if offset or not (divisor := _one_plus(exp.output)):
+        return None
+    powers = {divisor.value: -1, x: 1}
+    return replace_factors(divisor.offset, powers, lambda: b.emit(ops.Swish, x, beta=-scale))
+
+
+@FuseSoftplus.rule(ops.Log)
+def fuse_softplus(b: Builder, log: Node) -> Value | None:
+    """ln(1 + eˣ) → softplus(x). They differ only where eˣ overflowed."""
+    power, scale, offset = sources(log.inputs[0])[-1]
+    exp = power.produced_only_for_me(ops.Exp)
+    return b.emit(ops.Softplus, *exp.inputs) if exp and scale == offset == 1 else None
+
+
+@FuseMish.rule(ops.Tanh)
+def fuse_mish(b: Builder, tanh: Node) -> Replacement:
+    """x·tanh(softplus(x)) → mish(x)."""
+    if not (softplus := tanh.inputs[0].produced_only_for_me(ops.Softplus)):
+        return None
+    (x,) = softplus.inputs
+    return replace_factors(1, {tanh.output: 1, x: 1}, lambda: b.emit(ops.Mish, x))
+
+
+def _gelu(b: Builder, x: Value, gate: Value, height: float, approximate: bool) -> Replacement:
+    """`gate` rises from 0 to 2·height."""
+    return replace_factors(
+        0.5 / height, {gate: 1, x: 1}, lambda: b.emit(ops.Gelu, x, approximate=approximate)
+    )
+
+
+@FuseGelu.rule(ops.Erf, ops.Erfc)
+def fuse_exact_gelu(b: Builder, node: Node) -> Replacement:
+    """½x(1 + erf(x/√2)) or ½x·erfc(−x/√2) → gelu(x)."""
+    x, scale, offset = sources(node.inputs[0])[-1]
+    if offset or not near(abs(scale), math.sqrt(0.5), x.dtype):
+        return None
+    if node.op is ops.Erfc:
+        return _gelu(b, x, node.output, 1, approximate=False) if scale < 0 else None
+    gate = _one_plus(node.output, math.copysign(1, scale))
+    return _gelu(b, x, gate.value, gate.offset, approximate=False) if gate else None
+
+
+@FuseGelu.rule(ops.Tanh)
+def fuse_approximate_gelu(b: Builder, tanh: Node) -> Replacement:
+    """½x(1 + tanh(√(2/π)(x + 0.044715x³))) → gelu(x, approximate)."""
+    if not (gate := _one_plus(tanh.output)):
+        return None
+    if not (found := polynomial_in_one_value(tanh.inputs[0])):
+        return None
+    x, cubic = found
+    scale = math.sqrt(2 / math.pi)
+    if same_polynomial(cubic, {(0,): scale, (0, 0, 0): scale * GELU_CUBIC}, x.dtype):
+        return _gelu(b, x, gate.value, gate.offset, approximate=True)
+    return None

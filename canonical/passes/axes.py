@@ -1,0 +1,155 @@
+"""What becomes of a tensor's axes under transposes and reshapes."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Dim, Node, Shape, Size, Trait, Value
+from canonical.ops.reductions import Axes
+
+T = TypeVar("T")
+
+RESHAPES = (ops.Reshape, ops.Squeeze, ops.Unsqueeze)
+LAYOUT_OPS = (*RESHAPES, ops.Transpose)
+# How far a rule looks up or down a chain.
+HORIZON = 4
+
+
+def long_axes(shape: Sequence[Dim]) -> list[int]:
+    """The axes whose size is not known to be 1."""
+    return [axis for axis, dim in enumerate(shape) if dim != 1]
+
+
+def long_dims(shape: Sequence[Dim]) -> list[Dim]:
+    return [dim for dim in shape if dim != 1]
+
+
+def moves_only_unit_axes(reshape: Node) -> bool:
+    return long_dims(reshape.inputs[0].shape) == long_dims(reshape.output.shape)
+
+
+def pick(items: Sequence[T], positions: Iterable[int]) -> tuple[T, ...]:
+    return tuple([items[position] for position in positions])
+
+
+def inverse(perm: Sequence[int]) -> Axes:
+    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
+
+
+def keeps_order(perm: Sequence[int], result: Sequence[Dim]) -> bool:
+    """Whether a transpose that gives the shape `result` leaves the elements in order."""
+    moved = pick(perm, long_axes(result))
+    return list(moved) == sorted(moved)
+
+
+def permute(b: Builder, x: Value, perm: Sequence[int]) -> Value:
+    """A transpose that merges with one before it, and is a reshape where that will do."""
+    if inner := x.produced_by(ops.Transpose):
+        x, perm = inner.inputs[0], pick(inner["perm"], perm)
+    shape = pick(x.shape, perm)
+    return (keeps_order(perm, shape) and b.reshape_to(x, shape)) or b.transpose(x, perm)
+
+
+def reshape_sizes(reshape: Node) -> Sequence[Size] | None:
+    """The sizes that give the result of a reshape, where they are at hand."""
+    if reshape.op is ops.Reshape:
+        return list(reshape["shape"])
+    inner = reshape.inputs[0].produced_by(ops.Reshape)
+    if inner is None:
+        return None
+    sizes: list[Size] = list(inner["shape"])
+    if reshape.op is ops.Squeeze:
+        return [size for axis, size in enumerate(sizes) if axis not in reshape["axes"]]
+    for axis in reshape["axes"]:
+        sizes.insert(axis, 1)
+    return sizes
+
+
+def reshape_like(b: Builder, x: Value, reshape: Node) -> Value | None:
+    """x in the shape that a reshape gives to as many elements."""
+    sizes = reshape_sizes(reshape)
+    return b.reshape_to(x, reshape.output.shape) or (None if sizes is None else b.reshape(x, sizes))
+
+
+def axis_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """For a reshape, the shortest runs of old and new long axes that hold the same elements."""
+    before, after = long_axes(old), long_axes(new)
+    cuts = {(0, 0), (len(before), len(after))}
+    if 0 not in old:
+        # An unknown size hides the cuts beyond it, so look from both ends.
+        cuts.update(_equal_starts(long_dims(old), long_dims(new)))
+        ends = _equal_starts(long_dims(old)[::-1], long_dims(new)[::-1])
+        cuts.update((len(before) - i, len(after) - j) for i, j in ends)
+    edges = list(itertools.pairwise(sorted(cuts)))
+    if any(j > n for (_, j), (_, n) in edges):
+        return [(before, after)]
+    return [(before[i:m], after[j:n]) for (i, j), (m, n) in edges]
+
+
+def _equal_starts(a: Sequence[Dim], b: Sequence[Dim]) -> list[tuple[int, int]]:
+    lengths = {size: n for n, size in enumerate(itertools.accumulate(b, operator.mul), start=1)}
+    starts = enumerate(itertools.accumulate(a, operator.mul), start=1)
+    return [(m, lengths[size]) for m, size in starts if size in lengths]
+
+
+def regrouped_axes(axes: Axes, old: Shape, new: Shape) -> Axes | None:
+    """The long axes of `new` that span just what `axes` span in `old`."""
+    result: list[int] = []
+    for before, after in axis_groups(old, new):
+        inside = [axis in axes for axis in before]
+        if any(inside):
+            if not all(inside):
+                return None
+            result += after
+    return tuple(result)
+
+
+def regrouped_constant(b: Builder, c: Value, old: Shape, new: Shape) -> Value | None:
+    """A constant that broadcasts to `old`, shaped to meet the same elements in `new`."""
+    if c.data is None or c.rank > len(old):
+        return None
+    padded = (1,) * (len(old) - c.rank) + c.shape
+    varying = tuple(long_axes(padded))
+    axes = regrouped_axes(varying, old, new)
+    if axes is None or pick(padded, varying) != pick(old, varying):
+        return None
+    dims = [dim if axis in axes else 1 for axis, dim in enumerate(new)]
+    if not all(isinstance(dim, int) for dim in dims):
+        return None
+    return b.reshape_to(c, dims[axes[0] :] if axes else ())
+
+
+def follows_weights(x: Value) -> bool:
+    """Whether x is, layout aside, the unshared result of an op that can take a scale or a bias."""
+    for _ in range(HORIZON):
+        if not (layout := x.produced_only_for_me(*LAYOUT_OPS)):
+            break
+        x = layout.inputs[0]
+    return bool(x.produced_only_for_me(ops.Conv, ops.ConvTranspose, ops.MatMul, ops.Normalize))
+
+
+def feeds_window(x: Value) -> bool:
+    """Whether x is, layout aside, read only by an op that can pad for itself."""
+    for _ in range(HORIZON):
+        if (user := x.only_user) is None or user.inputs[0] is not x:
+            break
+        if user.op not in LAYOUT_OPS:
+            return user.op in (ops.Conv, ops.AvgPool)
+        x = user.output
+    return False
+
+
+def is_reshaped_soon(x: Value) -> bool:
+    """Whether a short chain of elementwise ops leads from x to a reshape."""
+    for _ in range(HORIZON):
+        if (user := x.only_user) is None:
+            break
+        if Trait.ELEMENTWISE not in user.op.traits:
+            return user.op in RESHAPES
+        x = user.output
+    return False

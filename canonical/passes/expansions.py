@@ -1,0 +1,84 @@
+"""Takes ops apart on request. An exporter does so by itself for the ops that its target lacks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import OPS, Node, Value
+from canonical.rewrite import Pass, Phase, expand
+
+
+def expansion(name: str, help: str, *counterparts: str) -> Pass:
+    """A pass that expands each op which names it in `expanded_by`."""
+    one = Pass(name, help, phases=[Phase.EXPAND], default=False, counterparts=counterparts)
+    one.rule(*(op for op in OPS.values() if op.expanded_by == name))(expand)
+    return one
+
+
+ExpandActivations = expansion(
+    "ExpandActivations",
+    "Writes every activation but Relu, Sigmoid and Tanh as arithmetic.",
+    "HSigmoidDecomposition",
+    "HSwishDecomposition",
+    "SoftPlusDecomposition",
+    "SoftSignDecomposition",
+)
+ExpandSoftmax = expansion(
+    "ExpandSoftmax",
+    "Writes Softmax and LogSoftmax with Exp and reductions, after subtracting the maximum.",
+    "SoftmaxDecomposition",
+    "LogSoftmaxDecomposition",
+)
+ExpandNorms = expansion(
+    "ExpandNorms",
+    "Writes the normalizations with reductions and arithmetic.",
+    "MVN6Decomposition",
+    "NormalizeL2Decomposition",
+    "ReduceL1Decomposition",
+    "ReduceL2Decomposition",
+)
+ExpandSpaceBatch = expansion(
+    "ExpandSpaceBatch",
+    "Writes SpaceToBatch and BatchToSpace with a pad or a crop, reshapes and a transpose.",
+    "ConvertSpaceToBatch",
+    "ConvertBatchToSpace",
+)
+ExpandScalarGather = Pass(
+    "ExpandScalarGather",
+    "Gives every Gather positions of rank 1 or more.",
+    phases=[Phase.EXPAND],
+    default=False,
+    counterparts=("ConvertGather0D",),
+)
+ExpandPadToConv = Pass(
+    "ExpandPadToConv",
+    "Pads images with a convolution.",
+    phases=[Phase.EXPAND],
+    default=False,
+    counterparts=("ConvertPadToGroupConvolution",),
+)
+
+
+@ExpandScalarGather.rule(ops.Gather)
+def expand_scalar_gather(b: Builder, node: Node) -> Value | None:
+    """gather(x, i) → squeeze(gather(x, [i])), for a scalar i."""
+    x, position = node.inputs
+    if position.rank:
+        return None
+    return b.squeeze(b.like(node, x, b.unsqueeze(position, [0])), [node["axis"]])
+
+
+@ExpandPadToConv.rule(ops.Pad)
+def expand_pad_to_conv(b: Builder, pad: Node) -> Value | None:
+    """pad(x) → a padded 1×1 depthwise convolution with ones, for zeros around a float image."""
+    x, *fill = pad.inputs
+    if fill or x.rank != 4 or x.dtype.kind != "f" or pad.has_runtime_sizes:
+        return None
+    batch, *spatial, depth = zip(pad["before"], pad["after"], strict=True)
+    channels = x.shape[-1]
+    if any(batch + depth) or not isinstance(channels, int) or 0 in x.shape:
+        return None
+    ones = b.const(np.ones((1, 1, 1, channels), x.dtype))
+    return b.conv(x, ones, padding=tuple(spatial), groups=channels)

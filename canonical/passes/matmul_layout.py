@@ -1,0 +1,86 @@
+"""Removes the reshapes and transposes around matrix products."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node, Value
+from canonical.ops.reductions import Axes
+from canonical.passes.axes import RESHAPES, is_reshaped_soon, permute, pick
+from canonical.rewrite import Pass, Phase, Replacement
+
+SimplifyMatMulLayout = Pass(
+    "SimplifyMatMulLayout",
+    "Lets a MatMul take its operands as they are, unflattened and untransposed.",
+    phases=[Phase.FOLD, Phase.RESTRUCTURE],
+    counterparts=("ReshapeSinkingMatMul", "TransposeReshapeEliminationForMatmul"),
+)
+
+_FLAGS = ("transpose_x", "transpose_y")
+
+
+def _swap(rank: int) -> Axes:
+    return (*range(rank - 2), rank - 1, rank - 2)
+
+
+def _flattening(dense: Node) -> Node | None:
+    """The reshape before a product that treats each row alike."""
+    if dense["transpose_x"] or dense.inputs[1].rank != 2:
+        return None
+    return dense.inputs[0].produced_by(*RESHAPES)
+
+
+@SimplifyMatMulLayout.rule(ops.MatMul)
+def multiply_before_flattening(b: Builder, dense: Node) -> Value | None:
+    """reshape(reshape(x)·W) → reshape(x·W), if the first reshape leaves the last axis alone."""
+    if not (flatten := _flattening(dense)) or not is_reshaped_soon(dense.output):
+        return None
+    (x,) = flatten.inputs
+    if x.rank < 2 or x.shape[-1] != flatten.output.shape[-1]:
+        return None
+    return b.reshape_to(b.like(dense, x), dense.output.shape)
+
+
+@SimplifyMatMulLayout.rule(ops.MatMul)
+def multiply_after_unflattening(b: Builder, dense: Node) -> Replacement:
+    """reshape(reshape(x)·W) → reshape(x)·W, if the second reshape leaves the last axis alone."""
+    flatten, unflatten = _flattening(dense), dense.output.only_user
+    if not flatten or not unflatten or unflatten.op not in RESHAPES:
+        return None
+    rows, y = dense.inputs[0], unflatten.output
+    if y.rank < 2 or y.shape[-1] != dense.output.shape[-1] or len(rows.users) > 1:
+        return None
+    if unflatten.op is not ops.Reshape:
+        x = b.reshape_to(rows, (*y.shape[:-1], rows.shape[-1]))
+    else:
+        x = b.reshape(rows, [*unflatten["shape"][:-1], b.size(rows, -1)])
+    return x and {y: b.like(dense, x)}
+
+
+@SimplifyMatMulLayout.rule(ops.MatMul)
+def merge_transpose_with_flag(b: Builder, node: Node) -> Value | None:
+    """transpose(x)·y → xᵀ·y, if it swaps the last two axes. Any other transpose absorbs a flag."""
+    for position, flag in enumerate(_FLAGS):
+        operand = node.inputs[position]
+        if not (transpose := operand.produced_by(ops.Transpose)):
+            continue
+        swap = _swap(operand.rank)
+        if transpose["perm"] == swap or (node[flag] and len(operand.users) == 1):
+            inputs = node.inputs[:2]
+            inputs[position] = b.transpose(transpose.inputs[0], pick(transpose["perm"], swap))
+            return b.like(node, *inputs, **{flag: not node[flag]})
+    return None
+
+
+@SimplifyMatMulLayout.rule(ops.Transpose)
+def swap_operands(b: Builder, transpose: Node) -> Value | None:
+    """(x·y)ᵀ → yᵀ·xᵀ, if both operands are transposed already."""
+    node = transpose.inputs[0].produced_only_for_me(ops.MatMul)
+    if not node or len(node.inputs) > 2 or transpose["perm"] != _swap(node.output.rank):
+        return None
+    operands = []
+    for x, flag in zip(node.inputs, _FLAGS, strict=True):
+        if not node[flag] and not x.produced_only_for_me(ops.Transpose):
+            return None
+        operands.append(x if node[flag] else permute(b, x, _swap(x.rank)))
+    return b.matmul(operands[1], operands[0])

@@ -1,0 +1,238 @@
+"""Cancels transposes, and moves those that remain out of the way of fusions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node, Trait, Value
+from canonical.ir.dims import product
+from canonical.ops.reductions import Axes
+from canonical.passes.axes import (
+    RESHAPES,
+    feeds_window,
+    follows_weights,
+    inverse,
+    keeps_order,
+    permute,
+    pick,
+)
+from canonical.passes.permuting import Sources, laid_out_inputs, perm_after, sink_transpose
+from canonical.rewrite import Pass, Phase, Rewriter
+
+SinkTranspose = Pass(
+    "SinkTranspose",
+    "Moves transposes toward each other until they cancel, and never adds to their number.",
+    phases=[Phase.FOLD, Phase.RESTRUCTURE],
+    aliases=(
+        "ReorderDecode",
+        "ReorderDecodeTensorBiasAdd",
+        "ReorderDecodeReLU",
+        "SimplifyDomainConversion",
+    ),
+    counterparts=(
+        "TransposeSinking",
+        "TransposeFuse",
+        "TransposeConvert",
+        "TransposeEltwise",
+        "TransposeReduction",
+        "TransposeFQReduction",
+    ),
+)
+ReplaceTransposeByReshape = Pass(
+    "ReplaceTransposeByReshape",
+    "Reshapes where a transpose would move no element.",
+    phases=[Phase.FOLD, Phase.RESTRUCTURE],
+    counterparts=("TransposeToReshape",),
+)
+
+
+@SinkTranspose.rule(ops.Transpose)
+def compose_transposes(b: Builder, node: Node) -> Value | None:
+    """transpose(transpose(x, p), q) → one transpose, or none."""
+    (x,) = node.inputs
+    return permute(b, x, node["perm"]) if x.produced_by(ops.Transpose) else None
+
+
+@ReplaceTransposeByReshape.rule(ops.Transpose)
+def replace_transpose_by_reshape(b: Builder, node: Node) -> Value | None:
+    """transpose(x) → reshape(x), if the axes longer than 1 keep their order."""
+    shape = node.output.shape
+    return b.reshape_to(node.inputs[0], shape) if keeps_order(node["perm"], shape) else None
+
+
+@SinkTranspose.rule(ops.SizeOf)
+def measure_before_transpose(b: Builder, node: Node) -> Value | None:
+    """size_of(transpose(x)) → size_of(x), on the corresponding axis."""
+    if not (transpose := node.inputs[0].produced_by(ops.Transpose)):
+        return None
+    size = b.like(node, *transpose.inputs, axis=transpose["perm"][node["axis"]])
+    if size.data is None:
+        size.contents = node.output.contents
+    return size
+
+
+@SinkTranspose.rule(Trait.ELEMENTWISE)
+def bring_elementwise_to_weights(b: Builder, node: Node) -> list[Value] | None:
+    """f(transpose(x∗W), c) → transpose(f(x∗W, c′)), where a bias or an activation can fuse."""
+    varying = [x for x in node.inputs if x.data is None]
+    transpose = varying[0].produced_by(ops.Transpose) if len(varying) == 1 else None
+    if transpose and transpose.output.shape == node.output.shape and follows_weights(varying[0]):
+        return sink_transpose(b, node, transpose["perm"], {})
+    return None
+
+
+@SinkTranspose.rule(ops.Transpose)
+def bring_pad_to_window(b: Builder, node: Node) -> Value | None:
+    """transpose(pad(x)) → pad(transpose(x)), before a convolution or pool that can absorb it."""
+    pad = node.inputs[0].produced_only_for_me(ops.Pad)
+    if not pad or not feeds_window(node.output):
+        return None
+    amounts = {name: pick(pad[name], node["perm"]) for name in ("before", "after")}
+    return b.like(pad, permute(b, pad.inputs[0], node["perm"]), **amounts)
+
+
+def _first_flattened_axis(flatten: Node, perm: Axes) -> int | None:
+    """Where the axes start that a dense layer contracts, if `perm` moves no others."""
+    dense = flatten.output.only_user if flatten.op in RESHAPES else None
+    if dense is None or dense.op is not ops.MatMul or dense["transpose_x"]:
+        return None
+    weights, shape = dense.inputs[1], flatten.inputs[0].shape
+    if weights.data is None or weights.rank != 2 or len(weights.users) > 1:
+        return None
+    depth = weights.shape[dense["transpose_y"]]
+    for first in range(len(shape)):
+        if perm[:first] == tuple(range(first)) and product(shape[first:]) == depth:
+            return first if dense.inputs[0] is flatten.output else None
+    return None
+
+
+@SinkTranspose.rule(ops.MatMul)
+def fold_transpose_into_weights(b: Builder, dense: Node) -> Value | None:
+    """flatten(transpose(x))·W → flatten(x)·W′, whose rows are in x's own order."""
+    flatten = dense.inputs[0].produced_only_for_me(*RESHAPES)
+    transpose = flatten and flatten.inputs[0].produced_by(ops.Transpose)
+    if not flatten or not transpose or flatten.op is not ops.Reshape:
+        return None
+    first = _first_flattened_axis(flatten, transpose["perm"])
+    if first is None:
+        return None
+    matrix = b.transpose(dense.inputs[1], (1, 0) if dense["transpose_y"] else (0, 1))
+    order = inverse(transpose["perm"][first:])
+    rows = b.reshape(matrix, [*b.sizes(transpose.output)[first:], -1])
+    weights = b.reshape(b.transpose(rows, [*order, len(order)]), b.sizes(matrix))
+    return b.like(dense, b.like(flatten, *transpose.inputs), weights, transpose_y=False)
+
+
+@SinkTranspose.sweep
+def cancel_transposes(b: Rewriter) -> None:
+    """transpose⁻¹(f(transpose(x), …)) → f(x, …), across any web of ops that can work either way.
+
+    Those are the elementwise ops, concat, split, slice, pad, tile, gather, reductions, softmax,
+    norms, and reshapes that merge no axes that the transpose parts. A web changes as a whole, and
+    only if that leaves fewer transposes.
+    """
+    plan = Plan(b.graph.nodes)
+    chosen: set[Node] = set()
+    claimed: set[Node] = set()
+    for members, values in plan.webs():
+        # A transpose between two webs can cancel only once; the later web waits for the next sweep.
+        border = {n for x in values for n in (x.node, *x.users) if n and n.op is ops.Transpose}
+        if claimed.isdisjoint(border) and plan.saving(members, values) > 0:
+            chosen |= members
+            claimed |= border
+    sources: Sources = {}
+    for node, perm in plan.crossed.items():
+        if node in chosen:
+            b.origin = node.origin
+            b.replace(dict(zip(node.outputs, sink_transpose(b, node, perm, sources), strict=True)))
+
+
+class Plan:
+    """How far each transpose could sink to some purpose."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        # The perm that each value would have, and the one under which each node would be rebuilt.
+        self.perms: dict[Value, Axes] = {}
+        self.crossed: dict[Node, Axes] = {}
+        for node in nodes:
+            if node.op is ops.Transpose:
+                self._note(node, node["perm"])
+            elif self.perms:
+                self._cross(node)
+        for node in reversed(list(self.crossed)):
+            if not self._leads_somewhere(node):
+                del self.crossed[node]
+                for y in node.outputs:
+                    del self.perms[y]
+
+    def _note(self, node: Node, perm: Axes) -> None:
+        self.perms |= {y: perm for y in node.outputs if not keeps_order(perm, y.shape)}
+
+    def _cross(self, node: Node) -> None:
+        for x in laid_out_inputs(node):
+            if x in self.perms and (after := perm_after(node, self.perms[x])) is not None:
+                self.crossed[node] = self.perms[x]
+                self._note(node, after)
+                return
+
+    def _leads_somewhere(self, node: Node) -> bool:
+        """Whether transposes merge at the node, or one vanishes at or after it."""
+        if len(self.perms.keys() & node.inputs) > 1:
+            return True
+        return any(
+            y not in self.perms
+            or any(
+                user in self.crossed or user.op is ops.Transpose or self._absorbs(user, y)
+                for user in y.users
+            )
+            for y in node.outputs
+        )
+
+    def _absorbs(self, user: Node, x: Value) -> bool:
+        return user.op is ops.Reshape and _first_flattened_axis(user, self.perms[x]) is not None
+
+    def webs(self) -> Iterator[tuple[set[Node], list[Value]]]:
+        """Each connected set of crossed nodes, with the transposed values that they touch."""
+        seen: set[Node | Value] = set()
+        for start in self.crossed:
+            if start in seen:
+                continue
+            seen.add(start)
+            members, values = [start], []
+            for node in members:
+                for x in (*node.inputs, *node.outputs):
+                    if x in self.perms and x not in seen:
+                        seen.add(x)
+                        values.append(x)
+                        for other in (x.node, *x.users):
+                            if other in self.crossed and other not in seen:
+                                seen.add(other)
+                                members.append(other)
+            yield set(members), values
+
+    def saving(self, members: set[Node], values: list[Value]) -> int:
+        """At least how many fewer transposes there are once the web is rebuilt."""
+        entries = {x.node for x in values if x.produced_by(ops.Transpose)}
+        cancelled = 0
+        # The values that are still needed as they are, and the sources that must be made.
+        kept: set[Value] = set()
+        made: set[tuple[Value, Axes]] = set()
+        for x in values:
+            for user in x.users:
+                if user.op is ops.Transpose and user.output in self.perms and user not in entries:
+                    cancelled += keeps_order(pick(self.perms[x], user["perm"]), user.output.shape)
+                elif not (user in members or user.op is ops.SizeOf or self._absorbs(user, x)):
+                    kept.add(x)
+        for node in members:
+            perm = self.crossed[node]
+            for x in laid_out_inputs(node):
+                own = self.perms.get(x) if x.rank == len(perm) else None
+                if own is None and x in self.perms:
+                    kept.add(x)
+                back = inverse(perm)
+                shape = pick((1,) * (len(perm) - x.rank) + x.shape, back)
+                if x.data is None and not keeps_order(pick(own, back) if own else back, shape):
+                    made.add((x, perm))
+        return len(entries) + cancelled - len(kept) - len(made)
