@@ -77,9 +77,9 @@ class Rebatcher(Rebuilder):
             for i in range(len(node.inputs)):
                 operands[i] = self.aligned(node, node.inputs[i], operands[i], found)
         elif op is ops.ScatterND and operands[1] not in self.axes:
-            found = axis + rank - x.rank
-            if found < 0 or node.inputs[1].shape[-1] not in range(found + 1):
-                raise self.refusal(node, _MIXES)
+            addressed = node.inputs[1].shape[-1]
+            assert isinstance(addressed, int)
+            found = max(axis + rank - x.rank, addressed)
             for i in (0, 2):
                 own = found - rank + node.inputs[i].rank
                 operands[i] = self.aligned(node, node.inputs[i], operands[i], own)
