@@ -7,6 +7,7 @@ all that tells a Transpose from a mere Reshape.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -17,6 +18,9 @@ from canonical.ir.dims import product
 Layout: TypeAlias = tuple[int, ...]
 Order: TypeAlias = tuple[int, ...]
 T = TypeVar("T")
+
+# A model has few shapes, and every node asks about them.
+REMEMBERED_SHAPES = 512
 
 
 class Form(NamedTuple):
@@ -56,18 +60,30 @@ def without_axes(layout: Layout, axes: Sequence[int]) -> Layout:
     return tuple([a - sum(gone < a for gone in axes) for a in layout if a not in axes])
 
 
-def layout_of(shape: Shape, form: Form) -> Layout:
-    """A layout with the form's order: if possible, one in which its tensor fits as it is."""
+@functools.lru_cache(REMEMBERED_SHAPES)
+def layout_of(shape: Shape, order: Order, held: Shape) -> Layout:
+    """A layout with that order: if possible, one in which the value has the shape `held`."""
     rank = len(shape)
     for usual in (natural(rank), channels_first(rank)) if rank > 2 else ():
-        if order_of(shape, usual) == form.order and permuted(shape, usual) == form.shape:
+        if order_of(shape, usual) == order and permuted(shape, usual) == held:
             return usual
-    fits = len(form.shape) == rank and without_ones(form.shape) == permuted(shape, form.order)
-    reordered = list(form.order) != sorted(form.order)
-    if reordered and not fits and order_of(shape, channels_first(rank)) == form.order:
+    fits = len(held) == rank and without_ones(held) == permuted(shape, order)
+    if not fits and list(order) != sorted(order) and order_of(shape, channels_first(rank)) == order:
         return channels_first(rank)
-    ones, others = (axis for axis in range(rank) if shape[axis] == 1), iter(form.order)
-    return tuple([next(ones if dim == 1 else others) for dim in (form.shape if fits else shape)])
+    ones, others = (axis for axis in range(rank) if shape[axis] == 1), iter(order)
+    return tuple([next(ones if dim == 1 else others) for dim in (held if fits else shape)])
+
+
+@functools.lru_cache(REMEMBERED_SHAPES)
+def placement(shape: Shape, layout: Layout) -> tuple[Layout, Order, Shape]:
+    """A value's own part of a layout, its order there, and its tensor's shape.
+
+    In a layout of higher rank, the tensor broadcasts against those that have all its axes.
+    """
+    extra = len(layout) - len(shape)
+    own = tuple([axis - extra for axis in layout if axis >= extra])
+    first = layout.index(own[0] + extra) if own else len(layout)
+    return own, order_of(shape, own), permuted((1,) * extra + shape, layout[first:])
 
 
 def reshaped_order(old: Shape, order: Order, new: Shape) -> Order | None:

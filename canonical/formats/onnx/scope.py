@@ -14,12 +14,13 @@ from canonical.formats.onnx.layouts import (
     natural,
     order_of,
     permuted,
+    placement,
     without_ones,
 )
 from canonical.formats.onnx.model import Body, Model, Tensor
 from canonical.formats.onnx.operators import Operators
 from canonical.formats.onnx.registry import WRITERS
-from canonical.ir import Graph, Node, Shape, Size, Value
+from canonical.ir import DType, Graph, Node, Shape, Size, Value
 from canonical.ir.types import I64
 
 RESHAPE_COST, TRANSPOSE_COST = 1, 4
@@ -48,8 +49,8 @@ class Scope(Operators):
 
     def bind(self, value: Value, tensor: Tensor, layout: Layout | None = None) -> None:
         layout = natural(value.rank) if layout is None else layout
-        shape = value.shape
-        self.forms[value] = [Form(tensor, order_of(shape, layout), permuted(shape, layout))]
+        _, order, shape = placement(value.shape, layout)
+        self.forms[value] = [Form(tensor, order, shape)]
 
     def emit(
         self,
@@ -66,15 +67,14 @@ class Scope(Operators):
             self.bind(output, result, layout)
 
     def read(self, value: Value, layout: Layout | None = None) -> Tensor:
-        """The value in a layout, by default the natural one.
-
-        In a layout of higher rank, it is shaped to broadcast against tensors that have that layout.
-        """
-        own, shape = _aligned(value, natural(value.rank) if layout is None else layout)
+        """The value in a layout, by default the natural one. See `placement` for a higher rank."""
+        own, order, shape = placement(
+            value.shape, natural(value.rank) if layout is None else layout
+        )
         if value.data is not None:
             sizes: Any = shape
             return self.const(value.data.transpose(own), shape=sizes)
-        forms, order = self.forms[value], order_of(value.shape, own)
+        forms = self.forms[value]
         alike = [form for form in forms if form.order == order]
         for form in alike:
             if form.shape == shape:
@@ -88,7 +88,7 @@ class Scope(Operators):
         forms.append(Form(tensor, order, shape))
         return tensor
 
-    def read_as(self, value: Value, dtype: Any, layout: Layout | None = None) -> Tensor:
+    def read_as(self, value: Value, dtype: DType, layout: Layout | None = None) -> Tensor:
         if value.data is not None and layout is None:
             return self.const(value.data, dtype)
         return self.cast(self.read(value, layout), value.dtype, dtype)
@@ -126,7 +126,8 @@ class Scope(Operators):
         """The layout in which the value was computed."""
         if value.data is not None or value.rank < 2:
             return natural(value.rank)
-        return layout_of(value.shape, self.forms[value][0])
+        _, order, held = self.forms[value][0]
+        return layout_of(value.shape, order, held)
 
     def choose_layout(self, node: Node, among: Sequence[Layout] = ()) -> Layout:
         """The layout for a node's inputs and results that takes the fewest transposes.
@@ -155,8 +156,7 @@ class Scope(Operators):
         """What `read` would add, that no other reader needs anyway."""
         if value.data is not None or layout in self.demands.firm.get(value, ()):
             return 0
-        own, shape = _aligned(value, layout)
-        order = order_of(value.shape, own)
+        _, order, shape = placement(value.shape, layout)
         shapes = [form.shape for form in self.forms[value] if form.order == order]
         return 0 if shape in shapes else RESHAPE_COST if shapes else TRANSPOSE_COST
 
@@ -177,16 +177,6 @@ class Scope(Operators):
         if size not in self.size_vectors:
             self.size_vectors[size] = self.reshape(self.read_as(size, I64), (), (1,))
         return self.size_vectors[size]
-
-
-def _aligned(value: Value, layout: Layout) -> tuple[Layout, Shape]:
-    """The value's own part of a layout that may have more axes, and its tensor's shape there."""
-    extra = len(layout) - value.rank
-    if not extra:
-        return layout, permuted(value.shape, layout)
-    own = tuple([axis - extra for axis in layout if axis >= extra])
-    first = layout.index(own[0] + extra) if own else len(layout)
-    return own, permuted((1,) * extra + value.shape, layout[first:])
 
 
 def _change_cost(shape: Shape, old: Layout, new: Layout) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
 from collections.abc import Iterable, Sequence
@@ -14,15 +15,15 @@ from canonical.ir import Array
 # A piece of a message. An array stands for its elements in row-major order.
 Chunk = bytes | Array
 
-# An array that needs reordering is written in slabs that fit the processor's cache.
-SLAB_BYTES = 1 << 19
+# An array that needs reordering is written in slabs of at least this size. With a power of two
+# for the rows, each column would fall into the same few sets of the processor's cache.
+SLAB_ROWS, SLAB_ELEMENTS = 80, 1 << 12
 
 _VARINT, _DELIMITED, _FIXED32 = 0, 2, 5
 
 
+@functools.lru_cache(1024)
 def varint(number: int) -> bytes:
-    if 0 <= number < 0x80:
-        return number.to_bytes()
     number &= (1 << 64) - 1
     digits = bytearray()
     while number >= 0x80:
@@ -71,8 +72,11 @@ def _write_array(file: BinaryIO, array: Array) -> None:
         file.write(array.reshape(-1).data)
         return
     array = array.squeeze()
-    # Fewer rows of a transposed matrix would use only a part of each cache line fetched.
-    rows = max(SLAB_BYTES // (math.prod(array.shape[1:]) * array.itemsize), 16)
+    # A filter's outputs lie innermost, and must go outermost. Gathering a few of them first
+    # leaves a plain matrix to transpose, with long inner loops that stay in the cache.
+    rows = max(SLAB_ROWS, SLAB_ELEMENTS // math.prod(array.shape[1:]))
     for start in range(0, len(array), rows):
-        # The first copy packs the slab in its own order, so that the second stays in the cache.
-        file.write(np.ascontiguousarray(array[start : start + rows].copy("K")).data)
+        slab = array[start : start + rows]
+        if abs(slab.strides[0]) == slab.itemsize:
+            slab = np.moveaxis(slab, 0, -1).copy().reshape(-1, len(slab)).T
+        file.write(np.ascontiguousarray(slab).data)

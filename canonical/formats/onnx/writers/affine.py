@@ -22,7 +22,7 @@ def add(g: Scope, node: Node) -> None:
 
 
 def _write_batch_norm(g: Scope, node: Node) -> bool:
-    """x·scale + shift on channels that lie second. ONNX Runtime keeps that in its blocked layout."""
+    """x·scale + shift on channels that lie second, which ONNX Runtime can then keep blocked."""
     scaled, shift = _constant_last(node)
     product = scaled.produced_only_for_me(ops.Mul)
     if product is None or shift.data is None or scaled.rank < 3 or scaled.dtype not in SINGLE:

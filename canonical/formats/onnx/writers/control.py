@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from canonical import ops
 from canonical.formats.onnx.layouts import natural
 from canonical.formats.onnx.model import Body, Port, Tensor
 from canonical.formats.onnx.registry import writes
 from canonical.formats.onnx.scope import Scope
-from canonical.ir import Graph, Node, Value
-from canonical.ir.types import BOOL, I64
+from canonical.interpreter import Program
+from canonical.ir import Graph, Node, Trait, Value
+from canonical.ir.types import BOOL, I64, highest
 
 
-def _inline(g: Scope, body: Body, region: Graph, arguments: Sequence[Tensor]) -> list[Tensor]:
-    """Adds the region's operators to `body`, and gives its results."""
+def _inline(g: Scope, body: Body, region: Graph, arguments: Sequence[Tensor]) -> Scope:
+    """Adds the region's operators to `body`."""
     inner = Scope(g.model, body)
     for value, argument in zip(region.inputs, arguments, strict=True):
         inner.bind(value, argument)
     inner.origin = g.origin
     inner.write_nodes(region, [natural(output.rank) for output in region.outputs])
-    return [inner.read(output) for output in region.outputs]
+    return inner
 
 
-def _finish(g: Scope, body: Body, results: Sequence[Tensor], values: Sequence[Value]) -> Body:
-    inner = Scope(g.model, body)
-    inner.origin = g.origin
-    for result, value in zip(results, values, strict=True):
-        body.outputs.append(Port(inner.result(result), value.dtype, value.shape))
-    return body
+def _give(inner: Scope, value: Value) -> None:
+    """Makes the value the next output of a subgraph."""
+    inner.body.outputs.append(Port(inner.result(inner.read(value)), value.dtype, value.shape))
 
 
 @writes(ops.If)
@@ -36,8 +35,10 @@ def if_(g: Scope, node: Node) -> None:
     condition, *arguments = map(g.read, node.inputs)
 
     def branch(name: str) -> Body:
-        body, region = Body(g.model.unique_name(f"{g.origin}/{name}")), node[name]
-        return _finish(g, body, _inline(g, body, region, arguments), region.outputs)
+        inner = _inline(g, Body(g.model.unique_name(f"{g.origin}/{name}")), node[name], arguments)
+        for output in node[name].outputs:
+            _give(inner, output)
+        return inner.body
 
     g.emit(node, "If", [condition], then_branch=branch("then"), else_branch=branch("otherwise"))
 
@@ -45,15 +46,73 @@ def if_(g: Scope, node: Node) -> None:
 @writes(ops.While)
 def while_(g: Scope, node: Node) -> None:
     """A Loop is given its first verdict, and its body computes each further one."""
-    test, step, count = node["condition"], node["body"], len(node.outputs)
-    arguments = [g.read(x) for x in node.inputs]
-    initial, invariants = arguments[:count], arguments[count:]
-    (enters,) = _inline(g, g.body, test, arguments)
+    test, step = node["condition"], node["body"]
+    rows = _collected_rows(node) if g.opset >= 14 else {}
+    carried = [position for position in range(len(node.outputs)) if position not in rows]
+    initial = [g.read(x) for x in node.inputs]
+    enters = _first_verdict(g, node, initial)
 
-    body, carried = Body(g.model.unique_name(f"{g.origin}/body")), step.inputs[:count]
-    for dtype, shape in [(I64, ()), (BOOL, ()), *((x.dtype, x.shape) for x in carried)]:
+    body = Body(g.model.unique_name(f"{g.origin}/body"))
+    types = [step.inputs[position].type[:2] for position in carried]
+    for dtype, shape in [(I64, ()), (BOOL, ()), *types]:
         body.inputs.append(Port(Tensor(g.model.unique_name(f"{g.origin}/state")), dtype, shape))
-    state = _inline(g, body, step, [*(port.tensor for port in body.inputs[2:]), *invariants])
-    repeats = _inline(g, body, test, [*state, *invariants])
-    _finish(g, body, [*repeats, *state], [*test.outputs, *carried])
-    g.emit(node, "Loop", [None, enters, *initial], body=body)
+    arguments = list(initial)
+    for position, port in zip(carried, body.inputs[2:], strict=True):
+        arguments[position] = port.tensor
+    inner = _inline(g, body, step, arguments)
+    for position in carried:
+        arguments[position] = inner.read(step.outputs[position])
+    _give(_inline(g, body, test, arguments), test.outputs[0])
+    for value in [*(step.outputs[position] for position in carried), *rows.values()]:
+        _give(inner, value)
+
+    inputs = [None, enters, *(initial[position] for position in carried)]
+    results = g.op_all("Loop", inputs, len(node.outputs), {"body": body})
+    for position, result in zip([*carried, *rows], results, strict=True):
+        whole = _filled(g, initial[position], result) if position in rows else result
+        g.bind(node.outputs[position], whole)
+
+
+def _first_verdict(g: Scope, loop: Node, initial: Sequence[Tensor]) -> Tensor:
+    test = loop["condition"]
+    pairs = zip(loop.inputs, test.inputs, strict=True)
+    settled = all(outer.data is not None or not inner.users for outer, inner in pairs)
+    if settled and all(Trait.VOLATILE not in node.op.traits for node in test.nodes):
+        arrays: list[Any] = [x.data for x in loop.inputs]
+        return g.const(Program(test)(*arrays)[0])
+    return _inline(g, g.body, test, initial).read(test.outputs[0])
+
+
+def _collected_rows(loop: Node) -> dict[int, Value]:
+    """For each state that only has its n-th row replaced at the n-th turn, that row.
+
+    These become scan outputs, since a ScatterND would copy the whole state at every turn.
+    """
+    test, step = loop["condition"], loop["body"]
+    states = list(zip(loop.inputs, step.inputs, step.outputs, strict=False))
+    counters = {old for first, old, new in states if first.scalar == 0 and _is_successor(new, old)}
+    rows = {}
+    for position, (_, old, new) in enumerate(states):
+        write = old.only_user
+        if write is None or write.op is not ops.ScatterND or write["combine"] != "replace":
+            continue
+        whole, place, row = write.inputs
+        is_private = list(new.users.values()) == [1] and not test.inputs[position].users
+        if write.output is new and whole is old and is_private and old.users[write] == 1:
+            while reshape := place.produced_by(ops.Reshape, ops.Unsqueeze):
+                place = reshape.inputs[0]
+            if place in counters:
+                rows[position] = row
+    return rows
+
+
+def _is_successor(new: Value, old: Value) -> bool:
+    add = None if old.rank else new.produced_by(ops.Add)
+    return add is not None and old in add.inputs and any(x.scalar == 1 for x in add.inputs)
+
+
+def _filled(g: Scope, initial: Tensor, rows: Tensor) -> Tensor:
+    """`initial` with its leading rows replaced. After no turn, `rows` has no trustworthy shape."""
+    head, whole = (g.op("Reshape", tensor, g.ints([-1])) for tensor in (rows, initial))
+    tail = g.op("Slice", whole, g.op("Shape", head), g.ints([highest(I64)]))
+    return g.op("Reshape", g.op("Concat", head, tail, axis=0), g.op("Shape", initial), allowzero=1)

@@ -50,7 +50,7 @@ def reduce_extreme(g: Scope, node: Node) -> None:
     x, places, layout = _placed(g, node)
     result = _reduced(g, node.op.name, x, places, node["keep_dims"])
     if node.output.dtype.kind == "f":
-        # The kernel skips some NaNs. The sum of magnitudes has them all, and else bounds the result.
+        # The kernel skips some NaNs. The sum of magnitudes never does, and else bounds the result.
         bound = _reduced(g, "ReduceL1", x, places, node["keep_dims"])
         if node.op is ops.ReduceMax:
             result = g.op("Min", result, bound)

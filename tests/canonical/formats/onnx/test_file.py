@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -121,7 +122,8 @@ def test_the_library_finds_no_stray_bytes(tmp_path):
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
 def test_views_are_written_in_row_major_order(monkeypatch, dtype):
-    monkeypatch.setattr(wire, "SLAB_BYTES", 64)
+    monkeypatch.setattr(wire, "SLAB_ROWS", 2)
+    monkeypatch.setattr(wire, "SLAB_ELEMENTS", 64)
     array = sample(dtype, (3, 1, 5, 40), "extreme")
     unaligned = np.frombuffer(b"." + array.tobytes(), dtype, offset=1)
     views = [array, array.transpose(3, 2, 0, 1), array[::-1, 0, ::2], array[:0], unaligned]
@@ -166,6 +168,7 @@ def test_another_process_writes_the_same_bytes_without_importing_onnx(tmp_path):
         "import sys, canonical; canonical.save(canonical.load(sys.argv[1]), sys.argv[2]);"
         "assert 'onnx' not in sys.modules"
     )
+    root = Path(canonical.__file__).parents[1]
     paths = [tmp_path / "model.canon", tmp_path / "there.onnx"]
-    subprocess.run([sys.executable, "-c", script, *paths], check=True)
+    subprocess.run([sys.executable, "-c", script, *paths], check=True, cwd=root)
     assert (tmp_path / "here.onnx").read_bytes() == (tmp_path / "there.onnx").read_bytes()
