@@ -23,7 +23,7 @@ from moco_py.cli.terminal import progress_display, say
 from moco_py.reader.requests import parse_names
 
 # Beyond this, weights would drown the text on a terminal.
-MOST_PRINTED_WEIGHT_BYTES = 1 << 16
+MOST_PRINTED_WEIGHT_BYTES = 4096
 _EVERY_IMAGE = "*"
 
 

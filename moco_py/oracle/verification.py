@@ -39,12 +39,12 @@ class Verdict(NamedTuple):
 
     def __str__(self) -> str:
         lines = []
-        for run in self.runs:
+        for number, run in enumerate(self.runs, start=1):
             fed = ", ".join(name + format_shape(shape) for name, shape in run.shapes.items())
             rows = [
                 (n, "ok" if d.is_small else "DIFFERS", d.text) for n, d in run.differences.items()
             ]
-            lines += [f"with {fed or 'no inputs'}:", aligned_rows(rows)]
+            lines += [f"run {number}, with {fed or 'no inputs'}:", aligned_rows(rows)]
         lines += [f"warning: {warning}" for warning in self.warnings]
         if self.fault is None:
             return "\n".join([*lines, f"verified: {self.runtime} gives TensorFlow's results"])

@@ -20,8 +20,10 @@ function svg(tag, attributes, ...children) {
   return element;
 }
 
-const cell = (value) => html("td", {}, value.toLocaleString("en"));
-const row = (values, title = "") => html("tr", { title }, ...values.map(cell));
+const BRIEFLY = { notation: "compact", maximumSignificantDigits: 4 };
+const cell = (value) =>
+  html("td", { title: value.toLocaleString("en") }, value.toLocaleString("en", value >= 1e6 ? BRIEFLY : {}));
+const row = (values, title = "") => html("tr", {}, html("td", { title }, values[0]), ...values.slice(1).map(cell));
 const link = (text, onclick) => html("button", { className: "link", onclick }, text);
 const clipped = (text) =>
   text.length > MOST_LABEL_LENGTH ? text.slice(0, MOST_LABEL_LENGTH - 1) + "…" : text;
@@ -50,8 +52,9 @@ class Pane {
         : this.scope(member, scope));
     scope.size = scope.members.reduce((sum, member) => sum + member.size, 0);
     const [first, last] = [scope.members[0], scope.members.at(-1)];
-    scope.first = label ?? first.first ?? (first.name.split("/").at(-1) || first.op);
-    scope.last = label ?? last.last ?? (last.name.split("/").at(-1) || last.op);
+    const layer = (node) => node.name.split("/").slice(-2)[0] || node.op;
+    scope.first = label ?? first.first ?? layer(first);
+    scope.last = label ?? last.last ?? layer(last);
     return scope;
   }
 

@@ -1,0 +1,103 @@
+"""Fuzzes at length: python -m tests.fuzz.run --graphs 20000. With --replay, shows one plan."""
+
+import argparse
+import multiprocessing
+import multiprocessing.connection
+import re
+import sys
+from collections import Counter
+
+import tests.conftest  # noqa: F401 - it quiets the runtimes
+
+
+def work(connection):
+    from tests.fuzz import engine
+
+    connection.send(engine.exact_passes())
+    while True:
+        plan = engine.make_plan(connection.recv())
+        outcome = engine.judge(plan)
+        if outcome.verdict in ("WRONG", "CRASH"):
+            plan, outcome = engine.shrink(plan, outcome)
+        connection.send((tuple(plan), tuple(outcome)))
+
+
+class Worker:
+    """A process of its own, since a runtime may abort on a malformed file."""
+
+    def __init__(self):
+        context = multiprocessing.get_context("spawn")
+        self.connection, far_end = context.Pipe()
+        context.Process(target=work, args=[far_end], daemon=True).start()
+        self.passes = self.connection.recv()
+        self.seed = None
+
+
+def outcomes(first_seed, workers):
+    seed = first_seed
+    while True:
+        for worker in workers:
+            if worker.seed is None:
+                worker.connection.send(seed)
+                worker.seed, seed = seed, seed + 1
+        ready = multiprocessing.connection.wait([worker.connection for worker in workers])
+        for position, worker in enumerate(workers):
+            if worker.connection in ready:
+                try:
+                    yield worker.connection.recv()
+                    worker.seed = None
+                except EOFError:
+                    yield worker.seed, ("CRASH", "the process aborts", (), ())
+                    workers[position] = Worker()
+
+
+def fuzz(graphs, first_seed, processes):
+    workers = [Worker() for _ in range(processes)]
+    tally, fired, refused = Counter(), Counter(), Counter()
+    for plan, (verdict, detail, passes, refusals) in outcomes(first_seed, workers):
+        tally[verdict] += 1
+        fired.update(passes)
+        refused.update(re.sub(r"'[^']*' ", "", refusal) for refusal in refusals)
+        if verdict in ("WRONG", "CRASH"):
+            print(f'{verdict} {detail.strip()}\n  --replay "{plan}"', flush=True)
+        if tally.total() - tally["unfit"] == graphs:
+            break
+    for refusal, count in refused.most_common():
+        print(f"refused {count} times: {refusal}")
+    print("never fired:", ", ".join(name for name in workers[0].passes if not fired[name]))
+    print(
+        ", ".join(f"{tally[verdict]} {verdict}" for verdict in ("right", "WRONG", "CRASH", "unfit"))
+    )
+    return tally["right"] == graphs
+
+
+def replay(text):
+    import ast
+
+    import canonical
+    from tests.fuzz import engine
+
+    given = ast.literal_eval(text)
+    plan = engine.make_plan(given) if isinstance(given, int) else engine.Plan(*given)
+    model, _ = engine.grow(plan)
+    print(canonical.to_text(model.convert(Optimize=False).graph, 0), flush=True)
+    outcome = engine.judge(plan)
+    target = outcome.detail.partition(":")[0] or "canon"
+    print(outcome.verdict, outcome.detail, *outcome.refusals)
+    print(canonical.to_text(model.convert(target, **dict(plan.knobs)).graph, 0))
+    return outcome.verdict == "right"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--graphs", type=int, default=1000, help="how many to compare")
+    parser.add_argument("--seed", type=int, default=0, help="of the first graph")
+    parser.add_argument("--processes", type=int, default=2)
+    parser.add_argument("--replay", help="a seed, or a plan as a failure prints it")
+    args = parser.parse_args()
+    passed = replay(args.replay) if args.replay else fuzz(args.graphs, args.seed, args.processes)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
