@@ -147,13 +147,21 @@ class Rsqrt(Unary):
 
 
 class Erfc(Unary):
-    """1 − erf(x). Its expansion is accurate to the rounding of 1, not of the far tail."""
+    """1 − erf(x), accurate in the far tail too."""
 
     run = staticmethod(_from_math(math.erfc))
 
     @staticmethod
     def expand(b: Builder, x: Value) -> Value:
-        return 1 - b.emit(Erf, x)
+        """Where the difference would lose its digits, Laplace's continued fraction takes over."""
+        border, levels = (2.5, 18) if x.dtype.itemsize == 8 else (1.5, 8)
+        far = b.minimum(b.maximum(x, border), 30)
+        square = far * far
+        fraction = square + (2 * levels + 0.5)
+        for k in range(levels, 0, -1):
+            fraction = square + (2 * k - 1.5) - k * (k - 0.5) / fraction
+        tail = far / math.sqrt(math.pi) / fraction * b.emit(Exp, -square)
+        return b.select(b.less(border, x), tail, 1 - b.emit(Erf, x))
 
 
 class Select(Op):

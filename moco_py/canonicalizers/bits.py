@@ -10,7 +10,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import require
 from canonical.ir import DType, Value, known
-from canonical.ir.types import F16, F32, I16, I32, NUMBERS, U8, lowest, merge_shapes
+from canonical.ir.types import F16, F32, FLOATS, I16, I32, NUMBERS, U8, lowest, merge_shapes
 from canonical.ops.checks import common_dtype
 from moco_py.canonicalizers.elementwise import one_to_one
 from moco_py.canonicalizers.table import canonicalizer
@@ -120,6 +120,19 @@ class FloatFormat:
         is_negative = b.less(x, 0) | b.less(1 / x, 0)
         bits = b.select(is_negative, bits + self.sign_bit, bits)
         return b.cast(bits, I16) if self.dtype == F16 else bits
+
+
+@canonicalizer("NextAfter")
+def next_after(b: Builder, op: TFOp) -> Value:
+    """Neighbouring floats have neighbouring bits."""
+    x, goal = op.inputs
+    layout = FloatFormat(b, common_dtype(FLOATS, x, goal))
+    is_negative = b.less(b.select(b.equal(x, 0), goal, x), 0)
+    grows = b.select(is_negative, b.less(goal, x), b.less(x, goal))
+    bits = b.cast(layout.encode(b.emit(ops.Abs, x)), layout.integers)
+    size = layout.decode(b.select(grows, bits + 1, bits - 1))
+    moved = b.select(is_negative, -size, size)
+    return b.select(b.less(x, goal) | b.less(goal, x), moved, b.select(b.equal(x, x), goal, x))
 
 
 @canonicalizer("Bitcast")

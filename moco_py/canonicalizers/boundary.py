@@ -46,6 +46,12 @@ def check_numerics(b: Builder, op: TFOp) -> list[Lowered]:
     return op.arguments
 
 
+@canonicalizer("Print", ignores=["message", "first_n", "summarize"])
+def print_and_pass_on(b: Builder, op: TFOp) -> Lowered:
+    """Nothing is printed."""
+    return op.arguments[0]
+
+
 @canonicalizer("PlaceholderWithDefault", ignores=["shape"])
 def default_value(b: Builder, op: TFOp) -> list[Lowered]:
     return op.arguments

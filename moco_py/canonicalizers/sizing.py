@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from canonical.builder import Builder
-from canonical.errors import UnsupportedError
-from canonical.interpreter import evaluate
-from canonical.ir import Size, Value, as_dim
+from canonical.errors import UnsupportedError, require
+from canonical.ir import Size, Value, as_dim, known
 from canonical.ir.types import normalize_axis
 from moco_py.tf_op import TFOp
 
@@ -62,7 +61,7 @@ def fixed_size(x: Value, axis: int) -> int:
 
 
 def is_constant(op: TFOp, position: int) -> bool:
-    return evaluate(op.input(position)) is not None
+    return known(op.input(position)) is not None
 
 
 def read_axes(b: Builder, op: TFOp, position: int, rank: int) -> Sequence[Size]:
@@ -73,8 +72,9 @@ def read_axes(b: Builder, op: TFOp, position: int, rank: int) -> Sequence[Size]:
 
 
 def read_axis(b: Builder, op: TFOp, position: int, rank: int) -> Size:
-    op.size(position)
-    return read_axes(b, op, position, rank)[0]
+    axes = read_axes(b, op, position, rank)
+    require(len(axes) == 1, f"needs one axis, not {len(axes)}")
+    return axes[0]
 
 
 def fold_around(b: Builder, x: Value, axis: Value) -> Value:

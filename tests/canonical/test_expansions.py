@@ -105,3 +105,10 @@ def test_an_expansion_agrees_with_the_kernel(op, knows_sizes):
         want = run_once(op, arrays, attrs, expands=False, knows_sizes=True)
         got = run_once(op, arrays, attrs, expands=True, knows_sizes=knows_sizes)
         assert_same(got, want, 1e-6, str(attrs))
+
+
+@pytest.mark.parametrize("dtype, reach, tolerance", [("float32", 9, 1e-5), ("float64", 26, 1e-12)])
+def test_erfc_keeps_its_digits_in_the_tail(dtype, reach, tolerance):
+    x = np.array([*np.linspace(-3, reach, 500), np.inf, -np.inf, np.nan], dtype)
+    got = run_once(ops.Erfc, [x], {}, expands=True, knows_sizes=True)
+    np.testing.assert_allclose(got[0], ops.Erfc.run(x), tolerance)

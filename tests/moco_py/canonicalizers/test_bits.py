@@ -29,6 +29,12 @@ cases.add(
     "bits of floats", lambda x: tf.bitcast(x, "int32"), f32([0, 1, -1.5, 3e38, INF, -INF, NAN])
 )
 cases.add("floats of bits", lambda x: tf.bitcast(x, "float32"), floats(2, 3).view("int32"))
+cases.add(
+    "neighbours",
+    lambda x: tf.bitcast(tf.math.nextafter(x[:, None], x), "int32"),
+    f32([-INF, -2, -0.3, 1, 3e38, INF]),
+)
+cases.add("neighbours of NaN", tf.math.nextafter, f32([NAN, 1, 0]), f32([1, NAN, 0]))
 cases.add("constant bits", lambda x: x + tf.bitcast(floats(3), "int32"), ints(3))
 cases.add("no bits", lambda x: tf.bitcast(x, "int16"), floats(0, 3))
 

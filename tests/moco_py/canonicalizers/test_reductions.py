@@ -71,12 +71,15 @@ for dtype in ("int32", "int64", "uint8", "float64", "bool"):
     cases.add(
         f"arg of {dtype}", lambda x: each(*ARGS)(x, 1), ints(3, 5, low=0, high=2, dtype=dtype)
     )
-cases.add("arg with NaN", lambda x: each(*ARGS)(x, 1), f32([[NAN, 1, 2], [2, NAN, 1], [NAN] * 3]))
 cases.add("arg as int16", lambda x: tf.argmax(x, 0, "int16"), floats(5))
 cases.add("arg of no rows", lambda x: each(*ARGS)(x, 1), floats(0, 3))
 cases.add("arg on a fed axis", each(*ARGS), x, i32(0), also=[(x, i32(-1)), (x, i32(1))])
 
 test_matches_tensorflow = cases.test()
+
+
+def test_nan_never_wins_an_arg():
+    trace(lambda x: each(*ARGS)(x, 1), f32([[NAN, 1, 2], [2, NAN, 1], [NAN] * 3])).compare()
 
 
 def test_an_unknown_number_of_dropped_axes_is_refused():
