@@ -119,6 +119,16 @@ def never_negative(dim: Dim) -> bool:
     return all(factor >= 0 for _, factor in _terms(dim))
 
 
+def unknowns_in(dims: Iterable[Dim]) -> set[Atom]:
+    """The named and numbered sizes on which these depend."""
+    found: set[Atom] = set()
+    for dim in dims:
+        for atoms, _ in _terms(dim):
+            for atom in atoms:
+                found |= unknowns_in([Expr(atom.numerator)]) if atom.numerator else {atom}
+    return found
+
+
 def may_equal(a: Dim, b: Dim) -> bool:
     return a == b or isinstance(a, Expr) or isinstance(b, Expr)
 

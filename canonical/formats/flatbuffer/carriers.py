@@ -48,14 +48,15 @@ def carried(b: Builder, node: Node, dtypes: Collection[DType]) -> list[Value] | 
     convert: OpKind
     if dtype in WIDER:
         carrier, convert = WIDER[dtype], ops.Cast
-    elif I64 in dtypes and _only_copies(node):
+    elif I64 in dtypes and only_copies(node):
         carrier, convert = I64, Bitcast
     else:
         return None
     if not node.inputs:
         return [b.cast(b.like(node, dtype=carrier), dtype)]
+    selector = _SELECTORS.get(node.op)
     inputs = [
-        x if position == _SELECTORS.get(node.op) else _converted(b, x, convert, carrier)
+        _converted(b, x, convert, carrier) if x.dtype == dtype and position != selector else x
         for position, x in enumerate(node.inputs)
     ]
     results = zip(b.like_all(node, *inputs), node.outputs, strict=True)
@@ -71,7 +72,9 @@ def _converted(b: Builder, x: Value, convert: OpKind, carrier: DType) -> Value:
     return b.emit(convert, x, dtype=carrier)
 
 
-def _only_copies(node: Node) -> bool:
+def only_copies(node: Node) -> bool:
+    if node.op is ops.Resize:
+        return bool(node["method"] == "nearest")
     if node.op is ops.ScatterND:
         return bool(node["combine"] == "replace")
     return Trait.MOVES in node.op.traits or node.op in _SELECTORS or node.op is ops.Pad

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 Write: TypeAlias = Callable[["Writer", Node], None]
 Fusion: TypeAlias = Callable[["Writer", Node], bool]
 Adapter: TypeAlias = Callable[[Builder, Node], Replacement]
-Check: TypeAlias = Callable[[Node, Schema], str | None]
+Check: TypeAlias = Callable[[Node], str | None]
+Condition: TypeAlias = Callable[[Node], bool]
 
 # The dtypes that kernels take. Most read an 8-bit or 16-bit operand of arithmetic as quantized.
 FLOAT = frozenset({F32})
@@ -41,6 +42,7 @@ class Rule(NamedTuple):
 RULES: dict[OpKind, Rule] = {}
 FUSIONS: dict[OpKind, list[Fusion]] = {}
 ADAPTERS: dict[OpKind, list[Adapter]] = {}
+AVOIDED: dict[tuple[Schema, OpKind], tuple[Condition, Adapter]] = {}
 
 
 def writes(
@@ -80,6 +82,18 @@ def adapts(*ops: OpKind) -> Callable[[Adapter], Adapter]:
     def register(adapter: Adapter) -> Adapter:
         for op in ops:
             ADAPTERS.setdefault(op, []).append(adapter)
+        return adapter
+
+    return register
+
+
+def avoids(
+    schema: Schema, *ops: OpKind, when: Condition = lambda _: True
+) -> Callable[[Adapter], Adapter]:
+    """Registers how to restate a node that is sound, but that one schema's runtime cannot run."""
+
+    def register(adapter: Adapter) -> Adapter:
+        AVOIDED.update({(schema, op): (when, adapter) for op in ops})
         return adapter
 
     return register

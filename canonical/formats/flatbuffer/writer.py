@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from canonical.formats.flatbuffer.model import Operator, Subgraph, Tensor
-from canonical.formats.flatbuffer.registry import FUSIONS, RULES
+from canonical.formats.flatbuffer.registry import FUSIONS, MOST_AXES, RULES
 from canonical.formats.flatbuffer.schema import ACTIVATIONS, TENSOR_TYPES, Schema
 from canonical.ir import Array, Dim, DType, Graph, Node, Size, Value
+from canonical.ir.dims import unknowns_in
 from canonical.ir.types import I32
 
 Port: TypeAlias = Value | Tensor
@@ -136,11 +137,10 @@ class Writer:
         return self.compute("SHAPE", [x], I32, [x.rank], out_type=TENSOR_TYPES[I32])
 
     def reshape(self, x: Port, shape: Tensor, result: Port) -> None:
-        # An empty tensor cannot be marked as constant, so a scalar's shape goes unsaid.
-        if result.rank:
+        if result.rank or x.rank > MOST_AXES:
             self.emit("RESHAPE", [x, shape], [result])
-        else:
-            self.emit("RESHAPE", [x], [result], new_shape=array("i"))
+        else:  # A scalar's shape is empty, and an empty tensor cannot be marked as constant.
+            self.emit("SQUEEZE", [x], [result], squeeze_dims=array("i"))
 
     def region(self, graph: Graph, role: str, passed_on: int = 0) -> int:
         """The number of a new subgraph, which also returns its last `passed_on` inputs."""
@@ -166,13 +166,21 @@ class Writer:
 
     def _outputs(self) -> list[Tensor]:
         """One tensor for each output, since each has its own name and memory."""
-        outputs = []
-        for x in self._graph.outputs:
-            if x.data is None and x not in self._tensors:
+        graph, outputs = self._graph, []
+        given = unknowns_in(dim for x in graph.inputs for dim in x.shape)
+        for x in graph.outputs:
+            # LiteRT's Python API cannot read an empty result that an operator sized as it ran.
+            may_be_unreadable = graph.output_names and not unknowns_in(x.shape) <= given
+            if x.data is None and x not in self._tensors and not may_be_unreadable:
                 outputs.append(self.tensor(x))
+                continue
+            outputs.append(self.scratch(x.dtype, x.shape))
+            if x.static_shape is None:
+                whole = self.constant([0] * x.rank), self.constant([1] * x.rank)
+                masks = dict.fromkeys(("begin_mask", "end_mask"), 2**x.rank - 1)
+                self.emit("STRIDED_SLICE", [x, whole[0], *whole], outputs[-1:], **masks)
             else:
-                outputs.append(self.scratch(x.dtype, x.shape))
-                self.reshape(x, self.shape_of(x), outputs[-1])
+                self.reshape(x, self.constant(x.shape), outputs[-1])
         return outputs
 
 

@@ -14,7 +14,6 @@ from canonical.formats.flatbuffer.registry import (
     adapts,
     writes,
 )
-from canonical.formats.flatbuffer.schema import Schema
 from canonical.formats.flatbuffer.writer import Writer
 from canonical.ir import (
     Node,
@@ -54,7 +53,7 @@ def gelu(w: Writer, node: Node) -> None:
     w.emit("GELU", node.inputs, node.outputs, approximate=node["approximate"])
 
 
-def _other_bounds(node: Node, _: Schema) -> str | None:
+def _other_bounds(node: Node) -> str | None:
     return None if (node["low"], node["high"]) in _CLAMPS else "has no kernel for its bounds"
 
 
@@ -79,7 +78,7 @@ def hard_sigmoid_by_relu6(b: Builder, node: Node) -> Value | None:
     return b.emit(ops.Clamp, node.inputs[0] + 3, low=0.0, high=6.0) * (1 / 6)
 
 
-def _inner_axis(node: Node, _: Schema) -> str | None:
+def _inner_axis(node: Node) -> str | None:
     return None if node["axis"] == node.output.rank - 1 else "works only on the last axis"
 
 
@@ -101,7 +100,7 @@ def softmax_on_last_axis(b: Builder, node: Node) -> Value:
     return b.move_axis(b.like(node, b.move_axis(x, axis, -1), axis=x.rank - 1), -1, axis)
 
 
-def _other_norm(node: Node, _: Schema) -> str | None:
+def _other_norm(node: Node) -> str | None:
     usual = np.float32(node["epsilon"]) == _L2_EPSILON and not node["adds_epsilon"]
     fits = usual and node["axes"] == (node.output.rank - 1,)
     return None if fits else "has a fixed epsilon and axis"

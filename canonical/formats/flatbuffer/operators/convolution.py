@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from canonical.formats.flatbuffer.registry import (
     adapts,
     writes,
 )
-from canonical.formats.flatbuffer.schema import CIRCLE, PADDINGS, Schema
+from canonical.formats.flatbuffer.schema import PADDINGS
 from canonical.formats.flatbuffer.windows import (
     by_axis,
     padded,
@@ -40,27 +39,25 @@ from canonical.ops.windows import Steps, extents
 _UNKNOWN_FILTER = "needs a filter of known shape"
 
 
-def _spans(node: Node) -> Steps:
+def spans(node: Node) -> Steps:
     return extents(node.inputs[1].shape[:-2], node["dilations"])
 
 
 def _mode(node: Node) -> str | None:
-    return padding_mode(node.inputs[0], _spans(node), node["strides"], node["padding"])
+    return padding_mode(node.inputs[0], spans(node), node["strides"], node["padding"])
 
 
-def _is_depthwise(node: Node) -> bool:
+def is_depthwise(node: Node) -> bool:
     return bool(node["groups"] > 1 and node.inputs[1].shape[-2] == 1)
 
 
-def _conv_obstacle(node: Node, schema: Schema) -> str | None:
+def _conv_obstacle(node: Node) -> str | None:
     x, weights, *_ = node.inputs
     if weights.static_shape is None:
         return _UNKNOWN_FILTER
     if x.rank == 3:
         return "has no kernel for one spatial axis"
-    # onert would read a grouped filter as an ordinary one.
-    takes_groups = x.rank == 4 and (_is_depthwise(node) or schema is not CIRCLE)
-    if node["groups"] > 1 and not takes_groups:
+    if x.rank == 5 and node["groups"] > 1:
         return "has no kernel for groups"
     return None if _mode(node) else "pads neither as SAME nor as VALID"
 
@@ -73,7 +70,7 @@ def conv(w: Writer, node: Node) -> None:
     options["padding"] = PADDINGS[_mode(node) or ""]
     if x.rank == 5:
         builtin, perm = "CONV_3D", [0, 1, 2, 3, 4]
-    elif _is_depthwise(node):
+    elif is_depthwise(node):
         builtin, perm = "DEPTHWISE_CONV_2D", [2, 0, 1, 3]
         options["depth_multiplier"] = channels // node["groups"]
     else:
@@ -84,23 +81,30 @@ def conv(w: Writer, node: Node) -> None:
 
 @adapts(ops.Conv)
 def simplify_conv(b: Builder, node: Node) -> Value | None:
-    x, weights, *bias = node.inputs
+    x, weights, *_ = node.inputs
     if weights.static_shape is None:
         return None
-    has_kernel = x.dtype == F32 and x.rank <= 5
-    if node["padding"] != unpadded(x.rank) and not (has_kernel and _mode(node)):
-        x = padded(b, x, _spans(node), node["strides"], node["padding"])
-        return b.like(node, x, padding=unpadded(x.rank))
-    if has_kernel and x.rank == 3:
-        return with_height(b, node, weights)
-    if node["groups"] > 1:
-        return _group_by_group(b, node)
-    *window, inputs, outputs = weights.static_shape
-    patches = b.concat(taps(b, x, tuple(window), node["strides"], node["dilations"]), -1)
-    return b.matmul(patches, b.reshape(weights, [math.prod(window) * inputs, outputs]), *bias)
+    if x.dtype == F32 and x.rank <= 5:
+        if not _mode(node):
+            return b.like(node, _padded_input(b, node), padding=unpadded(x.rank))
+        if x.rank == 3:
+            return with_height(b, node, weights)
+    return group_by_group(b, node) if node["groups"] > 1 else by_patches(b, node)
 
 
-def _group_by_group(b: Builder, node: Node) -> Value:
+def _padded_input(b: Builder, node: Node) -> Value:
+    return padded(b, node.inputs[0], spans(node), node["strides"], node["padding"])
+
+
+def by_patches(b: Builder, node: Node) -> Value:
+    _, weights, *bias = node.inputs
+    window: Any = weights.shape[:-2]
+    seen = taps(b, _padded_input(b, node), window, node["strides"], node["dilations"])
+    matrix = merged(b, weights, [range(weights.rank - 1), [weights.rank - 1]])
+    return b.matmul(b.concat(seen, -1), matrix, *bias)
+
+
+def group_by_group(b: Builder, node: Node) -> Value:
     groups = node["groups"]
     parts = [b.split(x, -1, [b.size(x, x.rank - 1) // groups] * groups) for x in node.inputs]
     return b.concat([b.like(node, *inputs, groups=1) for inputs in zip(*parts, strict=True)], -1)
@@ -108,7 +112,7 @@ def _group_by_group(b: Builder, node: Node) -> Value:
 
 def _transposed_mode(node: Node) -> str | None:
     """The padding of the convolution that leads back from the result, if SAME or VALID does."""
-    axes = list(zip(_spans(node), node["strides"], node["crops"], strict=True))
+    axes = list(zip(spans(node), node["strides"], node["crops"], strict=True))
     if all(low == 0 and -stride < high <= 0 for _, stride, (low, high) in axes):
         return "VALID"
     same = all(
@@ -118,13 +122,13 @@ def _transposed_mode(node: Node) -> str | None:
     return "SAME" if same else None
 
 
-def _transposed_obstacle(node: Node, schema: Schema) -> str | None:
-    x, weights, *bias = node.inputs
+def _transposed_obstacle(node: Node) -> str | None:
+    x, weights, *_ = node.inputs
     if weights.static_shape is None:
         return _UNKNOWN_FILTER
     if x.rank == 3 or max(node["dilations"]) > 1 or not _transposed_mode(node):
         return "has no kernel for its geometry"
-    return "takes no bias in onert" if bias and schema is CIRCLE else None
+    return None
 
 
 @writes(ops.ConvTranspose, rank=5, unless=_transposed_obstacle)
@@ -142,7 +146,7 @@ def _result_shape(w: Writer, node: Node) -> Tensor:
     if node.output.static_shape is not None:
         return w.constant(node.output.shape)
     x, weights, *_ = node.inputs
-    axes = zip(_spans(node), node["strides"], node["crops"], strict=True)
+    axes = zip(spans(node), node["strides"], node["crops"], strict=True)
     offsets = [0, *(span - stride - sum(crop) for span, stride, crop in axes), weights.shape[-1]]
     scaled = w.compute("MUL", [w.shape_of(x), w.constant([1, *node["strides"], 0])], I32, [x.rank])
     return w.compute("ADD", [scaled, w.constant(offsets)], I32, [x.rank])
@@ -157,25 +161,22 @@ def simplify_conv_transpose(b: Builder, node: Node) -> Value | None:
         return with_height(b, node, weights)
     if max(node["dilations"]) > 1:
         return b.like(
-            node, x, _dilated(b, weights, node["dilations"]), dilations=(1,) * (x.rank - 2)
+            node, x, dilated(b, weights, node["dilations"]), dilations=(1,) * (x.rank - 2)
         )
-    if _transposed_mode(node):
-        y = b.emit(node.op, x, weights, **node.attributes)
-    else:
-        y = b.emit(node.op, x, weights, **node.attributes | {"crops": unpadded(x.rank)})
-        y = b.pad(y, [(0, 0), *((0, max(-high, 0)) for _, high in node["crops"]), (0, 0)])
-        cuts = (slice(low, -high if high > 0 else None) for low, high in node["crops"])
-        y = b.slices(y, dict(enumerate(cuts, start=1)))
+    y = b.emit(node.op, x, weights, **node.attributes | {"crops": unpadded(x.rank)})
+    y = b.pad(y, [(0, 0), *((0, max(-high, 0)) for _, high in node["crops"]), (0, 0)])
+    cuts = (slice(low, -high if high > 0 else None) for low, high in node["crops"])
+    y = b.slices(y, dict(enumerate(cuts, start=1)))
     return y + bias[0] if bias else y
 
 
-def _dilated(b: Builder, weights: Value, dilations: Steps) -> Value:
-    """The filter with zeros between its taps."""
-    for axis, step in enumerate(dilations):
-        sizes = b.sizes(weights)
+def dilated(b: Builder, x: Value, steps: Steps) -> Value:
+    """x with zeros between its elements, so that they lie `steps` apart on the leading axes."""
+    for axis, step in enumerate(steps):
         if step > 1:
-            rows = merged(b, weights, [range(axis + 1), [], range(axis + 1, weights.rank)])
-            rows = b.pad(rows, [(0, 0), (0, step - 1), (0, 0)])
+            rows = merged(b, x, [range(axis + 1), range(axis + 1, x.rank)])
+            sizes = b.sizes(x)
             sizes[axis] *= step
-            weights = b.slice(b.reshape(rows, sizes), axis, None, 1 - step)
-    return weights
+            rows = b.pad(rows, [(0, 0), (0, b.size(rows, 1) * (step - 1))])
+            x = b.slice(b.reshape(rows, sizes), axis, None, 1 - step)
+    return x

@@ -24,7 +24,6 @@ from canonical.formats.flatbuffer.registry import (
     fuses,
     writes,
 )
-from canonical.formats.flatbuffer.schema import Schema
 from canonical.formats.flatbuffer.writer import Writer, cast_options
 from canonical.ir import (
     DType,
@@ -113,7 +112,7 @@ def xor(w: Writer, node: Node) -> None:
     w.emit("NOT_EQUAL" if node.output.dtype == BOOL else "BITWISE_XOR", node.inputs, node.outputs)
 
 
-def _broadcasts(node: Node, _: Schema) -> str | None:
+def _broadcasts(node: Node) -> str | None:
     return "cannot broadcast" if node.inputs[0].shape != node.inputs[1].shape else None
 
 
@@ -127,7 +126,7 @@ def broadcast_first(b: Builder, node: Node) -> Value:
     return b.like(node, *_broadcast_together(b, node.inputs))
 
 
-def _makes_u64(node: Node, _: Schema) -> str | None:
+def _makes_u64(node: Node) -> str | None:
     return "has no kernel for u64" if node.output.dtype == U64 else None
 
 
@@ -152,15 +151,18 @@ def bitcast(w: Writer, node: Node) -> None:
 
 @adapts(*_BUILTINS, ops.Xor, ops.PRelu)
 def merge_axes(b: Builder, node: Node) -> Value | None:
+    fits = node.output.rank <= MOST_AXES or len(node.inputs) == 1
+    return None if fits else in_fewer_axes(b, node, MOST_AXES)
+
+
+def in_fewer_axes(b: Builder, node: Node, most: int) -> Value:
     """Neighbouring axes on which the inputs broadcast alike can be one."""
     rank = node.output.rank
-    if rank <= MOST_AXES or len(node.inputs) == 1:
-        return None
     inputs = [b.unsqueeze(x, range(rank - x.rank)) for x in node.inputs]
     groups = runs([[x.shape[axis] == 1 for x in inputs] for axis in range(rank)])
     # An unknown size may turn out to be 1, and so to broadcast.
     certain = all(len({x.shape[axis] for x in inputs} - {1}) < 2 for axis in range(rank))
-    if len(groups) > MOST_AXES or not certain:
+    if len(groups) > most or not certain:
         inputs, groups = _broadcast_together(b, inputs), [list(range(rank))]
     result = b.like(node, *[merged(b, x, groups) for x in inputs])
     return b.reshape(result, broadcast_sizes(b, node.inputs))

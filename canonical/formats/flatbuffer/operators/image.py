@@ -13,7 +13,6 @@ from canonical.formats.flatbuffer.registry import (
     adapts,
     writes,
 )
-from canonical.formats.flatbuffer.schema import Schema
 from canonical.formats.flatbuffer.writer import Writer
 from canonical.ir import (
     Dim,
@@ -46,7 +45,7 @@ class PaddedSuppression(Op, abstract=True):
         return [TensorType(I32, (limit,)), TensorType(I32, ())]
 
 
-def _not_an_image(node: Node, _: Schema) -> str | None:
+def _not_an_image(node: Node) -> str | None:
     return None if node.output.rank == 4 else "needs two spatial axes"
 
 

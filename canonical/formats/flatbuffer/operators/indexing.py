@@ -18,7 +18,7 @@ from canonical.formats.flatbuffer.registry import (
     adapts,
     writes,
 )
-from canonical.formats.flatbuffer.schema import TENSOR_TYPES, Schema
+from canonical.formats.flatbuffer.schema import TENSOR_TYPES
 from canonical.formats.flatbuffer.writer import Writer
 from canonical.ir import (
     Dim,
@@ -156,7 +156,7 @@ def reverse_sequence(w: Writer, node: Node) -> None:
     w.emit("REVERSE_SEQUENCE", node.inputs, node.outputs, **axes)
 
 
-def _narrow_coordinates(node: Node, _: Schema) -> str | None:
+def _narrow_coordinates(node: Node) -> str | None:
     return None if node["dtype"] == I64 else "gives only i64"
 
 

@@ -22,7 +22,7 @@ from canonical.formats.flatbuffer.registry import (
     fuses,
     writes,
 )
-from canonical.formats.flatbuffer.schema import MIRROR_MODES, Schema
+from canonical.formats.flatbuffer.schema import MIRROR_MODES
 from canonical.formats.flatbuffer.writer import MOST_REPEATED_BYTES, Port, Writer
 from canonical.ir import (
     Node,
@@ -147,10 +147,8 @@ def pairs(w: Writer, node: Node) -> Tensor:
 
 
 @adapts(ops.Pad, ops.MirrorPad)
-def pad_axis_by_axis(b: Builder, node: Node) -> Value | None:
+def pad_axis_by_axis(b: Builder, node: Node) -> Value:
     x = node.inputs[0]
-    if x.rank <= _MOST_PADDED_AXES:
-        return None
     for axis, (low, high) in enumerate(zip(node["before"], node["after"], strict=True)):
         if low or high:
             padded = b.like(node, around(b, x, axis), before=(0, low, 0), after=(0, high, 0))
@@ -182,7 +180,7 @@ def tile(w: Writer, node: Node) -> None:
     w.emit("TILE", [*node.inputs, w.sizes(node["repeats"])], node.outputs)
 
 
-def _depth_first(node: Node, _: Schema) -> str | None:
+def _depth_first(node: Node) -> str | None:
     return "orders the channels otherwise" if node.attrs.get("depth_first") else None
 
 
@@ -192,7 +190,7 @@ def trade_depth(w: Writer, node: Node) -> None:
     w.emit(builtin, node.inputs, node.outputs, block_size=node["block"])
 
 
-def _other_blocks(node: Node, _: Schema) -> str | None:
+def _other_blocks(node: Node) -> str | None:
     fits = 0 < len(node["blocks"]) == node.output.rank - 2
     return None if fits else "needs a block for each spatial axis"
 

@@ -15,7 +15,7 @@ from canonical.formats.flatbuffer.registry import (
     adapts,
     writes,
 )
-from canonical.formats.flatbuffer.schema import PADDINGS, Schema
+from canonical.formats.flatbuffer.schema import PADDINGS
 from canonical.formats.flatbuffer.windows import (
     by_axis,
     padded,
@@ -40,7 +40,7 @@ def _mode(node: Node) -> str | None:
     return None if mode == "SAME" and node.attrs.get("counts_padding") else mode
 
 
-def _obstacle(node: Node, _: Schema) -> str | None:
+def _obstacle(node: Node) -> str | None:
     return None if node.output.rank == 4 and _mode(node) else "has no kernel for its geometry"
 
 

@@ -12,7 +12,6 @@ from canonical.formats.flatbuffer.registry import (
     adapts,
     writes,
 )
-from canonical.formats.flatbuffer.schema import Schema
 from canonical.formats.flatbuffer.writer import Port, Writer
 from canonical.ir import (
     Node,
@@ -23,21 +22,23 @@ from canonical.ir.types import (
 )
 
 
-def _is_dense_layer(node: Node) -> bool:
+def is_dense_layer(node: Node) -> bool:
     """Whether y is one matrix that FULLY_CONNECTED can have as it wants, with no operator."""
     y = node.inputs[1]
     ready = y.data is not None or node["transpose_y"]
     return y.rank == 2 and y.static_shape is not None and ready and not node["transpose_x"]
 
 
-def _obstacle(node: Node, _: Schema) -> str | None:
-    return "takes no bias" if node.inputs[2:] and not _is_dense_layer(node) else None
+def _obstacle(node: Node) -> str | None:
+    if 0 in node.inputs[0].shape:
+        return "has no kernel for an empty sum"
+    return "takes no bias" if node.inputs[2:] and not is_dense_layer(node) else None
 
 
 @writes(ops.MatMul, rank=5, unless=_obstacle)
 def matmul(w: Writer, node: Node) -> None:
     x, y, *bias = node.inputs
-    if _is_dense_layer(node):
+    if is_dense_layer(node):
         weights = w.transposed(y, [0, 1] if node["transpose_y"] else [1, 0])
         inputs: list[Port | None] = [x, weights, bias[0] if bias else None]
         w.emit("FULLY_CONNECTED", inputs, node.outputs, keep_num_dims=x.rank > 2)
@@ -51,6 +52,12 @@ def simplify_matmul(b: Builder, node: Node) -> Value:
     x, y, *bias = node.inputs
     if bias:
         return b.emit(ops.MatMul, x, y, **node.attributes) + bias[0]
+    if 0 in x.shape:
+        rows, columns = (
+            b.size(z, z.rank - n)
+            for z, n in [(x, 2 - node["transpose_x"]), (y, 1 + node["transpose_y"])]
+        )
+        return b.full([*broadcast_sizes(b, [x, y], skipped=2), rows, columns], 0, x.dtype)
     if x.dtype != F32:
         x = b.move_axis(x, -2, -1) if node["transpose_x"] else x
         y = y if node["transpose_y"] else b.move_axis(y, -2, -1)

@@ -11,7 +11,6 @@ from canonical.formats.flatbuffer.registry import (
     adapts,
     writes,
 )
-from canonical.formats.flatbuffer.schema import Schema
 from canonical.formats.flatbuffer.writer import Writer
 from canonical.ir import (
     Node,
@@ -38,7 +37,7 @@ def iota(w: Writer, node: Node) -> None:
     w.emit("RANGE", [w.constant(0), w.size(node["length"]), w.constant(1)], node.outputs)
 
 
-def _other_interval(node: Node, _: Schema) -> str | None:
+def _other_interval(node: Node) -> str | None:
     return None if (node["low"], node["high"]) == (0, 1) else "samples only [0, 1)"
 
 

@@ -1,0 +1,129 @@
+"""What Circle files do without, because onert lacks the kernel or gets it wrong."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.formats.flatbuffer.operators.activations import clamp_by_halves
+from canonical.formats.flatbuffer.operators.convolution import (
+    by_patches,
+    dilated,
+    group_by_group,
+    is_depthwise,
+    spans,
+)
+from canonical.formats.flatbuffer.operators.elementwise import in_fewer_axes
+from canonical.formats.flatbuffer.operators.layout import pad_axis_by_axis
+from canonical.formats.flatbuffer.operators.products import is_dense_layer
+from canonical.formats.flatbuffer.operators.reductions import reduce_axis_by_axis
+from canonical.formats.flatbuffer.operators.slicing import slice_axis_by_axis
+from canonical.formats.flatbuffer.ranks import merged
+from canonical.formats.flatbuffer.registry import (
+    avoids,
+)
+from canonical.formats.flatbuffer.schema import CIRCLE
+from canonical.ir import (
+    OPS,
+    Node,
+    Value,
+)
+from canonical.ir.types import (
+    F32,
+    I64,
+)
+from canonical.rewrite.legalize import expand
+from canonical.rewrite.passes import Replacement
+
+_MOST_AXES = 4
+_BROADCASTING = [
+    op for op in OPS.values() if issubclass(op, (ops.Binary, ops.Select)) and op is not ops.Atan2
+]
+
+
+def _has_unknown_sizes(node: Node) -> bool:
+    return node.inputs[0].static_shape is None
+
+
+def _is_deep(node: Node) -> bool:
+    """Many kernels read only the first four axes."""
+    return node.output.rank > _MOST_AXES
+
+
+def _is_float(node: Node) -> bool:
+    return node.output.dtype == F32
+
+
+def _is_uneven(split: Node) -> bool:
+    """SPLIT_V leaves its results unwritten."""
+    return split.output.dtype == I64 or len({y.shape for y in split.outputs}) > 1
+
+
+avoids(CIRCLE, ops.HardSwish, ops.LocalResponseNorm, ops.MirrorPad, ops.PRelu)(expand)
+avoids(CIRCLE, ops.DepthToSpace, ops.LogSoftmax, ops.SpaceToDepth, when=_has_unknown_sizes)(expand)
+avoids(CIRCLE, ops.BatchToSpace, ops.SpaceToBatch, when=lambda node: node.output.rank < 4)(expand)
+avoids(CIRCLE, ops.Resize, when=lambda node: node["method"] == "nearest")(expand)
+avoids(CIRCLE, ops.Split, when=_is_uneven)(expand)
+avoids(CIRCLE, ops.Clamp, when=lambda node: node["high"] != 6)(clamp_by_halves)
+avoids(CIRCLE, ops.Pad, when=_is_deep)(pad_axis_by_axis)
+avoids(CIRCLE, ops.Slice, when=_is_deep)(slice_axis_by_axis)
+
+
+@avoids(CIRCLE, *_BROADCASTING, when=_is_deep)
+def broadcast_in_four_axes(b: Builder, node: Node) -> Value:
+    return in_fewer_axes(b, node, _MOST_AXES)
+
+
+@avoids(CIRCLE, ops.Ceil)
+def ceil(b: Builder, node: Node) -> Value:
+    return -b.emit(ops.Floor, -node.inputs[0])
+
+
+@avoids(CIRCLE, ops.ReduceMin, when=_is_float)
+def reduce_min(b: Builder, node: Node) -> Value:
+    return -b.emit(ops.ReduceMax, -node.inputs[0], **node.attributes)
+
+
+def _reduces_unusual_axes(node: Node) -> bool:
+    rank = node.inputs[0].rank
+    return rank > _MOST_AXES or (rank == 4 and not node["keep_dims"] and node["axes"] != (1, 2))
+
+
+@avoids(
+    CIRCLE, ops.ReduceMax, ops.ReduceMean, ops.ReduceProd, ops.ReduceSum, when=_reduces_unusual_axes
+)
+def reduce_usual_axes(b: Builder, node: Node) -> Replacement:
+    if node.inputs[0].rank > _MOST_AXES:
+        return reduce_axis_by_axis(b, node)
+    return b.squeeze(b.like(node, keep_dims=True), node["axes"])
+
+
+@avoids(CIRCLE, ops.Sign, when=_is_float)
+def sign(b: Builder, node: Node) -> Value:
+    (x,) = node.inputs
+    return b.select(b.less(0, x), 1, b.select(b.less(x, 0), -1, x))
+
+
+@avoids(CIRCLE, ops.MatMul, when=lambda node: node.inputs[0].rank > 2 and is_dense_layer(node))
+def dense_layer_on_rows(b: Builder, node: Node) -> Value:
+    """FULLY_CONNECTED ignores keep_num_dims."""
+    x = node.inputs[0]
+    rows = b.like(node, merged(b, x, [range(x.rank - 1), [x.rank - 1]]))
+    return b.reshape(rows, [*b.sizes(x)[:-1], b.size(rows, 1)])
+
+
+@avoids(
+    CIRCLE, ops.Conv, when=lambda n: n.output.rank > 4 or (n["groups"] > 1 and not is_depthwise(n))
+)
+def plain_convolutions(b: Builder, node: Node) -> Value:
+    """CONV_2D reads a grouped filter as an ordinary one."""
+    return group_by_group(b, node) if node["groups"] > 1 else by_patches(b, node)
+
+
+@avoids(CIRCLE, ops.ConvTranspose)
+def convolve_the_spread_input(b: Builder, node: Node) -> Value:
+    """The same as convolving, with the flipped filter, an input with zeros between its pixels."""
+    x, weights, *bias = node.inputs
+    crops = zip(spans(node), node["crops"], strict=True)
+    padding = tuple((span - 1 - low, span - 1 - high) for span, (low, high) in crops)
+    flipped = b.slices(weights, dict.fromkeys(range(x.rank - 2), slice(None, None, -1)))
+    return b.conv(dilated(b, x, (1, *node["strides"])), flipped, *bias, padding=padding)
