@@ -41,6 +41,10 @@ def inverse(perm: Sequence[int]) -> Axes:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
 
+def swap_last_axes(rank: int) -> Axes:
+    return (*range(rank - 2), rank - 1, rank - 2)
+
+
 def keeps_order(perm: Sequence[int], result: Sequence[Dim]) -> bool:
     """Whether a transpose that gives the shape `result` leaves the elements in order."""
     moved = pick(perm, long_axes(result))

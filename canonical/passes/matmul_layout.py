@@ -5,8 +5,8 @@ from __future__ import annotations
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
-from canonical.ops.reductions import Axes
-from canonical.passes.axes import RESHAPES, is_reshaped_soon, permute, pick
+from canonical.passes.algebra import affine_step
+from canonical.passes.axes import RESHAPES, follows_weights, is_reshaped_soon, pick, swap_last_axes
 from canonical.rewrite import Pass, Phase, Replacement
 
 SimplifyMatMulLayout = Pass(
@@ -17,10 +17,6 @@ SimplifyMatMulLayout = Pass(
 )
 
 _FLAGS = ("transpose_x", "transpose_y")
-
-
-def _swap(rank: int) -> Axes:
-    return (*range(rank - 2), rank - 1, rank - 2)
 
 
 def _flattening(dense: Node) -> Node | None:
@@ -64,7 +60,7 @@ def merge_transpose_with_flag(b: Builder, node: Node) -> Value | None:
         operand = node.inputs[position]
         if not (transpose := operand.produced_by(ops.Transpose)):
             continue
-        swap = _swap(operand.rank)
+        swap = swap_last_axes(operand.rank)
         if transpose["perm"] == swap or (node[flag] and len(operand.users) == 1):
             inputs = node.inputs[:2]
             inputs[position] = b.transpose(transpose.inputs[0], pick(transpose["perm"], swap))
@@ -74,13 +70,30 @@ def merge_transpose_with_flag(b: Builder, node: Node) -> Value | None:
 
 @SimplifyMatMulLayout.rule(ops.Transpose)
 def swap_operands(b: Builder, transpose: Node) -> Value | None:
-    """(x·y)ᵀ → yᵀ·xᵀ, if both operands are transposed already."""
+    """(x·y)ᵀ → yᵀ·xᵀ, if an operand is transposed already and y is not a layer's weights."""
     node = transpose.inputs[0].produced_only_for_me(ops.MatMul)
-    if not node or len(node.inputs) > 2 or transpose["perm"] != _swap(node.output.rank):
+    if not node or len(node.inputs) > 2 or transpose["perm"] != swap_last_axes(node.output.rank):
         return None
-    operands = []
-    for x, flag in zip(node.inputs, _FLAGS, strict=True):
-        if not node[flag] and not x.produced_only_for_me(ops.Transpose):
-            return None
-        operands.append(x if node[flag] else permute(b, x, _swap(x.rank)))
-    return b.matmul(operands[1], operands[0])
+    x, y = node.inputs
+    flagged = node["transpose_x"] or node["transpose_y"]
+    if y.data is None and (flagged or any(z.produced_only_for_me(ops.Transpose) for z in (x, y))):
+        flags = {"transpose_x": not node["transpose_y"], "transpose_y": not node["transpose_x"]}
+        return b.like(node, y, x, **flags)
+    return None
+
+
+@SimplifyMatMulLayout.rule(ops.MatMul)
+def bring_scale_to_projection(b: Builder, node: Node) -> Replacement:
+    """(q·k)·c → (q·c)·k for a scalar |c| < 1, if q or k comes from weights that can take it."""
+    scaling = node.output.only_user
+    step = affine_step(scaling)
+    if not scaling or not step or step.offset or len(node.inputs) > 2:
+        return None
+    if any(x.data is not None for x in node.inputs) or node.inputs[0] is node.inputs[1]:
+        return None
+    for position, x in enumerate(node.inputs):
+        if follows_weights(x) and 0 < abs(step.scale) < 1:
+            operands = list(node.inputs)
+            operands[position] = x * step.scale
+            return {scaling.output: b.like(node, *operands)}
+    return None

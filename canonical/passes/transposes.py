@@ -11,6 +11,7 @@ from canonical.ir.dims import product
 from canonical.ops.reductions import Axes
 from canonical.passes.axes import (
     RESHAPES,
+    axis_groups,
     feeds_window,
     follows_weights,
     inverse,
@@ -53,6 +54,22 @@ def compose_transposes(b: Builder, node: Node) -> Value | None:
     """transpose(transpose(x, p), q) → one transpose, or none."""
     (x,) = node.inputs
     return permute(b, x, node["perm"]) if x.produced_by(ops.Transpose) else None
+
+
+@SinkTranspose.rule(ops.Transpose)
+def compose_across_reshape(b: Builder, node: Node) -> Value | None:
+    """transpose(reshape(transpose(x))) → reshape(transpose(x)), if the reshape only merges axes."""
+    reshape = node.inputs[0].produced_only_for_me(ops.Reshape)
+    if not reshape or not reshape.inputs[0].produced_only_for_me(ops.Transpose):
+        return None
+    (x,) = reshape.inputs
+    groups = axis_groups(x.shape, reshape.output.shape)
+    if any(len(after) != 1 for _, after in groups):
+        return None
+    parts = {after[0]: before for before, after in groups}
+    moved = (part for axis in node["perm"] for part in parts.get(axis, ()))
+    y = permute(b, x, [axis if dim == 1 else next(moved) for axis, dim in enumerate(x.shape)])
+    return b.reshape_to(y, node.output.shape) or b.reshape(y, pick(reshape["shape"], node["perm"]))
 
 
 @ReplaceTransposeByReshape.rule(ops.Transpose)

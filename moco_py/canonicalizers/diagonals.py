@@ -117,7 +117,9 @@ def matrix_set_diag(b: Builder, op: TFOp) -> Value:
     return _put_band(b, packed, band, b.size(x, -2), b.size(x, -1), x)
 
 
-@canonicalizer("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", "BatchMatrixDiag")
+@canonicalizer(
+    "MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", "BatchMatrixDiag", aliases=["ExpandEye"]
+)
 def matrix_diag(b: Builder, op: TFOp) -> Value:
     """A size of −1 is the least that fits. If both are, the matrix is square."""
     (packed, *settings), band = op.inputs, Band.read(op, 1)

@@ -1,0 +1,135 @@
+"""Recognizes repetition as resizing, and merges resizes."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Dim, Node, Size, Value
+from canonical.ir.dims import product
+from canonical.passes.axes import RESHAPES, axis_groups, pick
+from canonical.rewrite import Pass, Phase
+
+FuseNearestUpsample = Pass(
+    "FuseNearestUpsample",
+    "Recognizes repeated pixels as a nearest-neighbour Resize.",
+    phases=[Phase.FOLD],
+    counterparts=("NearestNeighborUpsamplingFusion", "SplitConcatPairToInterpolateFusion"),
+)
+MergeResizes = Pass(
+    "MergeResizes",
+    "Resizes several axes at once.",
+    phases=[Phase.FOLD],
+    counterparts=("InterpolateSequenceFusion",),
+)
+TransposeAroundResize = Pass(
+    "TransposeAroundResize",
+    "Recognizes channels-first upsampling too, as a Resize between two transposes.",
+    phases=[Phase.FOLD],
+    default=False,
+    counterparts=("WrapInterpolateIntoTransposes",),
+)
+
+# By how much each enlarged axis grows.
+Factors = dict[int, int]
+
+
+def _repeated(node: Node | None) -> Value | None:
+    """The value that the node lays side by side with itself, or broadcasts."""
+    if node is None or node.output.dtype.kind != "f":
+        return None
+    if node.op is ops.Tile or node.op is ops.Broadcast:
+        return node.inputs[0]
+    if node.op is ops.Concat:
+        return node.inputs[0] if node.inputs[0].users[node] == len(node.inputs) else None
+    if node.op is ops.Mul:
+        return next((x for x, c in (node.inputs, node.inputs[::-1]) if c.scalar == 1), None)
+    return None
+
+
+def _tiled_pixels(b: Builder, reshape: Node) -> tuple[Value, Factors] | None:
+    """The image, where new axes of copies are merged into the axes before them."""
+    copies, y = reshape.inputs[0], reshape.output
+    x = _repeated(copies.node) if copies.only_user else None
+    # If the result is enlarged again, the last step shows which shape the image has.
+    if x is None or x.rank != copies.rank or _repeated(y.only_user) is y:
+        return None
+    factors: Factors = {}
+    dims: list[Dim] = list(y.shape)
+    for old, new in axis_groups(copies.shape, y.shape):
+        grown = [axis for axis in old if x.shape[axis] != copies.shape[axis]]
+        if not grown:
+            continue
+        factor = product(pick(copies.shape, grown))
+        if len(new) != 1 or grown != old[-len(grown) :] or not isinstance(factor, int):
+            return None
+        if any(x.shape[axis] != 1 for axis in grown):
+            return None
+        factors[new[0]], dims[new[0]] = factor, product(pick(x.shape, old))
+    image = b.reshape_to(x, dims)
+    return (image, factors) if image and factors else None
+
+
+def _repeated_pieces(concat: Node) -> tuple[Value, Factors] | None:
+    """The image, where it is cut into single rows or columns that are each joined several times."""
+    split, axis = concat.inputs[0].produced_by(ops.Split), concat["axis"]
+    if not split or split["axis"] != axis or concat.output.dtype.kind != "f":
+        return None
+    factor = len(concat.inputs) // len(split.outputs)
+    if factor < 2 or concat.inputs != [piece for piece in split.outputs for _ in range(factor)]:
+        return None
+    if all(piece.shape[axis] == 1 and piece.only_user for piece in split.outputs):
+        return split.inputs[0], {axis: factor}
+    return None
+
+
+def _upsampling(b: Builder, node: Node) -> tuple[Value, Factors] | None:
+    if node.output.rank not in (3, 4, 5):
+        return None
+    return _repeated_pieces(node) if node.op is ops.Concat else _tiled_pixels(b, node)
+
+
+def _resized(b: Builder, x: Value, factors: Factors) -> Value:
+    # Sampling at pixel centres keeps the rounding of 1/k away from the pixels' edges.
+    shape = [b.product([b.size(x, axis), factors.get(axis, 1)]) for axis in range(1, x.rank - 1)]
+    return b.emit(ops.Resize, x, shape=shape, method="nearest", coordinates="half_pixel")
+
+
+@FuseNearestUpsample.rule(*RESHAPES, ops.Concat)
+def fuse_nearest_upsample(b: Builder, node: Node) -> Value | None:
+    """y[i] = x[⌊i/k⌋] → resize(x), for floats and the spatial axes of a channels-last tensor.
+
+    It is spelled as a reshape after a tile, a broadcast or a product with ones, or as a split
+    into single steps and a concat that repeats each.
+    """
+    found = _upsampling(b, node)
+    if not found or 0 in found[1] or node.output.rank - 1 in found[1]:
+        return None
+    return _resized(b, *found)
+
+
+@TransposeAroundResize.rule(*RESHAPES, ops.Concat)
+def transpose_around_resize(b: Builder, node: Node) -> Value | None:
+    """y[…, i] = x[…, ⌊i/k⌋] → transpose(resize(transpose(x))), if the first two axes stay."""
+    found = _upsampling(b, node)
+    if not found or min(found[1]) < 2 or node.output.rank - 1 not in found[1]:
+        return None
+    x, factors = found
+    y = _resized(b, b.move_axis(x, 1, -1), {axis - 1: k for axis, k in factors.items()})
+    return b.move_axis(y, -1, 1)
+
+
+@MergeResizes.rule(ops.Resize)
+def merge_resizes(b: Builder, node: Node) -> Value | None:
+    """resize(resize(x)) → resize(x), if their modes are equal and no axis changes twice."""
+    inner = node.inputs[0].produced_only_for_me(ops.Resize)
+    if not inner or any(inner[name] != node[name] for name in ("method", "coordinates")):
+        return None
+    (x,) = inner.inputs
+    shape: list[Size] = []
+    for axis, sizes in enumerate(zip(inner["shape"], node["shape"], strict=True), start=1):
+        between = inner.output.shape[axis]
+        if between not in (x.shape[axis], node.output.shape[axis]):
+            return None
+        # The second size may be read from the first result, which would keep that alive.
+        shape.append(sizes[0] if between == node.output.shape[axis] else sizes[1])
+    return b.like(node, x, shape=shape)
