@@ -5,6 +5,7 @@ from __future__ import annotations
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
+from canonical.ir.types import F16
 from canonical.passes.algebra import affine_step
 from canonical.passes.axes import RESHAPES, follows_weights, is_reshaped_soon, pick, swap_last_axes
 from canonical.rewrite import Pass, Phase, Replacement
@@ -32,7 +33,7 @@ def multiply_before_flattening(b: Builder, dense: Node) -> Value | None:
     if not (flatten := _flattening(dense)) or not is_reshaped_soon(dense.output):
         return None
     (x,) = flatten.inputs
-    if x.rank < 2 or x.shape[-1] != flatten.output.shape[-1]:
+    if x.rank < 2 or x.shape[-1] != flatten.output.shape[-1] or x.produced_by(*RESHAPES):
         return None
     return b.reshape_to(b.like(dense, x), dense.output.shape)
 
@@ -84,7 +85,7 @@ def swap_operands(b: Builder, transpose: Node) -> Value | None:
 
 @SimplifyMatMulLayout.rule(ops.MatMul)
 def bring_scale_to_projection(b: Builder, node: Node) -> Replacement:
-    """(q·k)·c → (q·c)·k for a scalar |c| < 1, if q or k comes from weights that can take it."""
+    """(q·k)·c → (q·c)·k for a scalar c, if q or k comes from weights that can take it."""
     scaling = node.output.only_user
     step = affine_step(scaling)
     if not scaling or not step or step.offset or len(node.inputs) > 2:
@@ -92,7 +93,7 @@ def bring_scale_to_projection(b: Builder, node: Node) -> Replacement:
     if any(x.data is not None for x in node.inputs) or node.inputs[0] is node.inputs[1]:
         return None
     for position, x in enumerate(node.inputs):
-        if follows_weights(x) and 0 < abs(step.scale) < 1:
+        if follows_weights(x) and x.dtype != F16:  # There q·c might underflow.
             operands = list(node.inputs)
             operands[position] = x * step.scale
             return {scaling.output: b.like(node, *operands)}

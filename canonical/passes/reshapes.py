@@ -94,16 +94,6 @@ def merge_reshapes_around_transpose(b: Builder, node: Node) -> Value | None:
     return reshape_like(b, b.transpose(x, perm), node)
 
 
-@MergeReshapes.rule(ops.SizeOf)
-def measure_before_reshape(b: Builder, node: Node) -> Value | None:
-    """size_of(reshape(x)) → size_of(x), if x has an axis of that size."""
-    reshape = node.inputs[0].produced_by(*RESHAPES)
-    dim = node.inputs[0].shape[node["axis"]]
-    if not reshape or dim not in reshape.inputs[0].shape:
-        return None
-    return b.scalar(b.size(reshape.inputs[0], reshape.inputs[0].shape.index(dim)))
-
-
 @SinkReshape.rule(Trait.ELEMENTWISE)
 def sink_reshape_below_elementwise(b: Builder, node: Node) -> Value | None:
     """f(reshape(x), c) → reshape(f(x, c′)), if f can then fuse with x or the reshape merge.

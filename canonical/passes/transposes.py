@@ -81,8 +81,9 @@ def replace_transpose_by_reshape(b: Builder, node: Node) -> Value | None:
 
 @SinkTranspose.rule(ops.SizeOf)
 def measure_before_transpose(b: Builder, node: Node) -> Value | None:
-    """size_of(transpose(x)) → size_of(x), on the corresponding axis."""
-    if not (transpose := node.inputs[0].produced_by(ops.Transpose)):
+    """size_of(transpose(x)) → size_of(x), if only its sizes are read."""
+    transpose = node.inputs[0].produced_by(ops.Transpose)
+    if not transpose or any(user.op is not ops.SizeOf for user in transpose.output.users):
         return None
     size = b.like(node, *transpose.inputs, axis=transpose["perm"][node["axis"]])
     if size.data is None:

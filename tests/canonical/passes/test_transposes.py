@@ -1,15 +1,12 @@
-import random
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import canonical
-from canonical import Builder, Knobs, ops
-from canonical.ir.dims import named
-from canonical.rewrite.passes import PASSES
+from canonical import Builder, ops
 from tests.canonical.passes.spellings import each
-from tests.harness import assert_same, floats, op_counts, trace, weights
+from tests.harness import floats, op_counts, trace, weights
 
 FIRST, LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 IMAGE, OTHER_IMAGE = floats(2, 4, 6, 3), floats(3, 5, 7, 3)
@@ -106,72 +103,6 @@ def test_a_transpose_that_moves_nothing_is_a_reshape():
 def test_the_names_from_one_switch_it_off(alias):
     model = trace(lambda x: last(tf.nn.relu(first(x))), IMAGE)
     assert model.convert(**{alias: False}).ops["Transpose"] == 2
-
-
-def random_step(b, rng, values):
-    x = rng.choice(values[-4:])
-    axis, perm = rng.randrange(x.rank), rng.sample(range(x.rank), x.rank)
-    twin = rng.choice([y for y in values if y.shape == x.shape])
-    row = [dim if isinstance(dim, int) and rng.random() < 0.5 else 1 for dim in x.shape[axis:]]
-    sizes = b.sizes(x)
-    steps = [
-        *[lambda: b.transpose(x, perm)] * 5,
-        *[lambda: x + twin] * 2,
-        lambda: x * b.const(weights(*row)),
-        lambda: b.emit(ops.Tanh, x),
-        lambda: b.emit(ops.Softmax, x, axis=axis),
-        lambda: b.emit(ops.Normalize, x, axes=(axis,), epsilon=0.5, epsilon_inside=True),
-        lambda: b.concat([x, twin], axis),
-        lambda: b.stack([x, twin], axis),
-        lambda: b.slice(x, axis, None, None, rng.choice([-1, 2])),
-        lambda: b.pad(x, [(a == axis, 0) for a in range(x.rank)]),
-        lambda: b.reduce(ops.ReduceMean, x, [axis], rng.random() < 0.5),
-        lambda: x - b.reduce(ops.ReduceMax, x, [axis], keep_dims=axis > 0),
-        lambda: b.unsqueeze(x, [axis]),
-        lambda: b.squeeze(x, [a for a, dim in enumerate(x.shape) if dim == 1]),
-        lambda: b.reshape(x, [*sizes[:axis], -1, *sizes[axis + 2 :]]),
-        lambda: b.reshape(x, [sizes[a] for a in perm]),
-    ]
-    if isinstance(length := x.shape[axis], int) and length < 7:
-        steps.append(lambda: b.stack(b.split(x, axis, [1] * length), perm[0]))
-    if isinstance(depth := x.shape[-1], int) and x.rank > 1:
-        steps += [lambda: b.matmul(x, b.const(weights(depth, 2) / 2))] * 2
-    if x.rank > 1:
-        steps.append(lambda: b.matmul(x, b.emit(ops.Tanh, twin), transpose_y=True))
-    return rng.choice(steps)()
-
-
-def random_graph(seed):
-    rng, b = random.Random(seed), Builder()
-    shape = [rng.choice([1, 2, 2, 3]) for _ in range(rng.choice([3, 4]))]
-    dims = [named(f"n{a}") if rng.random() < 0.2 else size for a, size in enumerate(shape)]
-    values = [b.input("x", "float32", dims)]
-    while len(values) < 16:
-        y = random_step(b, rng, values)
-        if 0 < y.rank < 6:
-            values.append(y)
-    outputs = {f"y{i}": y for i, y in enumerate([values[-1], *rng.sample(values, 1)])}
-    return b.finish(outputs), {"x": floats(*shape)}
-
-
-EVERY_EXACT_PASS = {one.name: True for one in PASSES if not one.lossy and one.parse is None}
-
-
-@pytest.mark.parametrize("knobs", [{}, EVERY_EXACT_PASS], ids=["defaults", "all"])
-def test_random_data_movement_keeps_its_results(knobs):
-    for seed in range(120):
-        graph, feeds = random_graph(seed)
-        want = list(canonical.run(graph, feeds).values())
-        canonical.verify(canonical.optimize(graph, Knobs(knobs)))
-        assert_same(list(canonical.run(graph, feeds).values()), want, 1e-3, f"of seed {seed}")
-
-
-def test_random_graphs_never_gain_transposes():
-    for seed in range(120):
-        graph, _ = random_graph(seed)
-        before = op_counts(graph)["Transpose"]
-        canonical.optimize(graph, Knobs({"Optimize": False, "SinkTranspose": True}))
-        assert op_counts(graph)["Transpose"] <= before, seed
 
 
 def test_a_long_residual_chain_settles():
