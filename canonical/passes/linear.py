@@ -12,12 +12,13 @@ from canonical.ir import Array, Node, Trait, Value
 from canonical.passes import layers
 from canonical.passes.affine import Affine, step_constant, step_input, step_map
 from canonical.passes.constants import fitted, fitted_factor, varies_only_along
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, Rewriter
 
 # How many ops may stand between a layer and the arithmetic that it absorbs.
 MOST_CROSSED = 4
 # These commute with a scale only if it is positive.
 _KEEP_ORDER = (ops.MaxPool, ops.Relu, ops.LeakyRelu)
+_CHANNEL_BLOCK = 8
 
 FuseBinaryIntoPreceding = Pass(
     "FuseBinaryIntoPreceding",
@@ -149,9 +150,11 @@ def fuse_mul_into_following(b: Builder, node: Node) -> dict[Value, Value] | None
 
 
 @FuseMulIntoFollowing.rule(ops.Add)
-def fuse_shifted_mul_into_following(b: Builder, node: Node) -> dict[Value, Value] | None:
+def fuse_shifted_mul_into_following(b: Rewriter, node: Node) -> dict[Value, Value] | None:
     """(x·c + d)∗W → (x + d/c)∗(W·c), where no c is 0."""
-    if not is_scale_then_shift(node) or not (plan := plan_scaling(node.output, is_positive=False)):
+    if not is_scale_then_shift(node) or is_faster_than_a_shift(b, node):
+        return None
+    if not (plan := plan_scaling(node.output, is_positive=False)):
         return None
     factored = factor_out_scale(b, node)
     return None if factored is None else scale_readers(b, plan, *factored)
@@ -166,6 +169,12 @@ def is_scale_then_shift(node: Node) -> bool:
         and step_input(inner) is not None
         and all(varies_only_along(step_constant(step), -1) for step in (inner, node))
     )
+
+
+def is_faster_than_a_shift(b: Rewriter, norm: Node) -> bool:
+    """ONNX Runtime keeps a batch norm in its layout of channel blocks, but leaves it for an Add."""
+    shape = norm.output.shape
+    return b.knobs.target == "onnx" and len(shape) == 4 and shape[-1] % _CHANNEL_BLOCK == 0
 
 
 def factor_out_scale(b: Builder, node: Node) -> tuple[Value, Array] | None:

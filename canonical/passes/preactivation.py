@@ -16,11 +16,12 @@ from canonical.passes.constants import varies_only_along
 from canonical.passes.linear import (
     MOST_CROSSED,
     factor_out_scale,
+    is_faster_than_a_shift,
     is_scale_then_shift,
     plan_scaling,
     scale_readers,
 )
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, Rewriter
 
 # A skip path that carries a shift δ loses |δ|·2⁻²⁴. These bound δ, alone and beside its fellows.
 LARGEST_CARRIED_SHIFT = 64
@@ -34,10 +35,15 @@ FusePreActivationBatchNorm = Pass(
 
 
 @FusePreActivationBatchNorm.rule(ops.Relu)
-def move_scale_forward(b: Builder, relu: Node) -> dict[Value, Value] | None:
-    """relu(γx + β)∗W → relu(x + β/γ)∗(W·γ), where every γ > 0 and only layers read the result."""
+def move_scale_forward(b: Rewriter, relu: Node) -> dict[Value, Value] | None:
+    """relu(γx + β)∗W → relu(x + β/γ)∗(W·γ), where every γ > 0 and only layers read the result.
+
+    For ONNX it waits for a bias that could take the shift too, which DenseNet does not have.
+    """
     norm = relu.inputs[0].produced_only_for_me(ops.Add)
     if norm is None or not is_scale_then_shift(norm):
+        return None
+    if is_faster_than_a_shift(b, norm) and not _follows_a_bias(norm):
         return None
     plan = plan_scaling(relu.output, is_positive=True)
     if not plan or not (factored := factor_out_scale(b, norm)):
@@ -68,6 +74,12 @@ def move_shift_backward(b: Builder, relu: Node) -> dict[Value, Value] | None:
         return {shift.output: shifted}
     rejoined = _rejoined(b, x, shifted, skip, delta) if _can_carry(delta, x.dtype) else None
     return None if rejoined is None else {shift.output: shifted, **rejoined}
+
+
+def _follows_a_bias(norm: Node) -> bool:
+    product = step_input(norm)
+    x = step_input(product.node) if product else None
+    return x is not None and _path_to_bias(x) is not None
 
 
 def _can_carry(delta: Array, dtype: DType) -> bool:

@@ -39,11 +39,14 @@ def test_a_residual_chain_keeps_only_its_sums_and_relus(also):
     assert ops == {"Conv": 5, "Relu": 4, "Add": 3, "MaxPool": 2, "ReduceMean": 1, "MatMul": 1}
 
 
-def test_after_a_concat_the_scale_still_goes():
+def test_after_a_concat_the_scale_goes_unless_the_runtime_prefers_a_batch_norm():
     def build(x):
-        return conv(activated(tf.concat([x[..., :1], conv(x)[..., 1:]], -1)), 1)
+        y = activated(tf.concat([x, conv(x)], -1), floats(8, low=0.3), weights(8))
+        return tf.nn.conv2d(y, weights(1, 1, 8, 2), 1, "SAME")
 
-    assert not trace(build, IMAGE).fires(NAME).ops["Mul"]
+    model = trace(build, IMAGE)
+    assert not model.fires(NAME).ops["Mul"]
+    assert [model.convert(target).ops["Mul"] for target in ("tflite", "onnx")] == [0, 1]
 
 
 @pytest.mark.parametrize("odd", [0, -0.5])

@@ -1,0 +1,70 @@
+"""Joins the branches of a network with fewer ops."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node, Value
+from canonical.passes import layers
+from canonical.passes.constants import fitted
+from canonical.rewrite import Pass, Phase
+
+# Without a limit, a long run of nested concats would be rebuilt in quadratic time.
+MOST_JOINED = 64
+
+MergeConcats = Pass(
+    "MergeConcats",
+    "Merges nested concats along one axis.",
+    phases=[Phase.RESTRUCTURE],
+)
+# The concat costs ONNX Runtime what the sum did, and LiteRT a little more.
+MergeSummedConvs = Pass(
+    "MergeSummedConvs",
+    "Turns the sum of two 1×1 convolutions into one convolution of their joined inputs.",
+    phases=[Phase.RESTRUCTURE],
+    default=("onnx",),
+)
+
+
+@MergeConcats.rule(ops.Concat)
+def merge_concats(b: Builder, concat: Node) -> Value | None:
+    """concat(concat(x, y), z) → concat(x, y, z), if nothing else reads the inner one."""
+    parts: list[Value] = []
+    for part in concat.inputs:
+        inner = part.produced_only_for_me(ops.Concat)
+        parts += inner.inputs if inner and inner["axis"] == concat["axis"] else [part]
+    return (
+        b.concat(parts, concat["axis"]) if len(concat.inputs) < len(parts) <= MOST_JOINED else None
+    )
+
+
+@MergeSummedConvs.rule(ops.Add)
+def merge_summed_convs(b: Builder, add: Node) -> Value | None:
+    """x∗V + y∗W → concat(x, y)∗[V; W], as where a residual block has a projection.
+
+    Both are 1×1 with stride 1, and the concat is no larger than the sum that it replaces.
+    """
+    first, second = (_pointwise_conv(term) for term in add.inputs)
+    if first is None or second is None or first is second:
+        return None
+    filters = [data for conv in (first, second) if (data := conv.inputs[1].data) is not None]
+    if first.output.shape != second.output.shape:
+        return None
+    if sum(data.shape[-2] for data in filters) > filters[0].shape[-1]:
+        return None
+    bias = fitted(layers.bias_of(first) + layers.bias_of(second), add.output.dtype)
+    if bias is None:
+        return None
+    joined = b.concat([first.inputs[0], second.inputs[0]], -1)
+    biases = [b.const(bias)] if bias.ndim else []
+    return b.conv(joined, b.const(np.concatenate(filters, -2)), *biases)
+
+
+def _pointwise_conv(term: Value) -> Node | None:
+    conv = term.produced_only_for_me(ops.Conv)
+    if conv is None or not layers.is_float_layer(conv) or not layers.owns_weights(conv):
+        return None
+    sizes = {*conv.inputs[1].shape[:-2], *conv["strides"], conv["groups"]}
+    return conv if sizes == {1} and set(conv["padding"]) == {(0, 0)} else None
