@@ -1,52 +1,48 @@
-"""Addition, which takes in a scaling of the channels before it."""
+"""Add and Mul. By a constant for each channel they become a BatchNormalization.
+
+ONNX Runtime runs that one in the blocked layout of its convolutions, and fuses a Relu into it.
+For a broadcast it would reorder the image there and back.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from canonical import ops
-from canonical.formats.onnx.layouts import Layout
+from canonical.formats.onnx.layouts import channels_first
 from canonical.formats.onnx.registry import SINGLE, WIDE, Reads, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.formats.onnx.writers.elementwise import elementwise
+from canonical.formats.onnx.writers.products import absorb_addition
 from canonical.ir import Array, Node, Value
 
 # Some providers reject an epsilon of 0. With this one the divisor is exactly 1 in any precision.
 EPSILON = 2.0**-10
 
 
-@writes(ops.Add, dtypes=WIDE, reads=Reads.ANY)
-def add(g: Scope, node: Node) -> None:
-    if not _write_batch_norm(g, node):
-        elementwise(g, node, "Add")
-
-
-def _write_batch_norm(g: Scope, node: Node) -> bool:
-    """x·scale + shift on channels that lie second, which ONNX Runtime can then keep blocked."""
-    scaled, shift = _constant_last(node)
-    product = scaled.produced_only_for_me(ops.Mul)
-    if product is None or shift.data is None or scaled.rank < 3 or scaled.dtype not in SINGLE:
-        return False
-    (x, scale), layout = _constant_last(product), g.layout(scaled)
-    if x.shape != node.output.shape or scale.scalar is not None:
-        return False
-    vectors = [_per_channel(factor, x, layout) for factor in (scale, shift)]
-    if vectors[0] is None or vectors[1] is None:
-        return False
-    vectors += [np.full_like(vectors[0], number) for number in (0, 1 - EPSILON)]
-    inputs = [g.read(x, layout), *map(g.const, vectors)]
+@writes(ops.Add, ops.Mul, dtypes=WIDE, reads=Reads.ANY)
+def add_or_multiply(g: Scope, node: Node) -> None:
+    if node.op is ops.Add and absorb_addition(g, node):
+        return
+    found = _by_channel(node) if node.output.rank > 2 and node.output.dtype in SINGLE else None
+    if found is None or g.choose_layout(node) != channels_first(node.output.rank):
+        elementwise(g, node, node.op.name)
+        return
+    x, vector = found
+    zeros, ones = np.zeros_like(vector), np.ones_like(vector)
+    scale, shift = (vector, zeros) if node.op is ops.Mul else (ones, vector)
+    product = x.produced_only_for_me(ops.Mul) if node.op is ops.Add else None
+    layout = channels_first(x.rank)
+    if product and g.layout(x) == layout and (found := _by_channel(product)):
+        x, scale = found
+    inputs = [g.read(x, layout), *map(g.const, (scale, shift, zeros, ones - EPSILON))]
     g.emit(node, "BatchNormalization", inputs, layout, epsilon=EPSILON)
-    return True
 
 
-def _constant_last(node: Node) -> tuple[Value, Value]:
-    first, second = node.inputs
-    return (first, second) if first.data is None else (second, first)
-
-
-def _per_channel(factor: Value, x: Value, layout: Layout) -> Array | None:
-    channels, axis = x.shape[layout[1]], layout[1] - x.rank
-    if factor.data is None or not isinstance(channels, int):
+def _by_channel(node: Node) -> tuple[Value, Array] | None:
+    """The variable input and the other's elements, if those are one constant for each channel."""
+    x, constant = node.inputs if node.inputs[0].data is None else node.inputs[::-1]
+    data = constant.data
+    if data is None or x.shape != node.output.shape or data.size < 2:
         return None
-    length = factor.shape[axis] if factor.rank >= -axis else 1
-    return np.broadcast_to(factor.data.ravel(), channels) if factor.data.size == length else None
+    return (x, data.reshape(-1)) if data.size == data.shape[-1] == x.shape[-1] else None

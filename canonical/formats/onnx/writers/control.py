@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from canonical import ops
-from canonical.formats.onnx.layouts import natural
+from canonical.formats.onnx.layouts import Form, natural, order_of
+from canonical.formats.onnx.loops import collected_rows, turn_count
 from canonical.formats.onnx.model import Body, Port, Tensor
 from canonical.formats.onnx.registry import writes
 from canonical.formats.onnx.scope import Scope
@@ -47,7 +48,7 @@ def if_(g: Scope, node: Node) -> None:
 def while_(g: Scope, node: Node) -> None:
     """A Loop is given its first verdict, and its body computes each further one."""
     test, step = node["condition"], node["body"]
-    rows = _collected_rows(node) if g.opset >= 14 else {}
+    rows = collected_rows(node) if g.opset >= 14 else {}
     carried = [position for position in range(len(node.outputs)) if position not in rows]
     initial = [g.read(x) for x in node.inputs]
     enters = _first_verdict(g, node, initial)
@@ -69,8 +70,14 @@ def while_(g: Scope, node: Node) -> None:
     inputs = [None, enters, *(initial[position] for position in carried)]
     results = g.op_all("Loop", inputs, len(node.outputs), {"body": body})
     for position, result in zip([*carried, *rows], results, strict=True):
-        whole = _filled(g, initial[position], result) if position in rows else result
-        g.bind(node.outputs[position], whole)
+        y = node.outputs[position]
+        if position not in rows:
+            g.bind(y, result)
+        elif y.static_shape and all(y.shape) and turn_count(node) == y.shape[0]:
+            order = order_of(y.shape, natural(y.rank))
+            g.forms[y] = [Form(result, order, (y.shape[0], *rows[position].shape))]
+        else:
+            g.bind(y, _filled(g, initial[position], result))
 
 
 def _first_verdict(g: Scope, loop: Node, initial: Sequence[Tensor]) -> Tensor:
@@ -81,34 +88,6 @@ def _first_verdict(g: Scope, loop: Node, initial: Sequence[Tensor]) -> Tensor:
         arrays: list[Any] = [x.data for x in loop.inputs]
         return g.const(Program(test)(*arrays)[0])
     return _inline(g, g.body, test, initial).read(test.outputs[0])
-
-
-def _collected_rows(loop: Node) -> dict[int, Value]:
-    """For each state that only has its n-th row replaced at the n-th turn, that row.
-
-    These become scan outputs, since a ScatterND would copy the whole state at every turn.
-    """
-    test, step = loop["condition"], loop["body"]
-    states = list(zip(loop.inputs, step.inputs, step.outputs, strict=False))
-    counters = {old for first, old, new in states if first.scalar == 0 and _is_successor(new, old)}
-    rows = {}
-    for position, (_, old, new) in enumerate(states):
-        write = old.only_user
-        if write is None or write.op is not ops.ScatterND or write["combine"] != "replace":
-            continue
-        whole, place, row = write.inputs
-        is_private = list(new.users.values()) == [1] and not test.inputs[position].users
-        if write.output is new and whole is old and is_private and old.users[write] == 1:
-            while reshape := place.produced_by(ops.Reshape, ops.Unsqueeze):
-                place = reshape.inputs[0]
-            if place in counters:
-                rows[position] = row
-    return rows
-
-
-def _is_successor(new: Value, old: Value) -> bool:
-    add = None if old.rank else new.produced_by(ops.Add)
-    return add is not None and old in add.inputs and any(x.scalar == 1 for x in add.inputs)
 
 
 def _filled(g: Scope, initial: Tensor, rows: Tensor) -> Tensor:

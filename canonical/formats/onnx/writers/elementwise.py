@@ -40,7 +40,7 @@ def direct(op: OpKind, *kinds: str, dtypes: Collection[DType], **options: Any) -
 
 for _op in (ops.Floor, ops.Ceil, ops.Round, ops.Sqrt, ops.Exp, ops.Log, ops.Sin, ops.Cos, ops.Tanh):
     direct(_op, dtypes=REAL)
-for _op in (ops.Sub, ops.Mul, ops.Div):
+for _op in (ops.Sub, ops.Div):
     direct(_op, dtypes=WIDE)
 direct(ops.Abs, dtypes=EVERY)
 # In half precision, Sign loses NaN.

@@ -20,7 +20,10 @@ MOST_ALPHA_PER_BIAS = 1e-3
 
 
 def _kept_axes(node: Node) -> list[int]:
-    return [axis for axis in range(node.output.rank) if axis not in node["axes"]]
+    """A batch of one may as well be kept, which makes its batch norm an instance norm."""
+    shape = node.output.shape
+    kept = [axis for axis in range(len(shape)) if axis not in node["axes"]]
+    return [0, *kept] if len(shape) > 2 and shape[0] == 1 and kept == [len(shape) - 1] else kept
 
 
 def _is_instance_norm(node: Node) -> bool:
@@ -59,7 +62,7 @@ def _own_affine(g: Scope, node: Node, axes: Sequence[int]) -> list[Tensor] | Non
 def normalize(g: Scope, node: Node) -> None:
     x, *affine = node.inputs
     kept, held = _kept_axes(node), g.layout(x)
-    reduced = [axis for axis in held if axis in node["axes"]]
+    reduced = [axis for axis in held if axis not in kept]
     layout: Layout = (*kept, *reduced)
     attributes: dict[str, Any] = {"epsilon": float(node["epsilon"])}
     trailing = kept == list(range(len(kept)))

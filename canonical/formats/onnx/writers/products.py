@@ -20,17 +20,37 @@ def _matrices(value: Value, transposed: bool) -> Layout:
 @writes(ops.MatMul, dtypes=COMMON, ignores_sign=True)
 def matmul(g: Scope, node: Node) -> None:
     x, y, *bias = node.inputs
-    if node.output.rank == 2 and x.dtype.kind == "f":
-        left, flips_left = _either_way(g, x, node["transpose_x"])
-        right, flips_right = g.handovers.get(node) or _either_way(g, y, node["transpose_y"])
-        flips = {"transA": flips_left, "transB": flips_right}
-        attributes = {name: 1 for name, flipped in flips.items() if flipped}
-        kind = "Gemm" if bias or attributes else "MatMul"
-        g.emit(node, kind, [left, right, *map(g.read, bias)], **attributes)
+    if _is_gemm(node):
+        _gemm(g, node, bias, node)
         return
     left = g.read(x, _matrices(x, node["transpose_x"]))
     product = g.op("MatMul", left, g.read(y, _matrices(y, node["transpose_y"])))
     g.bind(node.output, g.op("Add", product, g.read(bias[0])) if bias else product)
+
+
+def absorb_addition(g: Scope, add: Node) -> bool:
+    """Writes x·y + z as one Gemm, if nothing else reads the product and z does not enlarge it."""
+    for term, other in (add.inputs, add.inputs[::-1]):
+        product = term.produced_only_for_me(ops.MatMul)
+        fits = term is not other and term.shape == add.output.shape
+        if product and fits and _is_gemm(product) and len(product.inputs) == 2:
+            _gemm(g, product, [other], add)
+            return True
+    return False
+
+
+def _is_gemm(product: Node) -> bool:
+    return product.output.rank == 2 and product.output.dtype.kind == "f"
+
+
+def _gemm(g: Scope, product: Node, addends: list[Value], last: Node) -> None:
+    x, y, *_ = product.inputs
+    left, flips_left = _either_way(g, x, product["transpose_x"])
+    right, flips_right = g.handovers.get(product) or _either_way(g, y, product["transpose_y"])
+    flips = {"transA": flips_left, "transB": flips_right}
+    attributes = {name: 1 for name, flipped in flips.items() if flipped}
+    kind = "Gemm" if addends or attributes else "MatMul"
+    g.emit(last, kind, [left, right, *map(g.read, addends)], **attributes)
 
 
 def _either_way(g: Scope, matrix: Value, transposed: bool) -> tuple[Tensor, bool]:
@@ -49,7 +69,7 @@ def absorb_flattening(g: Scope, reshape: Node) -> bool:
         return False
     weights, layout = product.inputs[1].data, g.layout(x)
     features = static_shape(x.shape[1:])
-    if weights is None or features is None or flat.dtype.kind != "f" or product.output.rank != 2:
+    if weights is None or features is None or not _is_gemm(product) or not weights.size:
         return False
     held = permuted(x.shape, layout)
     if flat.shape[0] != x.shape[0] or layout[0] or not reshapes_statically(held, flat.shape):

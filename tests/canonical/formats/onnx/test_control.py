@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.canonical.formats.onnx.support import exported
+from tests.canonical.formats.onnx.support import exported, operators
 from tests.harness import floats, trace
 
 
@@ -41,3 +41,16 @@ def test_rows_written_in_turn_are_scanned():
 )
 def test_other_lists_stay_state(build):
     assert "ScatterND" in body_operators(build)
+
+
+@pytest.mark.parametrize(("turns", "fills_up"), [(4, False), (3, True)])
+def test_a_list_that_is_surely_full_is_the_scan_output_itself(turns, fills_up):
+    def build(x):
+        def step(i, rows):
+            return i + 1, rows.write(i, tf.tanh(x[i]))
+
+        rows = tf.TensorArray(tf.float32, 4).unstack(x)
+        return tf.while_loop(lambda i, _: i < turns, step, [0, rows])[1].stack()
+
+    counts = operators(trace(build, floats(4, 2, 3)).compare("onnx").graph)
+    assert counts["Loop"] == 1 and ("Concat" in counts) == fills_up

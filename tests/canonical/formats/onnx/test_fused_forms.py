@@ -25,24 +25,28 @@ def normalize(b, x, axes, *shape):
     return b.emit(ops.Normalize, x, *affine, axes=axes, epsilon=1e-3, epsilon_inside=True)
 
 
-def test_a_channel_affine_is_a_batch_norm():
-    assert on_channels_first(lambda b, x: weights(4, seed=1) + x * weights(4)) == {
-        "BatchNormalization": 1
-    }
-
-
 @pytest.mark.parametrize(
-    "build",
+    ("build", "counts"),
     [
-        lambda b, x: [scaled := x * weights(4), scaled + weights(4)],
-        lambda b, x: x * weights(6, 1) + weights(4),
-        lambda b, x: x * weights(4) + weights(6, 4),
-        lambda b, x: x * weights(4) + x,
+        (lambda b, x: weights(4, seed=1) + x * weights(4), {"BatchNormalization": 1}),
+        (lambda b, x: x + weights(1, 4), {"BatchNormalization": 1}),
+        (lambda b, x: [y := x * weights(4), y + weights(4)], {"BatchNormalization": 2}),
+        (lambda b, x: x * weights(6, 1) + weights(6, 4), {"Mul": 1, "Add": 1}),
+        (lambda b, x: x * 2 + x, {"Mul": 1, "Add": 1}),
     ],
-    ids=["second reader", "scale by column", "shift by column", "variable shift"],
+    ids=["both", "shift", "second reader", "by column", "not by channel"],
 )
-def test_other_affines_are_not(build):
-    assert on_channels_first(build) == {"Mul": 1, "Add": 1}
+def test_constants_by_channel_are_a_batch_norm(build, counts):
+    assert on_channels_first(build) == counts
+
+
+def test_channels_last_needs_no_batch_norm():
+    assert checked_operators(lambda b, x: x * weights(4), IMAGE) == {"Mul": 1}
+
+
+def test_a_batch_of_one_is_normalized_as_an_instance():
+    counts = checked_operators(lambda b, x: normalize(b, x, (0, 1, 2), 4), IMAGE[:1])
+    assert counts == {"InstanceNormalization": 1, "Transpose": 2}
 
 
 def test_norms():
@@ -82,3 +86,20 @@ def test_activations_are_one_operator_once_the_opset_has_it(op, attrs, since):
 
     assert checked_operators(build, IMAGE, opset=since) == {op.name: 1}
     assert op.name not in checked_operators(build, IMAGE, opset=since - 1)
+
+
+@pytest.mark.parametrize(
+    ("add", "fuses"),
+    [
+        (lambda y, z: [z + y], True),
+        (lambda y, z: [y + z, y], False),
+        (lambda y, z: [y + y], False),
+        (lambda y, z: [y + weights(4, 1, 1)], False),
+    ],
+    ids=["sum", "second reader", "doubled", "enlarged"],
+)
+def test_a_gemm_takes_in_an_addition(add, fuses):
+    def build(b, x, z):
+        return add(b.matmul(x, b.const(weights(3, 5))), z)
+
+    assert ("Add" not in checked_operators(build, floats(2, 3), floats(2, 1))) == fuses

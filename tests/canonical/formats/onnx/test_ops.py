@@ -6,6 +6,8 @@ import pytest
 import canonical
 from canonical import ops
 from canonical.formats.onnx.encoding import IR_VERSIONS
+from canonical.formats.onnx.registry import DETOURS, WRITERS
+from canonical.ir import OPS
 from canonical.ir.types import DTYPES, F16, F32, F64
 from tests.canonical.formats.onnx.op_cases import CASES
 from tests.canonical.formats.onnx.support import assert_runs_alike, exported, graph_of, sample
@@ -67,6 +69,11 @@ def test_refusals_name_the_op_and_the_cause(name):
     graph, _ = graph_of(case.build, *inputs_for(case, dtype))
     with pytest.raises(canonical.UnsupportedError, match=f"{name} .*(needs opset 18|f64)"):
         exported(graph, opset=17)
+
+
+def test_every_op_has_a_way_to_onnx():
+    handled = {ops.Const, *WRITERS, *DETOURS}
+    assert [name for name, op in OPS.items() if op not in handled and not op.expand] == []
 
 
 @pytest.mark.parametrize("dtype", [F16, F32, F64])
