@@ -32,8 +32,10 @@ class TypeInferencePass:
         """Also fills in the type attributes that the file leaves out."""
         attrs, position = node.attrs, 0
         for argument in signature.inputs:
-            if argument.type_list_attr and len(signature.inputs) == 1:
-                attrs.setdefault(argument.type_list_attr, tuple(x.dtype for x in node.inputs))
+            if argument.type_list_attr and argument.type_list_attr not in attrs:
+                others = sum(a.length(attrs) for a in signature.inputs if a is not argument)
+                listed = node.inputs[position:][: max(len(node.inputs) - others, 0)]
+                attrs[argument.type_list_attr] = tuple(x.dtype for x in listed)
             given = node.inputs[position : position + argument.length(attrs)]
             if argument.type_attr and attrs.get(argument.type_attr, UNKNOWN) == UNKNOWN:
                 fallback = signature.defaults.get(argument.type_attr, UNKNOWN)

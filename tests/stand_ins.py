@@ -4,10 +4,10 @@ import pytest
 import tensorflow as tf
 
 import canonical
-from tests.harness import TOLERANCE, trace
+from tests.harness import trace
 
 
-def add_against(cases, name, build, reference, *feeds, also=(), tolerance=TOLERANCE, may_refuse=()):
+def add_against(cases, name, build, reference, *feeds, also=()):
     """A case whose answers TensorFlow computes from an equivalent graph."""
 
     def make():
@@ -15,10 +15,10 @@ def add_against(cases, name, build, reference, *feeds, also=(), tolerance=TOLERA
         model.answers = trace(reference, *feeds, also=also).answers
         return model
 
-    cases.entries[name] = make, {"may_refuse": may_refuse, "tolerance": tolerance}
+    cases.entries[name] = make, {}
 
 
-def add_retired(cases, name, ops, build, *feeds, tolerance=TOLERANCE, may_refuse=()):
+def add_retired(cases, name, ops, build, *feeds):
     """A case in which `ops` have their old names, with Batch in front."""
 
     def make():
@@ -31,7 +31,7 @@ def add_retired(cases, name, ops, build, *feeds, tolerance=TOLERANCE, may_refuse
         model.data = graph_def.SerializeToString()
         return model
 
-    cases.entries[name] = make, {"may_refuse": may_refuse, "tolerance": tolerance}
+    cases.entries[name] = make, {}
 
 
 def private_op(op, *inputs, **attrs):

@@ -152,30 +152,6 @@ def triangular_solve(b: Builder, op: TFOp) -> Value:
     return _substitute(b, x, rhs, lower=op["lower"] != op["adjoint"])
 
 
-@canonicalizer("MatrixSolveLs", "BatchMatrixSolveLs")
-def least_squares(b: Builder, op: TFOp) -> Value:
-    """By the smaller of the two normal equations, as TensorFlow's fast path does it."""
-    op.choice("fast", True)
-    x, rhs = matrices(op), matrices(op, 1)
-    merge_shapes(x.shape[:-1], rhs.shape[:-1])
-    check_rank(op.input(2), 0, 0)
-    ridge = b.cast(op.input(2), x.dtype)
-
-    def regularized(gram: Value) -> Value:
-        size = b.size(gram, -1)
-        return gram + identity(b, size, size, x.dtype) * ridge
-
-    def tall() -> list[Value]:
-        gram = regularized(b.matmul(x, x, transpose_x=True))
-        return [solve(b, gram, b.matmul(x, rhs, transpose_x=True))]
-
-    def wide() -> list[Value]:
-        gram = regularized(b.matmul(x, x, transpose_y=True))
-        return [b.matmul(x, solve(b, gram, rhs), transpose_x=True)]
-
-    return b.cond(b.less(b.scalar(b.size(x, -2)), b.size(x, -1)), wide, tall)[0]
-
-
 @canonicalizer("Cholesky", "BatchCholesky")
 def cholesky(b: Builder, op: TFOp) -> Value:
     x = square_matrices(op)

@@ -82,11 +82,13 @@ def dilation(b: Builder, op: TFOp) -> Value:
     window = geometry.known_window(heights.shape[:2])
     strides, rates = geometry.steps(op, "strides", 4), geometry.steps(op, "rates", 4)
     heights = b.reshape(heights, [math.prod(window), b.size(x, -1)])
-    sums = _windows(b, op, x, window, strides, rates, lowest(x.dtype)) + heights
-    if x.dtype.kind == "i":  # A negative height would make the padding wrap around.
+    # A window that holds only padding gives the lowest finite number.
+    floor = np.finfo(x.dtype).min if x.dtype.kind == "f" else lowest(x.dtype)
+    sums = _windows(b, op, x, window, strides, rates, floor) + heights
+    if x.dtype.kind != "f":  # The heights would change the padding, or make it wrap around.
         ones = b.full([1, *b.sizes(x)[1:-1], 1], 1, I32)
         inside = b.equal(_windows(b, op, ones, window, strides, rates, 0), 1)
-        sums = b.select(inside, sums, lowest(x.dtype))
+        sums = b.select(inside, sums, floor)
     return b.reduce(ops.ReduceMax, sums, [-2])
 
 

@@ -5,9 +5,11 @@ The vectors are refused: their signs are an accident of TensorFlow's algorithm.
 
 from __future__ import annotations
 
+import numpy as np
+
 from canonical import ops
 from canonical.builder import Builder
-from canonical.ir import Value
+from canonical.ir import Size, Value
 from moco_py.canonicalizers.counting import repeat
 from moco_py.canonicalizers.linear_algebra import grid, matrices, square_matrices, transposed
 from moco_py.canonicalizers.table import canonicalizer
@@ -17,16 +19,20 @@ from moco_py.tf_op import TFOp
 SWEEPS = 16
 
 
-def _singular_values(b: Builder, x: Value) -> Value:
-    """Rotates pairs of rows until all are orthogonal; their lengths are then the values."""
-    height, width = x.shape[-2:]
-    if isinstance(height, int) and isinstance(width, int) and height > width:
-        x = transposed(b, x)
-    rows = b.size(x, -2)
-    count, half = b.minimum(b.scalar(rows), b.size(x, -1)), (rows + 1) // 2
+def magnitude(b: Builder, x: Value) -> Value:
+    """A divisor for each matrix that keeps the squares of its elements in range."""
     largest = b.reduce(ops.ReduceMax, b.emit(ops.Abs, x), [-2, -1], keep_dims=True)
-    scale = b.select(b.less(0, largest), largest, 1)  # Keeps the squares in range.
-    x = b.pad(x / scale, [*[(0, 0)] * (x.rank - 2), (0, half * 2 - rows), (0, 0)])
+    return b.select(b.less(0, largest), largest, 1)
+
+
+def orthogonalized(b: Builder, x: Value, width: Size | None = None) -> Value:
+    """Rotates pairs of rows until all are orthogonal in their first `width` columns.
+
+    An odd number of rows gains one.
+    """
+    rows = b.size(x, -2)
+    half = (rows + 1) // 2
+    x = b.pad(x, [*[(0, 0)] * (x.rank - 2), (0, half * 2 - rows), (0, 0)])
 
     # A round-robin tournament: row i meets row n − 1 − i, then all but the first move on a seat.
     seats = b.iota(half * 2)
@@ -34,23 +40,33 @@ def _singular_values(b: Builder, x: Value) -> Value:
     next_seats = b.select(b.equal(seats, 0), 0, seats % others + 1)
 
     def dot(u: Value, v: Value) -> Value:
-        return b.reduce(ops.ReduceSum, u * v, [-1], keep_dims=True)
+        return b.reduce(ops.ReduceSum, b.slice(u * v, -1, None, width), [-1], keep_dims=True)
 
     # Of two rows of equal length, each must turn the opposite way.
     side = b.cast(b.unsqueeze(b.less(seats, half), [1]), x.dtype) * 2 - 1
+
+    negligible = float(np.finfo(x.dtype).tiny) ** 0.5
 
     def rotate(_: Value, x: Value) -> list[Value]:
         partners = b.slice(x, -2, None, None, -1)
         gap, overlap = dot(partners, partners) - dot(x, x), dot(x, partners) * 2
         spread = b.emit(ops.Abs, gap) + b.emit(ops.Sqrt, gap * gap + overlap * overlap)
         direction = b.select(b.equal(gap, 0), side, b.emit(ops.Sign, gap))
-        tangent = b.select(b.less(1e-18, spread), direction * overlap / spread, 0)
+        tangent = b.select(b.less(negligible, spread), direction * overlap / spread, 0)
         rotated = (x - tangent * partners) / b.emit(ops.Sqrt, tangent * tangent + 1)
         return [b.gather(rotated, next_seats, -2)]
 
-    (x,) = repeat(b, others * SWEEPS, rotate, [x])
-    lengths = b.squeeze(b.emit(ops.Sqrt, dot(x, x)) * scale, [-1])
-    return b.emit_all(ops.TopK, lengths, k=count)[0]
+    return repeat(b, others * SWEEPS, rotate, [x])[0]
+
+
+def _singular_values(b: Builder, x: Value) -> Value:
+    height, width = b.sizes(x)[-2:]
+    if isinstance(height, int) and isinstance(width, int) and height > width:
+        x = transposed(b, x)
+    scale = magnitude(b, x)
+    rows = orthogonalized(b, x / scale)
+    lengths = b.emit(ops.Sqrt, b.reduce(ops.ReduceSum, rows * rows, [-1])) * b.squeeze(scale, [-1])
+    return b.emit_all(ops.TopK, lengths, k=b.minimum(b.scalar(height), width))[0]
 
 
 @canonicalizer("Svd", "BatchSvd", ignores=["compute_uv", "full_matrices"])

@@ -38,6 +38,7 @@ def conv_transpose(b: Builder, op: TFOp) -> Value:
     else:
         wanted = geometry.in_channels_last_order(op, "input_sizes", wanted, x.rank)
     if op.type.startswith("Depthwise"):
+        op.choice("dilations", (1, 1, 1, 1))  # TensorFlow's CPU kernel ignores any others.
         merge_shapes([as_dim(wanted[-1])], [weights.shape[2]])
         wanted[-1], weights = b.size(weights, 2), depthwise_filter(b, weights)
     strides, dilations = (geometry.steps(op, attr, x.rank) for attr in ("strides", "dilations"))

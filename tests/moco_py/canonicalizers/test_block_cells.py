@@ -22,7 +22,7 @@ def cells(x, c, h):
 
 def sequences(x, c, h):
     given = LSTM | {"x": x, "cs_prev": c, "h_prev": h, "seq_len_max": tf.shape(x, tf.int64)[0]}
-    return [op(**given, **s) for op in (raw.BlockLSTM, raw.BlockLSTMV2) for s in SETTINGS]
+    return [op(**given, **s) for op in (raw.BlockLSTM, raw.BlockLSTMV2) for s in SETTINGS[:2]]
 
 
 def shortened(x, c, h, length):

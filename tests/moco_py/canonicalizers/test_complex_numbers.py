@@ -68,6 +68,11 @@ FEEDS = floats(2, 3), floats(2, 3, seed=1)
 for build in (arithmetic, products, layout):
     cases.add(build.__name__, on_complex(build), *FEEDS, also=[(floats(4, 3), weights(4, 3))])
 cases.add("complex128", on_complex(arithmetic), *(x.astype(float) for x in FEEDS), tolerance=1e-12)
+cases.add(
+    "through a loop",
+    on_complex(lambda z: tf.while_loop(lambda n, _: n < 3, lambda n, w: (n + 1, w * z), (0, z))[1]),
+    *FEEDS,
+)
 cases.add("casts", casts, floats(3, 3))
 cases.add("bfloat16 constants", half_stored, floats(3, 3))
 for scale in (0, 1e-30, 1e30):

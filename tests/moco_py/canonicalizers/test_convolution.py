@@ -88,7 +88,7 @@ for x in (
     ints(1, 4, 4, 2),
 ):
     w = ints(2, 2, 2, 3).astype(x.dtype)
-    cases.add(x.dtype.name, lambda x, w=w: tf.nn.conv2d(x, w, 1, "SAME"), x, may_refuse=["tflite"])
+    cases.add(x.dtype.name, lambda x, w=w: tf.nn.conv2d(x, w, 1, "SAME"), x)
 cases.add(
     "Conv",
     lambda x: [

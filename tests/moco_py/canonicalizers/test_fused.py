@@ -97,3 +97,33 @@ test_matches_tensorflow = cases.test()
 def test_steps_that_make_no_sense_are_refused(step, match):
     with pytest.raises(canonical.Error, match=match):
         trace(lambda x: fused_product(x, step), floats(5, 4)).convert()
+
+
+def test_a_convolution_from_before_typed_arguments_converts():
+    model = trace(lambda x: fused_conv(x, ["BiasAdd", "Relu"], [BIAS]), IMAGE)
+    graph_def, _ = model.graph_def, model.answers
+    (node,) = (node for node in graph_def.node if node.op == "_FusedConv2D")
+    del node.attr["TArgs"], node.attr["num_host_args"], node.attr["filter_format"]
+    model.data = graph_def.SerializeToString()
+    model.compare()
+
+
+def test_what_grappler_leaves_converts():
+    from tensorflow.python.grappler import tf_optimizer
+
+    def layers(x):
+        y = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, weights(3, 2, 3, 3), **WINDOW), BIAS))
+        y = tf.nn.conv2d(y, weights(1, 1, 3, 3), **WINDOW)
+        y = tf.nn.relu6(v1.nn.fused_batch_norm(y, *NORM, is_training=False)[0])
+        return tf.nn.elu(tf.nn.bias_add(tf.reshape(y, [-1, 3]) @ weights(3, 3), BIAS))
+
+    model, config = trace(layers, IMAGE), v1.ConfigProto()
+    meta = v1.MetaGraphDef(graph_def=model.graph_def)
+    meta.collection_def["train_op"].node_list.value.extend(model.outputs)
+    for node in meta.graph_def.node:
+        node.device = "/device:CPU:0"
+    config.graph_options.rewrite_options.optimizers.append("remap")
+    remapped = tf_optimizer.OptimizeGraph(config, meta)
+    assert [node.op for node in remapped.node].count("_FusedConv2D") == 2
+    model.data = remapped.SerializeToString()
+    model.check()

@@ -37,16 +37,9 @@ def triangular(x, rhs):
     return [*solved, raw.Cholesky(input=x)]
 
 
-def rectangular(x, rhs):
-    systems = [(x, rhs), (x[..., :2], rhs), (x[..., :2, :], rhs[..., :2, :])]
-    return [
-        [
-            raw.MatrixSolveLs(matrix=x, rhs=rhs, l2_regularizer=0.3),
-            raw.Qr(input=x),
-            raw.Qr(input=x, full_matrices=True),
-        ]
-        for x, rhs in systems
-    ]
+def rectangular(x, _):
+    parts = [x, x[..., :2], x[..., :2, :]]
+    return [raw.Qr(input=part, full_matrices=full) for part in parts for full in (False, True)]
 
 
 for build in (pivoted, triangular, rectangular):
@@ -85,9 +78,9 @@ add_retired(
     "retired",
     {
         "Cholesky",
-        *(f"Matrix{n}" for n in ("Determinant", "Inverse", "Solve", "SolveLs", "TriangularSolve")),
+        *(f"Matrix{n}" for n in ("Determinant", "Inverse", "Solve", "TriangularSolve")),
     },
-    lambda *feeds: [build(*feeds) for build in (pivoted, triangular, rectangular)],
+    lambda *feeds: [build(*feeds) for build in (pivoted, triangular)],
     *system(2, 2),
 )
 
@@ -97,4 +90,3 @@ test_matches_tensorflow = cases.test()
 def test_what_cannot_be_solved_is_refused():
     assert_refused("must be equal", tf.linalg.inv, floats(2, 2), shapes=[[2, 3]])
     assert_refused("cannot join", tf.linalg.solve, *system(2), shapes=[[3, 3]])
-    assert_refused("fast=False", lambda x, rhs: tf.linalg.lstsq(x, rhs, fast=False), *system(2))

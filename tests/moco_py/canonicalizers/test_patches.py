@@ -54,9 +54,14 @@ def unpooled_volume(x):
 for sizing, also in {"fixed": (), "unknown": [(floats(1, 10, 9, 3),)]}.items():
     for build in (image_patches, morphology, argmax, unpooled):
         cases.add(f"{build.__name__}, {sizing}", build, floats(2, 7, 8, 3), also=also)
+cases.add(
+    "a window of padding alone",
+    lambda x: tf.nn.dilation2d(x, weights(2, 2, 3), [1] * 4, "SAME", "NHWC", [1, 4, 4, 1]),
+    floats(1, 2, 2, 3),
+)
 cases.add("integer patches", image_patches, ints(1, 6, 6, 2))
 cases.add("integer morphology", morphology, ints(1, 6, 6, 3))
-cases.add("unpooled volume", unpooled_volume, floats(2, 3, 4, 5, 2), may_refuse=["tflite"])
+cases.add("unpooled volume", unpooled_volume, floats(2, 3, 4, 5, 2))
 cases.add(
     "volume patches",
     lambda x: [

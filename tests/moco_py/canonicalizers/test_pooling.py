@@ -48,7 +48,7 @@ cases.add(
     floats(1, 3, 4, 2),
 )
 for x in (ints(1, 4, 5, 2), ints(1, 4, 5, 2, dtype="int8"), floats(1, 4, 5, 2, dtype="float64")):
-    cases.add(x.dtype.name, lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), x, may_refuse=["tflite"])
+    cases.add(x.dtype.name, lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"), x)
 POOLS = (tf.nn.max_pool2d, tf.nn.avg_pool2d)
 add_against(
     cases,

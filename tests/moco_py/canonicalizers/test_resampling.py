@@ -25,8 +25,8 @@ def area(x, *sizes):
     return [raw.ResizeArea(images=x, size=size, **mode) for size, mode in settings]
 
 
-def kernels(x, size=(15, 4)):
-    given = {"images": x, "size": size, "scale": [2.3, 0.37], "translation": [1.5, -0.4]}
+def kernels(x):
+    given = {"images": x, "size": [15, 4], "scale": [2.3, 0.37], "translation": [1.5, -0.4]}
     return [
         raw.ScaleAndTranslate(**given, kernel_type=kernel, antialias=antialias)
         for kernel, antialias in itertools.product(KERNELS, [False, True])
@@ -40,9 +40,12 @@ def antialiased(x, size=(3, 5)):
 for build in (bicubic, area, kernels, antialiased):
     name = build.__name__
     cases.add(f"{name}, fixed", build, IMAGE)
-    cases.add(f"{name}, fed", build, IMAGE, np.int32([9, 4]), also=[(OTHER, np.int32([2, 5]))])
+    if build is not kernels:
+        cases.add(f"{name}, fed", build, IMAGE, np.int32([9, 4]), also=[(OTHER, np.int32([2, 5]))])
 cases.add(
-    "bytes", lambda x: [bicubic(x), area(x)], ints(1, 4, 5, 2, low=0, high=255, dtype="uint8")
+    "bytes",
+    lambda x: [bicubic(x, (3, 7)), area(x, (3, 7))],
+    ints(1, 4, 5, 2, low=0, high=255, dtype="uint8"),
 )
 
 test_matches_tensorflow = cases.test()

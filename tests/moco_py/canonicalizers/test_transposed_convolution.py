@@ -53,7 +53,6 @@ cases.add(
     "averaged 3-D",
     undone(lambda x: [tf.nn.avg_pool3d(x, 2, (2, 1, 3), "SAME")]),
     VOLUME,
-    may_refuse=["tflite"],
 )
 
 
@@ -164,3 +163,17 @@ def test_sizes_that_the_convolution_could_not_have_had_are_refused():
 
     assert_refused("must be equal", build, IMAGE, shapes=[[2, 6, 8, 4]])
     assert_refused("must be equal", build, IMAGE, shapes=[[3, 7, 8, 4]])
+
+
+def test_a_dilated_depthwise_transpose_is_refused():
+    def build(x):
+        return raw.DepthwiseConv2dNativeBackpropInput(
+            input_sizes=IMAGE.shape,
+            filter=weights(3, 3, 4, 1),
+            out_backprop=x,
+            strides=[1] * 4,
+            padding="SAME",
+            dilations=[1, 2, 2, 1],
+        )
+
+    assert_refused("dilations", build, IMAGE)

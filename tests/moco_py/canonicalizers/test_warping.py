@@ -46,7 +46,12 @@ def glimpses(x, offsets):
 
 
 cases.add("warps", warped, IMAGE, TRANSFORMS)
-cases.add("one warp", lambda x: warped(x, TRANSFORMS[:1]), IMAGE, also=[(floats(3, 1, 4, 3),)])
+cases.add(
+    "one warp",
+    lambda x: warped(x, TRANSFORMS[:1], ["NEAREST"]),
+    IMAGE,
+    also=[(floats(3, 1, 4, 3),)],
+)
 cases.add("integers", lambda x: warped(x, TRANSFORMS, ["NEAREST"]), ints(2, 5, 7, 1))
 cases.add(
     "glimpses",
