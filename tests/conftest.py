@@ -11,4 +11,16 @@ os.environ |= {
 for name in [name for name in os.environ if name.startswith("MOCO_")]:
     del os.environ[name]
 
-pytest.register_assert_rewrite("tests.harness")
+pytest.register_assert_rewrite("tests.command", "tests.harness")
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text or bytes to a file of that name in the test's folder, and gives its path."""
+
+    def write(name, content):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

@@ -64,4 +64,10 @@ class Return(Op, abstract=True):
 @functools.cache
 def foreign_op(name: str) -> OpKind:
     """An op of another dialect, such as `tf.Conv2D`. The IR carries it but cannot run it."""
-    return type(name, (Op,), {"is_foreign": True, "traits": (Trait.VOLATILE,)}, abstract=True)
+
+    class Foreign(Op, abstract=True):
+        is_foreign = True
+        traits = (Trait.VOLATILE,)
+
+    Foreign.name = name
+    return Foreign

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ def message_class(name: str) -> Any:
     return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.{name}"))
 
 
+@functools.cache
 def node_list_class(name: str, field: str) -> Any:
     """A new message that holds nothing but a repeated NodeDef."""
     file = descriptor_pb2.FileDescriptorProto(name=f"{name}.proto", package="tensorflow")

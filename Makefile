@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint fuzz docs goldens
+
+demo: .venv/.core
+	mkdir -p build
+	$(BIN)/moco inspect testdata/digits/digits.pb
+	$(BIN)/moco convert testdata/digits/digits.pb -o build/digits.onnx
+	$(BIN)/moco convert testdata/digits/digits.pb -o build/digits.canon
+	@echo "Reading ten handwritten digits, 0 to 9:"
+	$(BIN)/moco run build/digits.canon --feeds=testdata/digits/feeds.npz
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+fuzz: .venv/.dev
+	$(BIN)/python -m tests.fuzz.run --graphs 20000
+
+docs: .venv/.dev
+	$(BIN)/python -m tests.docs.generate
+
+goldens: .venv/.core
+	$(BIN)/moco golden record testdata/golden
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

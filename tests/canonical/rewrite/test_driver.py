@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+import canonical
+from canonical import Builder, Knobs, Progress, ops
+from canonical.ir import dims
+from canonical.ir.types import F32
+from canonical.rewrite.driver import Driver
+from tests.harness import op_counts
+
+
+def rewrite(graph, **rules):
+    progress = Progress()
+    Driver([(name, [op], rule) for name, (op, rule) in rules.items()], [], Knobs(), progress).run(
+        graph
+    )
+    canonical.verify(graph)
+    return progress.rewrites
+
+
+def chain(*kinds):
+    b = Builder()
+    x = b.input("x", F32, [2])
+    for number, kind in enumerate(kinds):
+        b.origin = f"n{number}"
+        x = b.emit(kind, x)
+    return b.finish({"y": x})
+
+
+def cancel_negations(b, node):
+    inner = node.inputs[0].produced_only_for_me(ops.Neg)
+    return inner and inner.inputs[0]
+
+
+def test_rules_reach_a_fixed_point_on_a_chain_too_deep_for_recursion():
+    graph = chain(*[ops.Neg] * 5001)
+    assert rewrite(graph, Cancel=(ops.Neg, cancel_negations)) == {"Cancel": 2500}
+    assert op_counts(graph) == {"Neg": 1}
+
+
+def test_a_graph_output_counts_as_a_reader():
+    graph = chain(ops.Neg, ops.Neg)
+    graph.set_outputs([node.output for node in graph.nodes], ["a", "b"])
+    assert rewrite(graph, Cancel=(ops.Neg, cancel_negations)) == {}
+
+
+def test_rules_run_inside_regions():
+    b = Builder()
+    x, flag = b.input("x", F32, [2]), b.input("flag", "bool", [])
+    graph = b.finish({"y": b.cond(flag, lambda: [b.emit(ops.Neg, -x)], lambda: [-x])[0]})
+    rewrite(graph, Cancel=(ops.Neg, cancel_negations))
+    assert op_counts(graph) == {"If": 1, "Neg": 1}
+
+
+def test_what_a_rule_builds_in_vain_leaves_no_trace():
+    graph = chain(ops.Exp)
+    rewrite(graph, Dither=(ops.Exp, lambda b, node: (node.inputs[0] * 2 + 1) and None))
+    assert graph.inputs[0].only_user is graph.nodes[0]
+
+
+def test_a_fused_node_lists_every_origin():
+    def fuse(b, node):
+        return b.emit(ops.Tanh, node.inputs[0].node.inputs[0])
+
+    graph = chain(ops.Abs, ops.Exp, ops.Log)
+    rewrite(graph, Fuse=(ops.Log, fuse))
+    assert [node.origins for node in graph.nodes] == [["n0"], ["n1", "n2"]]
+
+
+def test_a_replacement_of_another_type_is_a_bug():
+    with pytest.raises(AssertionError, match="cannot replace"):
+        rewrite(chain(ops.Exp), Wrong=(ops.Exp, lambda b, node: b.const(np.zeros(3, F32))))
+
+
+def test_rules_that_undo_each_other_are_named():
+    there = ops.Sin, lambda b, node: b.emit(ops.Cos, *node.inputs)
+    back = ops.Cos, lambda b, node: b.emit(ops.Sin, *node.inputs)
+    with pytest.raises(RuntimeError, match="undo each other: Back, There"):
+        rewrite(chain(ops.Sin), There=there, Back=back)
+
+
+def test_sizes_that_a_rewrite_makes_known_reach_the_nodes_after_it():
+    b = Builder()
+    x = b.input("x", F32, [dims.named("n")])
+    graph = b.finish({"y": b.concat([b.emit(ops.Exp, x)] * 2, 0)})
+    rewrite(graph, Known=(ops.Exp, lambda b, node: b.const(np.ones(3, F32))))
+    assert graph.outputs[0].shape == (6,)
+
+
+def test_legalizing_leaves_the_graph_alone_and_reports_every_obstacle():
+    graph = chain(ops.Softsign, ops.Sin, ops.Cos)
+    legal = canonical.legalize(graph, "Tiny", lambda node: "is absent" * (node.op is ops.Softsign))
+    assert ("Softsign" in op_counts(graph), "Softsign" in op_counts(legal)) == (True, False)
+    with pytest.raises(
+        canonical.UnsupportedError, match="2 ops cannot be written as Tiny\n  Sin  'n1'"
+    ):
+        canonical.legalize(
+            graph, "Tiny", lambda node: "is absent" * (node.op in (ops.Sin, ops.Cos))
+        )

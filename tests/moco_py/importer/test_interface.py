@@ -1,0 +1,123 @@
+"""Inputs, outputs and fixed values: given, detected and completed."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import canonical
+import moco_py
+from tests.command import const, node, placeholder
+from tests.harness import floats, op_counts, trace, v1, weights
+
+
+def signature(graph):
+    inputs = {n: str(x.type) for n, x in zip(graph.input_names, graph.inputs, strict=True)}
+    return inputs, graph.output_names
+
+
+def graph_def(build):
+    with tf.Graph().as_default() as graph:
+        build()
+    return graph.as_graph_def()
+
+
+def convolution(x):
+    return tf.nn.relu(tf.nn.conv2d(x, weights(3, 3, 2, 4), 1, "VALID", name="conv"), "relu")
+
+
+def test_order_spelling_and_unread_inputs_are_kept():
+    model = trace(lambda a, b, _: [a - b, a * b], floats(2), floats(2), floats(3))
+    graph = moco_py.convert(model.graph_def, inputs="x2, x1:0[2],x0", outputs="y1:0, y0")
+    assert (graph.input_names, graph.output_names) == (["x2:0", "x1:0", "x0:0"], ["y1:0", "y0:0"])
+
+
+@pytest.mark.parametrize("inputs", ["x[n,?,-1,2]", ["x:0[n, ?, ?, 2]"], {"x": ["n", None, -1, 2]}])
+def test_unknown_sizes_have_three_spellings(inputs):
+    model = graph_def(lambda: convolution(v1.placeholder(tf.float32, name="x")))
+    graph = moco_py.convert(model, inputs=inputs)
+    assert str(graph.outputs[0].type) == "f32[n,x_1-2,x_2-2,4]"
+
+
+def test_an_input_in_mid_graph_takes_its_inferred_shape():
+    model = graph_def(lambda: convolution(v1.placeholder(tf.float32, [None, 7, 6, 2], "x")))
+    assert signature(moco_py.convert(model, inputs="conv"))[0] == {"conv:0": "f32[conv_0,5,4,4]"}
+
+
+def test_one_output_of_a_node_can_be_fed_while_another_is_computed():
+    model = trace(lambda x: tf.subtract(*tf.split(x, 2, name="halves")), floats(4))
+    graph = moco_py.convert(model.data, inputs="x0,halves:1", outputs="y0")
+    feeds = {"x0": [1, 2, 3, 4], "halves:1": [10, 20]}
+    assert canonical.run(graph, feeds)["y0:0"].tolist() == [-9, -18]
+
+
+def test_an_unknown_rank_is_found_where_only_one_fits():
+    model = graph_def(lambda: convolution(v1.placeholder(tf.float32, name="x")))
+    assert moco_py.convert(model).inputs[0].rank == 4
+    with pytest.raises(canonical.UnsupportedError, match=r"unknown rank\nhint: .*--inputs='x:0"):
+        moco_py.convert(graph_def(lambda: tf.tanh(v1.placeholder(tf.float32, name="x"))))
+
+
+def test_an_empty_shape_without_a_version_is_a_scalar_unless_it_cannot_be():
+    product = const("w", [2, 2], "float_val: 1") + node("m", "MatMul", "x", "w")
+    text = placeholder("x") + placeholder("k") + product + node("y", "Mul", "m", "k")
+    assert [x.rank for x in moco_py.convert(text.encode()).inputs] == [2, 0]
+
+
+def test_detection_looks_past_training_and_saving():
+    def build():
+        x = v1.placeholder(tf.float32, [None, 3], "x")
+        logits = x @ tf.constant(weights(3, 2))
+        scores = tf.nn.softmax(logits, name="scores")
+        step = v1.Variable(0.0, name="step")
+        v1.assign_add(step, tf.reduce_sum(tf.gradients(scores, x)))
+        v1.summary.scalar("peak", tf.reduce_max(logits, name="peak"))
+        v1.train.Saver()
+        tf.constant(1.0, name="stray")
+
+    inputs, outputs = signature(moco_py.convert(graph_def(build), stop_after="import"))
+    assert list(inputs) == ["x:0"]
+    assert "scores:0" in outputs
+    assert not any(name.startswith(("save", "stray", "step", "gradients")) for name in outputs)
+
+
+def test_an_input_pipeline_is_cut_at_its_batches():
+    def build():
+        batches = tf.data.Dataset.from_tensors(floats(1, 5, 5, 2))
+        convolution(v1.data.make_initializable_iterator(batches).get_next("batch"))
+
+    inputs, _ = signature(moco_py.convert(graph_def(build), outputs="relu"))
+    assert inputs == {"batch:0": "f32[1,5,5,2]"}
+
+
+def test_a_fixed_tensor_becomes_a_constant_and_is_noted():
+    model = trace(lambda x, gain: x * tf.exp(gain), floats(2), floats(2))
+    graph = moco_py.convert(model.data, fix={"x1": [0, 0]})
+    assert (graph.input_names, graph.notes) == (["x0:0"], {"fixed": '{"x1:0": [0.0, 0.0]}'})
+    assert op_counts(graph) == {}
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        (1.5, "is i32, so it cannot be 1.5"),
+        ("a", "cannot be 'a'"),
+        ([1, 2], r"shape \[\], not \[2\]"),
+    ],
+)
+def test_a_fixed_value_must_fit(value, cause):
+    model = trace(lambda n: n + 1, np.int32(1))
+    with pytest.raises(canonical.Error, match=cause):
+        moco_py.convert(model.data, fix={"x0": value})
+
+
+def test_an_unknown_op_off_the_path_is_no_error():
+    text = node("y", "Neg", "x", "^log") + node("log", "Mystery", "x") + placeholder("x", 2)
+    assert op_counts(moco_py.convert(text.encode(), outputs="y")) == {"Neg": 1}
+
+
+def test_the_callers_graph_def_is_left_as_it_is():
+    model = trace(convolution, floats(1, 4, 4, 2)).graph_def
+    del next(n for n in model.node if n.op == "Conv2D").attr["dilations"]
+    before = model.SerializeToString(deterministic=True)
+    moco_py.convert(model)
+    assert model.SerializeToString(deterministic=True) == before
