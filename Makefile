@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz docs goldens
+.PHONY: demo test lint fuzz docs goldens bench
 
 demo: .venv/.core
 	mkdir -p build
@@ -27,6 +27,13 @@ docs: .venv/.dev
 
 goldens: .venv/.core
 	$(BIN)/moco golden record testdata/golden
+
+bench: .venv/.dev
+	$(BIN)/python -m pip install --quiet --editable '.[peers]'
+	$(BIN)/python -m pip uninstall --quiet --yes openvino-telemetry
+	$(BIN)/python -m benchmarks.conversion
+	$(BIN)/python -m benchmarks.latency
+	$(BIN)/python -m benchmarks.scaling
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

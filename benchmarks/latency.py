@@ -1,0 +1,107 @@
+"""Runs our files of the zoo beside the peers', in the same runtime on one thread."""
+
+import tempfile
+import time
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import numpy as np
+
+from benchmarks.zoo import CACHE, command_line, measure, networks, print_heading, print_row
+
+PEERS = {"onnx": "tf2onnx", "tflite": "google"}
+FEWEST_TURNS = 15
+
+
+def load_onnx(path, feed):
+    import onnx
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = onnxruntime.InferenceSession(path, options)
+    operators = sum(node.op_type != "Constant" for node in onnx.load(path).graph.node)
+    return lambda: session.run(None, {"x:0": feed})[0], operators
+
+
+def load_tflite(path, feed):
+    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_litert.schema_py_generated import Model
+
+    interpreter = Interpreter(str(path), num_threads=1)
+    interpreter.allocate_tensors()
+    (fed,), (fetched,) = interpreter.get_input_details(), interpreter.get_output_details()
+
+    def run():
+        interpreter.set_tensor(fed["index"], feed)
+        interpreter.invoke()
+        return interpreter.get_tensor(fetched["index"])
+
+    return run, Model.GetRootAs(path.read_bytes()).Subgraphs(0).OperatorsLength()
+
+
+def peer_file(network, target, peers):
+    """Kept between runs, since the peers are slow. None if the peer cannot convert it."""
+    path = CACHE / "peers" / f"{network.folder.name}.{target}"
+    failed = path.with_name(f"{path.name}.failed")
+    path.parent.mkdir(exist_ok=True)
+    if (
+        not path.exists()
+        and not failed.exists()
+        and not measure(network.command(PEERS[target], path, peers))
+    ):
+        failed.touch()
+    return None if failed.exists() else path
+
+
+def race(ours, theirs, seconds):
+    """Milliseconds for each, and the ratio. They take turns, so that drift strikes both."""
+    times, deadline = {ours: [], theirs: []}, time.monotonic() + seconds
+    while len(times[ours]) < FEWEST_TURNS or time.monotonic() < deadline:
+        for run in (ours, theirs)[:: 1 if len(times[ours]) % 2 else -1]:
+            run()  # The other's weights have just filled the cache.
+            start = time.perf_counter()
+            run()
+            times[run].append(1000 * (time.perf_counter() - start))
+    return median(times[ours]), median(times[theirs]), median(np.divide(*times.values()))
+
+
+def compare(network, target, args):
+    """A row of the table, and the ratio of times if the peer's file gives our answer."""
+    load, (feed,) = {"onnx": load_onnx, "tflite": load_tflite}[target], network.feeds().values()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"model.{target}")
+        assert measure([*network.command(target, path, args.peers), *args.flag])
+        ours, our_count = load(path, feed)
+    try:
+        theirs, their_count = load(peer_file(network, target, args.peers), feed)
+        error = np.abs(theirs() - ours()).max() / np.abs(ours()).max()
+    except Exception:  # Each runtime raises its own kinds.
+        return [our_count, "fails", f"{race(ours, lambda: None, 0)[0]:.2f}", "", ""], None
+    if not error < 1e-3:
+        return [our_count, "differs", f"{race(ours, lambda: None, 0)[0]:.2f}", "", ""], None
+    *milliseconds, ratio = race(ours, theirs, args.seconds)
+    return [our_count, their_count, *(f"{n:.2f}" for n in (*milliseconds, ratio))], ratio
+
+
+def main():
+    parser = command_line(__doc__)
+    parser.add_argument("--target", choices=PEERS, action="append")
+    parser.add_argument("--seconds", type=float, default=3, help="for each race")
+    parser.add_argument("--flag", action="append", default=[], help="for moco: --flag=--nofuse_pad")
+    args = parser.parse_args()
+    for target in args.target or PEERS:
+        print_heading(target, "our ops", f"{PEERS[target]} ops", "our ms", "their ms", "ratio")
+        ratios = []
+        for network in networks(args.names):
+            row, ratio = compare(network, target, args)
+            ratios += [ratio] if ratio else []
+            print_row(network.folder.name, *row)
+        print_row(
+            "**geometric mean**", *[""] * 4, f"**{geometric_mean(ratios):.3f}**" if ratios else ""
+        )
+        print()
+
+
+if __name__ == "__main__":
+    main()
