@@ -17,6 +17,7 @@ from canonical.rewrite import Pass, Phase
 STEPS = (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg)
 _ROUNDINGS = (ops.Floor, ops.Ceil, ops.Round, ops.FloorDiv, ops.FloorMod, ops.Rem)
 _ROUNDING_HORIZON = 4
+_MOST_STEPS = 32
 
 FuseAffineChain = Pass(
     "FuseAffineChain",
@@ -97,47 +98,49 @@ def is_modest(shift: Array, dtype: DType) -> bool:
 
 
 @FuseAffineChain.rule(*STEPS)
-def fuse_affine_chain(b: Builder, node: Node) -> Value | None:
+def fuse_affine_chain(b: Builder, node: Node) -> dict[Value, Value] | None:
     """(a·x + b)·c + d → (ac)·x + (bc + d), where that takes fewer ops.
 
     The merged constants must fit their type, a shift that moves must be too small to cancel
     catastrophically, and the result must not be about to be rounded to an integer.
     """
-    steps, x = [node], step_input(node)
-    while x is not None and len(steps) < 3 and len(x.users) == 1:
-        inner = x.node
-        if inner is None or (x := step_input(inner)) is None:
+    x, steps = step_input(node), [node]
+    while x and len(steps) < _MOST_STEPS and (user := steps[-1].output.only_user):
+        if step_input(user) is None:
             break
-        steps.insert(0, inner)
-        if not is_rounded(x, node.output) and (fused := _merged(b, x, steps)):
-            return fused
-    return None
-
-
-def _merged(b: Builder, x: Value, steps: list[Node]) -> Value | None:
-    constants = [compact(step_constant(step)) for step in steps]
-    merged_size = np.broadcast(*constants).size
-    if merged_size > max(SHORT, *(constant.size for constant in constants)):
+        steps.append(user)
+    kinds = [step.op for step in steps]
+    if x is None or len(steps) == 1 or kinds == [ops.Mul, ops.Add]:
         return None
-    if len(steps) == 2 and steps[0].op is ops.Mul and steps[1].op is ops.Add:
+    if is_rounded(x, steps[-1].output):
         return None
-    total = Affine.identity()
-    for step in steps:
-        if (after := step_map(step)) is None:
-            return None
-        moved = (total.shift, total.shift * after.scale)
-        if not all(is_modest(shift, x.dtype) for shift in moved):
-            return None
-        total = total.then(after)
-    scale, shift = fitted_factor(total.scale, x.dtype), fitted(total.shift, x.dtype)
-    if scale is None or shift is None:
-        return None
-    if total.shifts and (scale == -1).all():
-        return b.const(shift) - x
-    if total.scales + total.shifts >= len(steps):
+    total, count = _merged(steps, x.dtype)
+    scale, shift = total.scale.astype(x.dtype), total.shift.astype(x.dtype)
+    if count > 1 and total.shifts and (scale == -1).all():
+        return {steps[count - 1].output: b.const(shift) - x}
+    if count < 2 or total.scales + total.shifts >= count:
         return None
     y = x * scale if total.scales else x
-    return y + shift if total.shifts else y
+    return {steps[count - 1].output: y + shift if total.shifts else y}
+
+
+def _merged(steps: list[Node], dtype: DType) -> tuple[Affine, int]:
+    """The map of as many leading steps as can be merged safely, and their number."""
+    total, room = Affine.identity(), SHORT
+    for count, step in enumerate(steps):
+        after = step_map(step)
+        if after is None:
+            return total, count
+        room = max(room, after.scale.size, after.shift.size)
+        if np.broadcast(*total, *after).size > room:
+            return total, count
+        if not (is_modest(total.shift, dtype) and is_modest(total.shift * after.scale, dtype)):
+            return total, count
+        merged = total.then(after)
+        if fitted_factor(merged.scale, dtype) is None or fitted(merged.shift, dtype) is None:
+            return total, count
+        total = merged
+    return total, len(steps)
 
 
 def is_rounded(source: Value, result: Value) -> bool:

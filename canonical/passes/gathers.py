@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
+import math
+
+import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.ir import Node, Trait, Value
+from canonical.ir import Array, Node, Trait, Value
 from canonical.ir.evaluate import SHORT
 from canonical.ir.types import I64
 from canonical.rewrite import Pass, Phase
+
+# How many ops an element is traced back through.
+_MOST_TRACED = 12
 
 SimplifyGather = Pass(
     "SimplifyGather",
@@ -47,25 +54,59 @@ def gather_an_inserted_axis(b: Builder, gather: Node) -> Value | None:
 
 
 @SimplifyGather.rule(ops.Gather, ops.Slice)
-def pick_from_a_concat(b: Builder, node: Node) -> Value | None:
-    """concat(a, b, c)[1] → b, for a short vector and positions that make up one of its parts."""
-    concat = node.inputs[0].produced_by(ops.Concat)
-    shape = concat.output.static_shape if concat else None
-    if concat is None or shape is None or len(shape) != 1 or shape[0] > SHORT:
+def pick_one_element(b: Builder, node: Node) -> Value | None:
+    """(stack(h, w)·2)[1] → w·2: an element of a short integer tensor, from its scalars."""
+    y = node.output
+    if y.dtype.kind != "i" or _short_size(y) != 1 or _short_size(node.inputs[0]) < 2:
         return None
-    if any(operand.data is None for operand in node.operands[1:]):
+    element = _traced(b, node, y, 0, _MOST_TRACED)
+    return None if element is None else b.reshape_to(element, y.shape)
+
+
+def _short_size(x: Value) -> int:
+    """The number of elements if it is known and small, and otherwise 0."""
+    size = 0 if x.static_shape is None else math.prod(x.static_shape)
+    return size if size <= SHORT else 0
+
+
+def _places(x: Value, start: int = 0) -> Array:
+    return np.arange(start, start + _short_size(x)).reshape(x.static_shape or ())
+
+
+def _element(b: Builder, x: Value, place: int, budget: int) -> Value | None:
+    if x.data is not None:
+        return b.const(x.data.flat[place])
+    if not x.rank:
+        return x
+    traced = _traced(b, x.node, x, place, budget) if x.node and budget else None
+    return traced or (b.reshape(x, []) if _short_size(x) == 1 else None)
+
+
+def _traced(b: Builder, node: Node, y: Value, place: int, budget: int) -> Value | None:
+    """The scalar at a flat place in the node's result y, if the node only moves or computes."""
+    if node.has_runtime_sizes or not all(map(_short_size, node.inputs)):
         return None
-    if node.op is ops.Gather:
-        picked = b.elements(node.inputs[1])
-    else:
-        picked = list(range(shape[0])[node["starts"][0] : node["stops"][0] : node["steps"][0]])
-    start = 0
-    for part in concat.inputs:
-        (length,) = part.static_shape or (SHORT,)
-        if picked == list(range(start, start + length)):
-            return b.reshape_to(part, node.output.shape)
-        start += length
-    return None
+    if node.op is ops.Cast or issubclass(node.op, ops.Binary):
+        # Halving the budget at a fork keeps the whole search small.
+        budget = (budget - 1) // max(1, sum(x.data is None for x in node.inputs))
+        places = (np.broadcast_to(_places(x), _places(y).shape).flat[place] for x in node.inputs)
+        found = [_element(b, x, n, budget) for x, n in zip(node.inputs, places, strict=True)]
+        scalars = [scalar for scalar in found if scalar is not None]
+        return b.like(node, *scalars) if len(scalars) == len(found) else None
+    starts = list(itertools.accumulate(map(_short_size, node.inputs), initial=0))
+    arrays = list(map(_places, node.inputs, starts))
+    if node.op is ops.Gather and (positions := node.inputs[1].data) is not None:
+        if not all(n in range(arrays[0].shape[node["axis"]]) for n in positions.flat):
+            return None
+        arrays[1] = positions
+    elif Trait.MOVES not in node.op.traits:
+        return None
+    moved = node.op.run(*arrays, **node.attrs)
+    source = int(
+        np.ravel(moved[node.outputs.index(y)] if isinstance(moved, list) else moved)[place]
+    )
+    which = bisect.bisect(starts, source) - 1
+    return _element(b, node.inputs[which], source - starts[which], budget - 1)
 
 
 @SimplifyGather.rule(ops.Concat)

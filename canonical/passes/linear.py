@@ -8,7 +8,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.ir import Array, Node, Trait, Value
+from canonical.ir import Array, DType, Node, Trait, Value
 from canonical.passes import layers
 from canonical.passes.affine import Affine, step_constant, step_input, step_map
 from canonical.passes.constants import fitted, fitted_factor, varies_only_along
@@ -65,15 +65,16 @@ def fuse_binary_into_preceding(b: Builder, layer: Node) -> dict[Value, Value] | 
 
 def _tail(layer: Node, may_scale: bool) -> Tail | None:
     tail, total = None, Affine.identity()
+    shift = layers.bias_of(layer)
     value, views = layer.output, list[Node]()
     axis: int | None = -1
     while node := value.only_user:
         if step_input(node) is value:
             step = step_map(node) if varies_only_along(step_constant(node), axis) else None
-            if step is None or (step.scales and not may_scale):
+            if step is None or (step.scales and not may_scale) or _rounds(shift, value.dtype):
                 break
             total = total.then(Affine(step.scale.ravel(), step.shift.ravel()))
-            tail = Tail(node.output, total, list(views))
+            tail, shift = Tail(node.output, total, list(views)), total.shift
         elif len(views) < MOST_CROSSED and _is_view(node, value):
             axis = _axis_after(node, axis)
             views.append(node)
@@ -81,6 +82,11 @@ def _tail(layer: Node, may_scale: bool) -> Tail | None:
             break
         value = node.output
     return tail
+
+
+def _rounds(shift: Array, dtype: DType) -> bool:
+    """Whether adding the shift drops the fraction, which is a known way to round a float."""
+    return bool(np.abs(shift).max() * float(np.finfo(dtype).eps) >= 1)
 
 
 def _is_view(node: Node, x: Value) -> bool:
@@ -123,7 +129,7 @@ def _fuse(b: Builder, tails: dict[Node, Tail]) -> dict[Value, Value] | None:
         weights = b.const(data)
     fused: dict[Value, Value] = {}
     for layer, (end, affine, views) in tails.items():
-        bias = layers.bias_of(layer) * affine.scale + affine.shift
+        bias = Affine(np.ones(()), layers.bias_of(layer)).then(affine).shift
         y = layers.with_bias(b, layer, weights, bias)
         if y is None:
             return None

@@ -24,6 +24,15 @@ def test_an_element_of_a_packed_vector_is_its_source():
     assert not trace(build, np.int32(3), np.int32(4)).check().ops["Concat"]
 
 
+def test_vector_arithmetic_on_a_shape_becomes_scalar():
+    def build(x, n):
+        table = tf.reshape(tf.concat([tf.shape(x) * [2, 3], [n, 5]], 0), [2, 2])
+        return [tf.transpose(table)[1, 0], tf.gather(table, 1)[0], tf.split(table - n, 2)[1][0, 1]]
+
+    model = trace(build, X, np.int32(7), also=[(floats(2, 3), np.int32(-1))])
+    assert model.fires(NAME).ops == {"SizeOf": 1, "Mul": 1, "Sub": 1}
+
+
 def test_gathers_of_other_tensors_or_axes_or_with_other_readers_stay():
     def build(x):
         shared = tf.gather(x, [1, 3])

@@ -118,6 +118,13 @@ def test_weights_neither_overflow_nor_underflow(dtype, feed, weight, factor):
     assert model.check().ops["Mul"] == 1
 
 
+def test_a_shift_that_rounds_is_not_cancelled():
+    model = trace(
+        lambda x: (x @ weights(3, 4) + 12582912.0) - 12582912.0, np.eye(3, dtype="float32")
+    )
+    assert model.compare().ops == {"MatMul": 1, "Sub": 1}
+
+
 def test_a_dead_channel_may_underflow():
     scale = np.float32([1, 1e-38, 0, -2])
     assert trace(lambda x: conv(x) * scale, IMAGE).fires(PRECEDING).ops == {"Conv": 1}
