@@ -11,6 +11,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Dim, Node, Shape, Size, Trait, Value
 from canonical.ops.reductions import Axes
+from canonical.passes.layers import LAYERS
 
 T = TypeVar("T")
 
@@ -134,7 +135,7 @@ def follows_weights(x: Value) -> bool:
         if not (layout := x.produced_only_for_me(*LAYOUT_OPS)):
             break
         x = layout.inputs[0]
-    return bool(x.produced_only_for_me(ops.Conv, ops.ConvTranspose, ops.MatMul, ops.Normalize))
+    return bool(x.produced_only_for_me(*LAYERS, ops.Normalize))
 
 
 def feeds_window(x: Value) -> bool:

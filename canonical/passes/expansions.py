@@ -7,13 +7,18 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import OPS, Node, Value
-from canonical.rewrite import Pass, Phase, expand
+from canonical.rewrite import Pass, Phase, Replacement, expand
+
+
+def expand_composite(b: Builder, node: Node) -> Replacement:
+    """f(x) → the simpler ops that define f."""
+    return expand(b, node)
 
 
 def expansion(name: str, help: str, *counterparts: str) -> Pass:
     """A pass that expands each op which names it in `expanded_by`."""
     one = Pass(name, help, phases=[Phase.EXPAND], default=False, counterparts=counterparts)
-    one.rule(*(op for op in OPS.values() if op.expanded_by == name))(expand)
+    one.rule(*(op for op in OPS.values() if op.expanded_by == name))(expand_composite)
     return one
 
 

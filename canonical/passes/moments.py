@@ -29,7 +29,7 @@ from canonical.passes.algebra import (
 )
 from canonical.passes.axes import RESHAPES, moves_only_unit_axes, pick
 
-MOST_NODES = 64
+MOST_NODES = 80
 
 # The symbols. SPREAD is √(variance + ε), and INVERSE is the normalizing factor. Any other value,
 # such as a scale or a shift, is numbered from OTHER up.
@@ -38,6 +38,17 @@ VARIANCE: Polynomial = {(MEAN_SQUARE,): 1.0, (MEAN, MEAN): -1.0}
 
 _MEANS = (ops.ReduceMean, ops.ReduceSum)
 _UNDERSTOOD = {*ARITHMETIC, *RESHAPES, *_MEANS, ops.Sqrt, ops.Rsqrt, ops.Maximum, ops.Relu}
+
+
+def _arithmetic_after(start: Value) -> list[Value]:
+    """The nearest values that follow from `start` by ops that we can read, nearest first."""
+    reached, seen = [start], set()
+    for value in reached:
+        for user in itertools.islice(value.users, MOST_NODES):
+            if user.op in _UNDERSTOOD and user not in seen and len(reached) < MOST_NODES // 2:
+                seen.add(user)
+                reached.append(user.output)
+    return reached
 
 
 class Epsilon(NamedTuple):
@@ -59,16 +70,13 @@ class Moments:
 
     def normalization(self, b: Builder, mean: Value) -> dict[Value, Value] | None:
         """Replaces the first value after `mean` that is γ(x − μ)/σ + β."""
-        reached = [mean]
+        reached = _arithmetic_after(mean)
+        if not any(value.produced_by(ops.Sqrt, ops.Rsqrt, ops.Pow) for value in reached):
+            return None
         for value in reached:
-            meaning = self._read(value)
-            if value.node not in self._understood:
-                continue
-            if value.shape == self.x.shape and (affine := self._scale_and_shift(meaning)):
+            affine = self._scale_and_shift(self._read(value))
+            if affine and value.shape == self.x.shape:
                 return {value: self._build(b, *affine)} if self._is_private(value) else None
-            for user in itertools.islice(value.users, MOST_NODES):
-                if user.op in _UNDERSTOOD and user.output not in reached:
-                    reached.append(user.output)
         return None
 
     def _read(self, value: Value) -> Polynomial:

@@ -9,12 +9,12 @@ from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.passes.algebra import fits, number, replace_factors, sources, squared
 from canonical.passes.axes import (
-    HORIZON,
     RESHAPES,
     pick,
     regrouped_axes,
     regrouped_constant,
 )
+from canonical.passes.constants import uniform
 from canonical.passes.moments import Moments
 from canonical.rewrite import Pass, Phase, Replacement
 
@@ -127,18 +127,11 @@ def count_equal_weights(b: Builder, total: Node) -> Value | None:
     return b.full(shape, fill.inputs[0].scalar * count, total.output.dtype)
 
 
-def _filled_with(value: Value, wanted: float) -> bool:
-    for _ in range(HORIZON):
-        if spread := value.produced_by(ops.Broadcast, *RESHAPES):
-            value = spread.inputs[0]
-    return bool(value.scalar == wanted)
-
-
 @FuseMeanVarianceNorm.rule(ops.Normalize)
 def drop_idle_scale_and_shift(b: Builder, norm: Node) -> Value | None:
     """normalize(x, 1, 0) → normalize(x)."""
     x, *affine = norm.inputs
-    if affine and _filled_with(affine[0], 1) and _filled_with(affine[1], 0):
+    if [uniform(factor) for factor in affine] == [1, 0]:
         return b.emit(ops.Normalize, x, **norm.attributes)
     return None
 

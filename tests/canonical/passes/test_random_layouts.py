@@ -2,13 +2,14 @@
 
 import random
 
+import numpy as np
 import pytest
 
 import canonical
 from canonical import Builder, Knobs, ops
 from canonical.ir.dims import named
 from canonical.rewrite.passes import PASSES
-from tests.harness import assert_same, floats, op_counts, weights
+from tests.harness import floats, op_counts, weights
 
 
 def repeat(b, x, axis):
@@ -76,7 +77,9 @@ def check_seed(seed, choice):
     graph, feeds = random_graph(seed)
     want = list(canonical.run(graph, feeds).values())
     canonical.verify(canonical.optimize(graph, Knobs(CHOICES[choice](random.Random(seed)))))
-    assert_same(list(canonical.run(graph, feeds).values()), want, 1e-3, f"of seed {seed}")
+    # A mean of normalized values is rounding noise, so the tolerance has a floor.
+    for got, wanted in zip(canonical.run(graph, feeds).values(), want, strict=True):
+        np.testing.assert_allclose(got, wanted, 1e-3, 1e-4, err_msg=f"seed {seed}", strict=True)
 
 
 @pytest.mark.parametrize("choice", CHOICES)
