@@ -201,7 +201,10 @@ class Mish(Unary):
 
     @staticmethod
     def expand(b: Builder, x: Value) -> Value:
-        return x * b.emit(Tanh, b.emit(Softplus, x))
+        # The gate is n/(n + 2) with n = eˣ(eˣ + 2). It rounds to 1 before n can overflow.
+        power = b.emit(Exp, b.minimum(x, -math.log(np.finfo(x.dtype).eps / 4) / 2))
+        n = power * (power + 2)
+        return x * (n / (n + 2))
 
 
 class Gelu(Activation):

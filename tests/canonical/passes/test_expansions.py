@@ -1,11 +1,13 @@
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import canonical
 from canonical.ir import OPS
 from tests.canonical.passes.spellings import each
-from tests.harness import weights
+from tests.harness import TARGETS, trace, weights
+from tests.runtimes import deploy
 
 SIZES = {"shape": (4, 3, 4, 5), "also": (8, 5, 2, 5), "reach": 3}
 COMPOSITES = {
@@ -34,6 +36,19 @@ def test_expands_every_op_that_names_it_and_only_on_request(name):
     composites = {op.name for op in OPS.values() if op.expanded_by == name}
     assert composites <= model.convert().ops.keys()
     assert composites.isdisjoint(model.fires(name).ops)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_softplus_and_mish_keep_their_digits_in_both_tails(target):
+    x = np.float32([-60, -17, -12, -6, -1e-3, 0.7, 8, 20, 200, np.nan])
+    model = trace(lambda x: [tf.nn.softplus(x), keras.activations.mish(x + 0.5)], x)
+    graph = model.convert(target, ExpandActivations=True).graph
+    np.testing.assert_allclose(deploy(graph, target)(model.samples[0]), model.answers[0], 1e-5)
+
+
+def test_mish_does_not_overflow_in_half_precision():
+    model = trace(keras.activations.mish, np.float16([-3, 0.7, 4, 5, 9, 200]))
+    assert "Mish" not in model.compare(ExpandActivations=True).ops
 
 
 def test_eye_is_expanded_as_it_is_lowered():
