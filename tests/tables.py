@@ -5,6 +5,8 @@ import inspect
 import numpy as np
 import tensorflow as tf
 
+from tests.harness import Model, trace
+
 INF, NAN = np.inf, np.nan
 
 
@@ -35,3 +37,20 @@ def compiled(build):
 def each(*names, **attrs):
     """A function that applies every one of these ops to its arguments."""
     return lambda *inputs: [call(name, *inputs, **attrs) for name in names]
+
+
+def edited(build, *feeds, edit):
+    """A table entry for an op that TensorFlow no longer builds.
+
+    `edit` rewrites each node in place. The graph gets an early version, so TensorFlow runs it.
+    """
+
+    def make():
+        model = trace(build, *feeds)
+        graph_def = model.graph_def
+        graph_def.versions.producer = 6
+        for node in graph_def.node:
+            edit(node)
+        return Model(graph_def, model.samples, model.outputs)
+
+    return make, {}

@@ -168,7 +168,7 @@ def _incomplete_gamma(b: Builder, a: Value, x: Value) -> tuple[Value, Value]:
     )
     scale = b.emit(ops.Exp, a * b.emit(ops.Log, x) - x - _positive_log_gamma(b, a))
     tail = b.select(b.equal(x, math.inf), 0, scale * b.select(is_low, series, 1 / fraction))
-    tail = b.select(b.less(0, a), tail, math.nan)
+    tail = b.select(b.less(0, a) & b.emit(ops.LessEqual, 0, x), tail, math.nan)
     return b.select(is_low, tail, 1 - tail), b.select(is_low, 1 - tail, tail)
 
 
@@ -186,7 +186,9 @@ def upper_gamma(b: Builder, a: Value, x: Value) -> Value:
 def incomplete_beta(b: Builder, p: Value, q: Value, x: Value) -> Value:
     """Iₓ(p, q) = 1 − I₁₋ₓ(q, p) keeps to the side where the continued fraction settles fast."""
     p, q, x = _broadcast_together(b, p, q, x)
-    is_flat = b.equal(p * q, 0) & b.less(0, p + q) & b.emit(ops.LessEqual, 0, x * (1 - x))
+    in_domain = b.emit(ops.LessEqual, 0, x * (1 - x))
+    is_flat = (b.equal(p, 0) | b.equal(q, 0)) & b.less(0, p + q) & in_domain
+    is_regular = b.less(0, p) & b.less(0, q) & in_domain
     flat = b.select(is_flat, b.cast(b.equal(p, 0), x.dtype), math.nan)
     swaps = b.less((p + 1) / (p + q + 2), x)
     logs = p * b.emit(ops.Log, x) + q * b.log1p(-x) + _positive_log_gamma(b, p + q)
@@ -201,4 +203,4 @@ def incomplete_beta(b: Builder, p: Value, q: Value, x: Value) -> Value:
         return [odd * even, c, d]
 
     tail = scale / (p * _converge(b, two_levels, one, zero))
-    return b.select(b.less(0, p) & b.less(0, q), b.select(swaps, 1 - tail, tail), flat)
+    return b.select(is_regular, b.select(swaps, 1 - tail, tail), flat)

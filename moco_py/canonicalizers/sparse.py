@@ -5,8 +5,8 @@ from __future__ import annotations
 from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import require
-from canonical.ir import Value
-from canonical.ir.types import I64, normalize_axis
+from canonical.ir import Size, Value
+from canonical.ir.types import I32, I64, lowest, normalize_axis
 from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.indexing import strides_of, true_positions
 from moco_py.canonicalizers.scattering import inverse_permutation, overwrite
@@ -134,12 +134,53 @@ def sparse_concat(b: Builder, op: TFOp) -> list[Value]:
     return [*_in_row_major_order(b, b.concat(parts, 0), values, shape), shape]
 
 
-@canonicalizer("SparseReduceSum")
-def sparse_sum(b: Builder, op: TFOp) -> Value:
+def _groups(b: Builder, rows: Value, shape: Value) -> tuple[Value, Size]:
+    """A label that equal rows share, in order of first appearance, and the number of labels."""
+    distinct, labels = b.emit_all(ops.Unique, _flat_places(b, rows, shape))
+    return labels, b.size(distinct, 0)
+
+
+@canonicalizer("SparseAdd")
+def sparse_add(b: Builder, op: TFOp) -> list[Value]:
+    """The threshold drops only those elements that both tensors have."""
+    rows, values, shape, other_rows, other_values, _, threshold = op.inputs
+    rows = b.concat([_coordinates(b, x, shape) for x in (rows, other_rows)], 0)
+    rows, values = _in_row_major_order(b, rows, b.concat([values, other_values], 0), shape)
+    labels, count = _groups(b, rows, shape)
+    sums, terms = reduce_segments(b, values, labels, count), segment_lengths(b, labels, count)
+    is_large = b.emit(ops.LessEqual, threshold, b.emit(ops.Abs, sums))
+    kept = true_positions(b, is_large | b.equal(terms, 1))
+    firsts = b.emit(ops.CumSum, terms, axis=0, exclusive=True, reverse=False)
+    return [b.gather(rows, b.gather(firsts, kept, 0), 0), b.gather(sums, kept, 0), shape]
+
+
+@canonicalizer("SparseSoftmax")
+def sparse_softmax(b: Builder, op: TFOp) -> Value:
+    """The results are in row-major order, whatever the order of the input."""
+    rows, values, shape = op.inputs
+    rows, values = _in_row_major_order(b, _coordinates(b, rows, shape), values, shape)
+    labels, count = _groups(b, b.slice(rows, 1, 0, -1), b.slice(shape, 0, 0, -1))
+    peaks = reduce_segments(b, values, labels, count, "max", lowest(values.dtype))
+    powers = b.emit(ops.Exp, values - b.gather(peaks, labels, 0))
+    return powers / b.gather(reduce_segments(b, powers, labels, count), labels, 0)
+
+
+@canonicalizer("SparseReduceSum", "SparseReduceMax")
+def sparse_reduce(b: Builder, op: TFOp) -> Value:
+    """Only the stored values take part, and where there are none the result is zero."""
     rows, values, shape, _ = op.inputs
     rows, sizes = _coordinates(b, rows, shape), op.sizes(2)
     axes = {normalize_axis(axis, len(sizes)) for axis in op.numbers(3)}
-    kept = b.const([axis not in axes for axis in range(len(sizes))], I64)
-    zeros = b.full([1 if axis in axes else n for axis, n in enumerate(sizes)], 0, values.dtype)
-    totals = b.emit(ops.ScatterND, zeros, rows * kept, values, combine="add")
-    return totals if op["keep_dims"] else b.squeeze(totals, axes)
+    rows *= b.const([axis not in axes for axis in range(len(sizes))], I64)
+    sizes = [1 if axis in axes else size for axis, size in enumerate(sizes)]
+
+    def scattered(values: Value, combine: str, start: float) -> Value:
+        initial = b.full(sizes, start, values.dtype)
+        return b.emit(ops.ScatterND, initial, rows, values, combine=combine)
+
+    if op.type == "SparseReduceSum":
+        results = scattered(values, "add", 0)
+    else:
+        is_stored = b.less(0, scattered(b.full(b.sizes(values), 1, I32), "add", 0))
+        results = b.select(is_stored, scattered(values, "max", lowest(values.dtype)), 0)
+    return results if op["keep_dims"] else b.squeeze(results, axes)

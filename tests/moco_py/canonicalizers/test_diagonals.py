@@ -1,7 +1,7 @@
 import tensorflow as tf
 
 from tests.harness import Cases, bools, floats, ints, v1
-from tests.tables import call, each, i32, i64
+from tests.tables import call, each, edited, i32, i64
 
 cases = Cases()
 
@@ -60,5 +60,16 @@ cases.add(
     "parts of tensors", lambda x: [call("DiagPart", y) for y in (x, x[0, :, 1])], ints(2, 3, 2, 3)
 )
 cases.add("eye", lambda n: [tf.eye(n), tf.eye(n, 3, [2])], i32(2), also=[(i32(4),)])
+
+
+def with_batch_prefix(node):
+    if node.op.startswith("Matrix"):
+        node.op = f"Batch{node.op}"
+        node.attr.pop("Tindex", None)
+
+
+cases.entries["retired names"] = edited(
+    lambda x: main_diagonal(x) + bands(x), floats(2, 3, 3), edit=with_batch_prefix
+)
 
 test_matches_tensorflow = cases.test()

@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 
 import canonical
-from tests.harness import Cases, Model, bools, floats, ints, trace, weights
-from tests.tables import INF, NAN, call, each, f32
+from tests.harness import Cases, bools, floats, ints, trace, weights
+from tests.tables import INF, NAN, call, each, edited, f32
 
 cases = Cases()
 
@@ -102,6 +102,18 @@ cases.add(
 cases.add("narrowing", lambda n: [tf.cast(n, "int8"), tf.cast(n, "uint8")], ints(9, high=999))
 cases.add("idle Truncate", lambda n: call("Cast", n, DstT="float32", Truncate=True), ints(3))
 
+
+def composition(*names):
+    def edit(node):
+        if node.op == "Abs":
+            node.op = "_UnaryOpsComposition"
+            node.attr["op_names"].list.s.extend(name.encode() for name in names)
+
+    return edited(tf.abs, floats(2, 3), edit=edit)
+
+
+cases.entries["composition"] = composition("Neg", "Relu6", "Log1p", "Square")
+
 test_matches_tensorflow = cases.test()
 
 
@@ -110,20 +122,7 @@ def test_a_cast_that_truncates_digits_is_refused():
         trace(lambda x: call("Cast", x, DstT="half", Truncate=True), floats(3)).convert()
 
 
-def composition(*names):
-    traced = trace(lambda x: tf.abs(x, name="chain"), floats(2, 3))
-    graph_def = traced.graph_def
-    (node,) = [node for node in graph_def.node if node.name == "chain"]
-    node.op = "_UnaryOpsComposition"
-    node.attr["op_names"].list.s.extend(name.encode() for name in names)
-    return Model(graph_def, traced.samples, traced.outputs)
-
-
-def test_a_composition_applies_its_ops_in_order():
-    composition("Neg", "Relu6", "Log1p", "Square").check()
-
-
 @pytest.mark.parametrize("name", ["Add", "IsNan", "LeakyRelu", "Nonsense"])
 def test_a_composition_of_other_ops_is_refused(name):
     with pytest.raises(canonical.UnsupportedError, match=name):
-        composition("Neg", name).convert()
+        composition("Neg", name)[0]().convert()

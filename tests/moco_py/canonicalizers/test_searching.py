@@ -1,7 +1,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.harness import Cases, floats, ints
+from tests.harness import Cases, floats, ints, trace
 from tests.tables import INF, NAN, call, compiled, each, f32, i32, i64
 
 cases = Cases()
@@ -59,5 +59,19 @@ cases.add(
     *(SCORES, i32([2, 2, 0, 0, 0, 3, -1])),
 )
 cases.add("in top of fed k", each("InTopKV2"), SCORES[:3], i64([2, 1, 0]), i64(2))
+
+
+def retired_top_k():
+    """TensorFlow's kernel for TopK no longer loads, so TopKV2 gives the answers."""
+    model = trace(lambda x: tf.math.top_k(x, 2), floats(3, 4))
+    graph_def, _ = model.graph_def, model.answers
+    (node,) = (node for node in graph_def.node if node.op == "TopKV2")
+    node.op, node.attr["k"].i = "TopK", 2
+    del node.input[1], node.attr["Tk"], node.attr["index_type"]
+    model.data = graph_def.SerializeToString()
+    return model
+
+
+cases.entries["TopK"] = retired_top_k, {}
 
 test_matches_tensorflow = cases.test()

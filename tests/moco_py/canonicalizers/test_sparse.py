@@ -40,6 +40,13 @@ add(
     "reshape",
     lambda at, _, shape: [call("SparseReshape", at, shape, i64(new)) for new in ([-1], [5, 1, -1])],
 )
+add("softmax", each("SparseSoftmax"), sparse=SHUFFLED)
+add(
+    "sum",
+    lambda *sparse: call(
+        "SparseAdd", *sparse, [[0, 0], [0, 3], [2, 0]], [0.1, 9, 0], sparse[2], 3.0
+    ),
+)
 add("reorder", each("SparseReorder"), sparse=SHUFFLED)
 add("fill", each("SparseFillEmptyRows"), f32(9))
 add("fill out of order", each("SparseFillEmptyRows"), f32(9), sparse=SHUFFLED)
@@ -51,9 +58,9 @@ add(
     ],
 )
 add(
-    "sums",
+    "reductions",
     lambda *sparse: [
-        call("SparseReduceSum", *sparse, axes, keep_dims=keep)
+        each("SparseReduceSum", "SparseReduceMax", keep_dims=keep)(*sparse, axes)
         for axes, keep in ((0, False), (-1, True), ([0, 1], False))
     ],
 )
