@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from canonical import ops
 from canonical.formats.flatbuffer.model import Operator, Subgraph, Tensor
 from canonical.formats.flatbuffer.registry import FUSIONS, MOST_AXES, RULES
 from canonical.formats.flatbuffer.schema import ACTIVATIONS, TENSOR_TYPES, Schema
@@ -168,7 +169,14 @@ class Writer:
         """One tensor for each output, since each has its own name and memory."""
         graph, outputs = self._graph, []
         given = unknowns_in(dim for x in graph.inputs for dim in x.shape)
+        early = set() if graph.output_names else _known_when_prepared(graph)
         for x in graph.outputs:
+            if x in early:
+                # A kernel that runs as it is prepared owns its result's memory, which IF then
+                # swaps for its own, and both free. CAST always waits.
+                options = cast_options(x.dtype, x.dtype)
+                outputs.append(self.compute("CAST", [x], x.dtype, x.shape, **options))
+                continue
             # LiteRT's Python API cannot read an empty result that an operator sized as it ran.
             may_be_unreadable = graph.output_names and not unknowns_in(x.shape) <= given
             if x.data is None and x not in self._tensors and not may_be_unreadable:
@@ -182,6 +190,15 @@ class Writer:
             else:
                 self.reshape(x, self.constant(x.shape), outputs[-1])
         return outputs
+
+
+def _known_when_prepared(graph: Graph) -> set[Value]:
+    """The values that follow from constants and shapes alone."""
+    known: set[Value] = set()
+    for node in graph.nodes:
+        if node.op is ops.SizeOf or known.issuperset(node.operands):
+            known.update(node.outputs)
+    return known
 
 
 def cast_options(source: DType, result: DType) -> dict[str, int]:
