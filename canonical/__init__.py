@@ -8,7 +8,7 @@ from canonical.formats.text import from_text, to_text
 from canonical.interpreter import run
 from canonical.ir import Graph, Node, TensorType, Value, verify
 from canonical.passes import optimize
-from canonical.rewrite import Knobs, Observer, Progress, legalize
+from canonical.rewrite import Knobs, Observer, Progress, expand, legalize
 
 __all__ = [
     "Builder",
@@ -24,6 +24,7 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "Value",
+    "expand",
     "from_text",
     "legalize",
     "load",

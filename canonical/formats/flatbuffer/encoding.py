@@ -23,7 +23,7 @@ Table: TypeAlias = tuple[Any, ...]
 ALIGNMENT = 16
 MOST_BYTES = 2**31 - 1
 # Weights that must be rearranged are copied in pieces of about this many bytes.
-PIECE = 1 << 20
+PIECE = 1 << 19
 
 _WORD = struct.Struct("<I")
 # Every field takes four bytes. They are little-endian, so a narrower one reads the first.
@@ -53,14 +53,17 @@ def write_flatbuffer(root: Table, identifier: bytes, file: BinaryIO) -> None:
 
 
 def _stream(weights: Array, file: BinaryIO) -> None:
-    if weights.flags.c_contiguous or weights.nbytes <= PIECE:
-        file.write(np.ascontiguousarray(weights).data)
-    elif (rows := PIECE * len(weights) // weights.nbytes) > 0:
-        for start in range(0, len(weights), rows):
-            file.write(np.ascontiguousarray(weights[start : start + rows]).data)
-    else:
+    if weights.flags.c_contiguous:
+        file.write(weights.data)
+    elif weights.nbytes > PIECE * len(weights):
         for row in weights:
-            _stream(row, file)
+            _stream(np.asarray(row), file)
+    else:
+        # Each piece is gathered in the order of memory first, and transposed within the cache.
+        # An odd count of rows keeps its columns from competing for the same cache lines.
+        rows = PIECE * len(weights) // weights.nbytes | 1
+        for start in range(0, len(weights), rows):
+            file.write(np.ascontiguousarray(weights[start : start + rows].copy("K")).data)
 
 
 class _Encoder:

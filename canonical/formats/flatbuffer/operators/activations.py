@@ -12,6 +12,7 @@ from canonical.formats.flatbuffer.ranks import (
 from canonical.formats.flatbuffer.registry import (
     MOST_AXES,
     adapts,
+    fuses,
     writes,
 )
 from canonical.formats.flatbuffer.writer import Writer
@@ -21,6 +22,7 @@ from canonical.ir import (
     Value,
 )
 from canonical.ir.types import (
+    F32,
     highest,
     lowest,
 )
@@ -60,6 +62,16 @@ def _other_bounds(node: Node) -> str | None:
 @writes(ops.Clamp, unless=_other_bounds)
 def clamp(w: Writer, node: Node) -> None:
     w.emit(_CLAMPS[node["low"], node["high"]], node.inputs, node.outputs)
+
+
+@fuses(ops.Clamp)
+def unit_clamp_after_arithmetic(w: Writer, node: Node) -> bool:
+    """XNNPACK does not take RELU_0_TO_1. Where the RELU is fused, MINIMUM costs no more."""
+    (x,) = node.inputs
+    if (node["low"], node["high"]) != (0, 1) or not x.produced_only_for_me(ops.Add, ops.Conv):
+        return False
+    w.emit("MINIMUM", [w.compute("RELU", [x], F32, x.shape), w.constant(1, F32)], node.outputs)
+    return True
 
 
 @adapts(ops.Clamp)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.carriers import Bitcast
+from canonical.formats.flatbuffer.carriers import WIDER, Bitcast
 from canonical.formats.flatbuffer.ranks import (
     broadcast_sizes,
     merged,
@@ -38,6 +38,8 @@ from canonical.ir.types import (
     I32,
     I64,
     U64,
+    highest,
+    lowest,
 )
 
 _BUILTINS: dict[OpKind, tuple[str, frozenset[DType]]] = {
@@ -65,7 +67,6 @@ _BUILTINS: dict[OpKind, tuple[str, frozenset[DType]]] = {
     ops.Or: ("LOGICAL_OR", frozenset({BOOL})),
     ops.Pow: ("POW", WORDS),
     ops.Round: ("ROUND", FLOAT),
-    ops.Rsqrt: ("RSQRT", FLOAT),
     ops.Select: ("SELECT_V2", MOVABLE),
     ops.Sign: ("SIGN", WORDS | {F64}),
     ops.Sin: ("SIN", FLOAT),
@@ -112,6 +113,18 @@ def xor(w: Writer, node: Node) -> None:
     w.emit("NOT_EQUAL" if node.output.dtype == BOOL else "BITWISE_XOR", node.inputs, node.outputs)
 
 
+def _may_be_zero(node: Node) -> str | None:
+    """XNNPACK makes NaN of 1/√0. Norms keep clear of it with an epsilon."""
+    guard = node.inputs[0].produced_by(ops.Add, ops.Maximum)
+    is_guarded = guard and any((x.scalar or 0) > 0 for x in guard.inputs)
+    return None if is_guarded else "is wrong at zero"
+
+
+@writes(ops.Rsqrt, unless=_may_be_zero)
+def rsqrt(w: Writer, node: Node) -> None:
+    w.emit("RSQRT", node.inputs, node.outputs)
+
+
 def _broadcasts(node: Node) -> str | None:
     return "cannot broadcast" if node.inputs[0].shape != node.inputs[1].shape else None
 
@@ -126,13 +139,30 @@ def broadcast_first(b: Builder, node: Node) -> Value:
     return b.like(node, *_broadcast_together(b, node.inputs))
 
 
-def _makes_u64(node: Node) -> str | None:
-    return "has no kernel for u64" if node.output.dtype == U64 else None
+def _saturates(node: Node) -> bool:
+    """Whether CAST would clip a float that TensorFlow wraps."""
+    (x,), dtype = node.inputs, node["dtype"]
+    if x.dtype.kind != "f" or dtype.kind not in "iu" or dtype not in WIDER:
+        return False
+    clamp = x.produced_by(ops.Clamp)
+    return not (clamp and lowest(dtype) <= clamp["low"] and clamp["high"] <= highest(dtype))
 
 
-@writes(ops.Cast, dtypes=EVERY_DTYPE - {U64}, unless=_makes_u64)
+def _cast_obstacle(node: Node) -> str | None:
+    if node["dtype"] == U64:
+        return "has no kernel for u64"
+    return "saturates" if _saturates(node) else None
+
+
+@writes(ops.Cast, dtypes=EVERY_DTYPE - {U64}, unless=_cast_obstacle)
 def cast(w: Writer, node: Node) -> None:
     w.emit("CAST", node.inputs, node.outputs, **cast_options(node.inputs[0].dtype, node["dtype"]))
+
+
+@adapts(ops.Cast)
+def truncate_then_wrap(b: Builder, node: Node) -> Value | None:
+    (x,), dtype = node.inputs, node["dtype"]
+    return b.cast(b.cast(x, WIDER[dtype]), dtype) if _saturates(node) else None
 
 
 @adapts(ops.Cast)

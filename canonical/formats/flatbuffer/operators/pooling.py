@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 
+import numpy as np
+
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.flatbuffer.ranks import (
@@ -13,6 +15,7 @@ from canonical.formats.flatbuffer.ranks import (
 )
 from canonical.formats.flatbuffer.registry import (
     adapts,
+    fuses,
     writes,
 )
 from canonical.formats.flatbuffer.schema import PADDINGS
@@ -56,6 +59,24 @@ def pool(w: Writer, node: Node) -> None:
         filter_width=width,
         **by_axis("stride", node["strides"]),
     )
+
+
+@fuses(ops.MaxPool, ops.AvgPool)
+def subsample(w: Writer, node: Node) -> bool:
+    """XNNPACK takes no pool of one pixel, but takes the depthwise filter that does the same."""
+    channels = node.output.shape[-1]
+    if node["window"] != (1, 1) or not isinstance(channels, int):
+        return False
+    ones, zeros = np.ones((1, 1, 1, channels), F32), np.zeros(channels, F32)
+    w.emit(
+        "DEPTHWISE_CONV_2D",
+        [*node.inputs, w.constant(ones, F32), w.constant(zeros, F32)],
+        node.outputs,
+        padding=PADDINGS["VALID"],
+        depth_multiplier=1,
+        **by_axis("stride", node["strides"]) | by_axis("dilation", (1, 1)),
+    )
+    return True
 
 
 @adapts(ops.MaxPool, ops.AvgPool)

@@ -39,9 +39,12 @@ def _obstacle(node: Node) -> str | None:
 def matmul(w: Writer, node: Node) -> None:
     x, y, *bias = node.inputs
     if is_dense_layer(node):
+        flattened = x.produced_by(ops.Reshape, ops.Squeeze) if x.rank == 2 else None
+        if flattened and 2 <= flattened.inputs[0].rank <= 4:  # The kernel flattens by itself.
+            x = flattened.inputs[0]
         weights = w.transposed(y, [0, 1] if node["transpose_y"] else [1, 0])
         inputs: list[Port | None] = [x, weights, bias[0] if bias else None]
-        w.emit("FULLY_CONNECTED", inputs, node.outputs, keep_num_dims=x.rank > 2)
+        w.emit("FULLY_CONNECTED", inputs, node.outputs, keep_num_dims=node.output.rank > 2)
     else:
         adjoints = {"adj_x": node["transpose_x"], "adj_y": node["transpose_y"]}
         w.emit("BATCH_MATMUL", [x, y], node.outputs, **adjoints)

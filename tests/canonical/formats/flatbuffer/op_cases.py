@@ -139,7 +139,7 @@ case(
     "Cast wraps",
     lambda b, x: [b.cast(x, DTYPES[name]) for name in ("i8", "u8", "i16", "u16", "bool")],
     Input(("n", 20), -99999, 99999),
-    dtypes=("i32", "i64"),
+    dtypes=("i32", "i64", "f32"),
 )
 case("Cast to u64", lambda b, x: b.cast(b.cast(x, DTYPES["u64"]), I32), ROWS, dtypes=SIGNED)
 case("square", lambda b, x, y: [x * x, (d := x - y) * d], ROWS, (5,), dtypes=WORDS)
@@ -465,6 +465,11 @@ for name, shape in {"": ROWS, " of a batch": ("n", "h", 5), " deep": (*DEEP[:-1]
         shape,
         dtypes=(*FLOATS, "i32", "i64"),
     )
+case(
+    "dense of a flattened image",
+    lambda b, x: b.matmul(b.reshape(x, [-1, 6]), filled(b, x, 6, 3)),
+    ("n", 3, "h", 4),
+)
 for flip_x in False, True:
     for flip_y in False, True:
         flips = {"transpose_x": flip_x, "transpose_y": flip_y}

@@ -61,6 +61,10 @@ def test_erf_has_float32_accuracy_at_every_scale():
     np.testing.assert_allclose(got, model.answers[0][0], rtol=1e-6)
 
 
+def test_rsqrt_of_zero_is_infinite():
+    trace(tf.math.rsqrt, F32.type([0, 4, -1, np.inf])).compare("tflite")
+
+
 def test_floor_division_rounds_the_quotient_first():
     trace(lambda x, y: x // y, F32.type([1, 6, -1]), F32.type([0.1, 0.2, 0.1])).compare("tflite")
 
