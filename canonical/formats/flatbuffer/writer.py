@@ -12,9 +12,9 @@ import numpy as np
 from canonical import ops
 from canonical.formats.flatbuffer.model import Operator, Subgraph, Tensor
 from canonical.formats.flatbuffer.registry import FUSIONS, MOST_AXES, RULES
-from canonical.formats.flatbuffer.schema import ACTIVATIONS, TENSOR_TYPES, Schema
+from canonical.formats.flatbuffer.schema import ACTIVATIONS, CIRCLE, TENSOR_TYPES, Schema
 from canonical.ir import Array, Dim, DType, Graph, Node, Size, Value
-from canonical.ir.dims import unknowns_in
+from canonical.ir.dims import Atom, unknowns_in
 from canonical.ir.types import I32
 
 Port: TypeAlias = Value | Tensor
@@ -177,9 +177,7 @@ class Writer:
                 options = cast_options(x.dtype, x.dtype)
                 outputs.append(self.compute("CAST", [x], x.dtype, x.shape, **options))
                 continue
-            # LiteRT's Python API cannot read an empty result that an operator sized as it ran.
-            may_be_unreadable = graph.output_names and not unknowns_in(x.shape) <= given
-            if x.data is None and x not in self._tensors and not may_be_unreadable:
+            if not self._needs_copy(x, given):
                 outputs.append(self.tensor(x))
                 continue
             outputs.append(self.scratch(x.dtype, x.shape))
@@ -190,6 +188,16 @@ class Writer:
             else:
                 self.reshape(x, self.constant(x.shape), outputs[-1])
         return outputs
+
+    def _needs_copy(self, output: Value, given_sizes: set[Atom]) -> bool:
+        if output.data is not None or output in self._tensors:
+            return True
+        if not self._graph.output_names:
+            return False
+        if self.schema is CIRCLE:  # onert reuses an output's memory after its last reader.
+            return sum(output.users.values()) > 1
+        # LiteRT's Python API cannot read an empty result that an operator sized as it ran.
+        return not unknowns_in(output.shape) <= given_sizes
 
 
 def _known_when_prepared(graph: Graph) -> set[Value]:

@@ -151,6 +151,16 @@ case(
     dtypes=("u8", "i8", "i32"),
 )
 
+
+def _outputs_that_are_read(b, x):
+    y = b.emit(ops.Sin, x)
+    z = b.emit(ops.Relu, y * 2 + 1) + y * 3
+    flat = b.reshape(z, [-1])
+    return [z, y, y, x, b.emit(ops.Cos, b.emit(ops.Cos, flat) * flat) + 1, b.reshape(y + 1, [-1])]
+
+
+case("outputs that are read", _outputs_that_are_read, ROWS)
+
 # Activations and norms
 
 for low, high in (0, 6), (-1, 1), (0, 1), (0, 4), (-2, 3), (0, math.inf), (-math.inf, 2):
