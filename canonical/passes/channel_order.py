@@ -49,7 +49,7 @@ def reverse_input_channels(graph: Graph, knobs: Knobs) -> int:
     for name, x in zip(graph.input_names, graph.inputs, strict=True):
         if (axis := colour_axis(x.shape)) is not None:
             readers = list(x.users)
-            b.origin = name
+            b.origin = name.rpartition(":")[0] or name
             graph.redirect(x, b.slice(x, axis, None, None, -1), readers)
             names.append(name)
     if not names:

@@ -63,7 +63,7 @@ def with_bias(b: Builder, layer: Node, weights: Operand, bias: Array) -> Value |
         return None
     biases = [np.broadcast_to(stored, channels).copy()] if stored.any() else []
     result = b.emit(layer.op, layer.inputs[0], weights, *biases, **layer.attributes)
-    return b.assume(result, layer.output.shape)
+    return standing_for(b, layer, result)
 
 
 def scaled_by_output(layer: Node, scale: Array) -> Array | None:
@@ -101,6 +101,13 @@ def keeps_channels_whole(node: Node) -> bool:
 def rebuilt(b: Builder, node: Node, old: Value, new: Value) -> Value:
     """The node again, reading `new` where it read `old`, for a result of the same shape."""
     result = b.like(node, *[new if x is old else x for x in node.inputs])
+    return standing_for(b, node, result)
+
+
+def standing_for(b: Builder, node: Node, result: Value) -> Value:
+    """Gives a result just built the shape and the origin of the node whose place it takes."""
+    if result.node is not None and result.node in b.created[-1:]:
+        result.node.origin = node.origin
     return b.assume(result, node.output.shape)
 
 

@@ -16,6 +16,14 @@ def test_a_fused_node_lists_all_that_it_came_from():
     assert set(graph.outputs[0].node.origins) == {"product", "bias"}
 
 
+def test_a_node_is_named_after_the_value_that_it_computes():
+    def build(x):
+        pooled = tf.reduce_mean(tf.multiply(x, weights(3), name="scale"), 1, name="mean")
+        return layer(pooled)
+
+    assert names(trace(build, floats(2, 4, 3)).convert()) == ["mean", "bias"]
+
+
 def test_origins_stay_without_optimization_and_go_on_request():
     model = trace(layer, floats(2, 3))
     assert names(model.convert(Optimize=False)) == ["product", "bias"]
