@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 CACHE = Path.home() / ".cache" / "moco-zoo"
-MOCO = [sys.executable, "-c", "import sys, moco_py.cli; sys.exit(moco_py.cli.main())"]
+MOCO = [sys.executable, "-m", "moco_py"]
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
 # An installed package has its bytecode, so a checkout should too.

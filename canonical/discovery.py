@@ -7,10 +7,12 @@ import os
 from collections.abc import Iterable
 
 
+def module_names(folders: Iterable[str]) -> list[str]:
+    """The modules and subpackages, in alphabetical order."""
+    names = (entry.removesuffix(".py") for folder in folders for entry in os.listdir(folder))
+    return sorted(name for name in names if name.isidentifier() and not name.startswith("_"))
+
+
 def import_modules(package: str, folders: Iterable[str]) -> None:
-    """Imports every module and subpackage, in the order of their names."""
-    for folder in folders:
-        for entry in sorted(os.listdir(folder)):
-            name = entry.removesuffix(".py")
-            if name.isidentifier() and not name.startswith("_"):
-                importlib.import_module(f"{package}.{name}")
+    for name in module_names(folders):
+        importlib.import_module(f"{package}.{name}")

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import TYPE_CHECKING, Any
-
-from moco_py.pipeline import convert
 
 if TYPE_CHECKING:
     from moco_py.oracle.verification import Verdict, verify
+    from moco_py.pipeline import convert
 
 __all__ = ["Verdict", "convert", "verify"]
 
 
 def __getattr__(name: str) -> Any:
-    """Verification loads when first used, so that converting starts sooner."""
+    """Each name loads when first used, so that the command decides what it pays for."""
     if name not in __all__:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    from moco_py.oracle import verification
-
-    return getattr(verification, name)
+    module = "pipeline" if name == "convert" else "oracle.verification"
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

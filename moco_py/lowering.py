@@ -14,9 +14,7 @@ from canonical.ir import Graph, Node, TensorType, Value
 from canonical.ir.graph import dependencies
 from canonical.passes.folding import ConstantFolding
 from canonical.rewrite import Knobs, Progress
-from moco_py.canonicalizers import CANONICALIZERS, Canonicalizer
-from moco_py.canonicalizers.table import variant_for
-from moco_py.importer.dialect import tf_name
+from moco_py.canonicalizers.table import Canonicalizer, canonicalizer_for, variant_for
 from moco_py.importer.functions import MOST_INLINED_NODES
 from moco_py.leftovers import Leftover, missing_canonicalizer, unusable_input
 from moco_py.reader import dtypes
@@ -57,9 +55,7 @@ class Lowering:
         for node in source.nodes:
             b.origin = node.origin
             results = self._lower(node, [lowered[operand] for operand in node.operands])
-            for position, output in enumerate(node.outputs):
-                if position < len(results):
-                    lowered[output] = results[position]
+            lowered.update(zip(node.outputs, results, strict=False))
         b.origin = outer_origin
         self.lowered |= lowered
         return [lowered[output] for output in source.outputs]
@@ -82,7 +78,7 @@ class Lowering:
         if not node.op.is_foreign:
             return self._copy(node, tensors_of(arguments))
         op = TFOp(self, self._b, node, arguments)
-        canonicalizer = CANONICALIZERS.get(tf_name(node))
+        canonicalizer = canonicalizer_for(op.type)
         if canonicalizer is None:
             return self._keep(op, [missing_canonicalizer(op)])
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from moco_py.canonicalizers import CANONICALIZERS
+from moco_py.canonicalizers.table import all_canonicalizers
 
 # The importer turns these into inputs and regions, or drops them with their control edges.
 IMPORTED_OPS = {
@@ -14,4 +14,4 @@ VIRTUAL_OPS = {"TFPull", "TFPush", "CustomCall"}
 
 
 def supported_ops() -> set[str]:
-    return (CANONICALIZERS.keys() | IMPORTED_OPS) - VIRTUAL_OPS
+    return (all_canonicalizers().keys() | IMPORTED_OPS) - VIRTUAL_OPS

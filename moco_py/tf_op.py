@@ -51,19 +51,16 @@ class Caller(Protocol):
 class TFOp:
     """`op["name"]` reads an attribute. One that is never read must be at its default."""
 
-    __slots__ = ("_b", "_read", "arguments", "caller", "node")
+    __slots__ = ("_b", "_read", "arguments", "caller", "node", "type")
 
     def __init__(self, caller: Caller, b: Builder, node: Node, arguments: list[Lowered]) -> None:
         self.caller = caller
         self.node = node
+        self.type = tf_name(node)
         # The inputs as they are, bundles and unconverted values too.
         self.arguments = arguments
         self._b = b
         self._read: set[str] = set()
-
-    @property
-    def type(self) -> str:
-        return tf_name(self.node)
 
     @property
     def name(self) -> str:

@@ -47,7 +47,7 @@ def fails(*words, status=1):
 
 def process(*words, prelude="", env=None, **options):
     """`prelude` is Python that runs first, to take a package or a resource away."""
-    script = f"import sys\n{prelude}\nfrom moco_py.cli import main\nsys.exit(main())"
+    script = f"import sys\n{prelude}\nfrom moco_py.__main__ import main\nmain()"
     env = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
     command = [sys.executable, "-c", script, *map(str, words)]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, **options)

@@ -14,6 +14,7 @@ from canonical.errors import InvalidGraphError
 from canonical.formats.files import OutputFiles
 from canonical.formats.text.printer import print_graph
 from canonical.ir import Array, Graph
+from canonical.ir.memory import release_pages
 from canonical.ir.types import I64, U8, dtype_name
 
 
@@ -31,6 +32,7 @@ def write(graph: Graph, path: Path, files: OutputFiles, **_: Any) -> None:
             data = _bytes(tensor)
             file.write(data.data)
             digests[name] = _digest(data)
+            release_pages(tensor)
         file.write(_checksum(digests.items(), text.encode()))
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from canonical.ir import OPS, Graph, Node, OpKind, Trait, Value
+from canonical.ir.op import Const
 from canonical.rewrite.knobs import Knobs
 from canonical.rewrite.passes import Pass, Phase, Replacement, Rule, Sweep
 from canonical.rewrite.progress import Progress
@@ -32,7 +33,8 @@ def run_passes(graph: Graph, passes: Sequence[Pass], knobs: Knobs, progress: Pro
         if not settled.issuperset(active):
             rules = [(one.name, roots, rule) for one in active for roots, rule in one.rules]
             sweeps = [(one.name, sweep) for one in active for sweep in one.sweeps]
-            changed = Driver(rules, sweeps, knobs, progress).run(graph)
+            idle = {one.name for one in settled}
+            changed = Driver(rules, sweeps, knobs, progress).run(graph, idle)
             settled = set(active) if changed else settled.union(active)
 
 
@@ -52,10 +54,15 @@ class Driver:
         self._knobs = knobs
         self._progress = progress
         self._budget = 0
+        self._idle: Collection[str] = ()
         self._latest: deque[str] = deque(maxlen=20)
 
-    def run(self, graph: Graph) -> bool:
-        """Rewrites the graph and its regions to a fixed point, and says whether any changed."""
+    def run(self, graph: Graph, idle: Collection[str] = ()) -> bool:
+        """Rewrites the graph and its regions to a fixed point, and says whether any changed.
+
+        The passes in `idle` have nothing to do, so they rest until another changes the graph.
+        """
+        self._idle = idle
         self._budget = full_budget = BASE_BUDGET + BUDGET_PER_NODE * len(graph.all_nodes())
         # The worklist follows a change one step; only an idle round proves that all is done.
         while True:
@@ -67,16 +74,17 @@ class Driver:
 
     def _round(self, b: Rewriter) -> None:
         for name, sweep in self._sweeps:
-            sweep(b)
-            b.discard()
-            self._record(name, b)
+            if name not in self._idle:
+                sweep(b)
+                b.discard()
+                self._record(name, b)
         b.touched.clear()
-        pending = b.graph.nodes[::-1]
+        pending = [node for node in reversed(b.graph.nodes) if node.op is not Const]
         queued = set(pending)
         while pending:
             node = pending.pop()
             queued.discard(node)
-            if not node.is_erased and self._rewrite(b, node):
+            if node.outputs and self._rewrite(b, node):
                 fresh = dict.fromkeys(n for n in b.next_touched() if n not in queued)
                 queued.update(fresh)
                 pending += fresh
@@ -86,7 +94,7 @@ class Driver:
         if node in b.stale and _refresh(b, node):
             return True
         for name, rule in self._rules.get(node.op, ()):
-            replacement = rule(b, node)
+            replacement = None if name in self._idle else rule(b, node)
             if replacement is not None:
                 b.replace(_by_value(node, replacement))
                 if self._record(name, b):
@@ -100,6 +108,7 @@ class Driver:
         for node_name in replaced:
             self._progress.rewrote(name, node_name)
             self._latest.append(name)
+            self._idle = ()
         self._budget -= len(replaced)
         if self._budget < 0:
             raise RuntimeError(

@@ -12,6 +12,8 @@ TARGETS = ("canon", "onnx", "tflite", "circle")
 
 KNOBS: dict[str, Knob] = {}
 _BY_SPELLING: dict[str, Knob] = {}
+# These define further knobs. Most conversions name none of those, and so never call them.
+KNOB_LOADERS: list[Callable[[], object]] = []
 
 
 class Knob:
@@ -65,11 +67,19 @@ class Knob:
 
 def find_knob(spelling: str) -> Knob | None:
     """The knob with this name, alias or flag."""
+    if _folded(spelling) not in _BY_SPELLING:
+        all_knobs()
     return _BY_SPELLING.get(_folded(spelling))
 
 
+def all_knobs() -> list[Knob]:
+    for load in KNOB_LOADERS:
+        load()
+    return list(KNOBS.values())
+
+
 def knob_names() -> Iterable[str]:
-    return (name for knob in KNOBS.values() for name in (knob.name, *knob.aliases))
+    return (name for knob in all_knobs() for name in (knob.name, *knob.aliases))
 
 
 class Knobs:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Graph, Node, Value
 from canonical.ir.graph import Origin
+from canonical.ir.memory import release_pages
 from canonical.ir.op import Return
 from canonical.ir.types import merge_shapes
 from canonical.rewrite.knobs import Knobs
@@ -58,8 +58,10 @@ class Rewriter(Builder):
             node = pending.pop()
             if node.is_erased or any(output.users for output in node.outputs):
                 continue
-            if node.op is not ops.Const:
+            if (data := node.output.data) is None:
                 origins.append(node.origin)
+            else:
+                release_pages(data)
             for operand in node.operands:
                 users = operand.users
                 if users.pop(node, 0) and not users and operand.node is not None:

@@ -12,7 +12,7 @@ from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.ir import OpKind, Value
 from canonical.ir.types import broadcast_shapes, merge_shapes
 from canonical.ops.checks import check_rank
-from moco_py.canonicalizers.table import CANONICALIZERS, canonicalizer
+from moco_py.canonicalizers.table import all_canonicalizers, canonicalizer
 from moco_py.reader.registry import signature_of
 from moco_py.tf_op import Lowered, TFOp
 
@@ -186,10 +186,10 @@ def unary_composition(b: Builder, op: TFOp) -> Value:
     """Grappler's chain of ops that each have one input and no attribute."""
     (x,) = op.inputs
     for name in op["op_names"]:
-        signature = signature_of(name) if name in CANONICALIZERS else None
+        signature = signature_of(name) if name in all_canonicalizers() else None
         if signature is None or len(signature.inputs) != 1 or set(signature.kinds) != {"T"}:
             raise UnsupportedError(f"does not support {name!r} in op_names")
-        result = CANONICALIZERS[name].build(b, TFOp(op.caller, b, op.node, [x]))
+        result = all_canonicalizers()[name].build(b, TFOp(op.caller, b, op.node, [x]))
         if not isinstance(result, Value) or result.dtype != x.dtype:
             raise UnsupportedError(f"does not support {name!r} in op_names")
         x = result

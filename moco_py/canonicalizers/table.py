@@ -1,13 +1,17 @@
-"""The canonicalizers by TF op."""
+"""The canonicalizers by TF op. A family's module is imported when a graph first needs it."""
 
 from __future__ import annotations
 
+import functools
+import importlib
+import os
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeVar
 
 from canonical.builder import Builder
+from canonical.discovery import import_modules
 from canonical.ir import DType
-from canonical.rewrite import Knob
+from canonical.rewrite.knobs import KNOB_LOADERS, Knob
 from moco_py.tf_op import Lowered, TFOp
 
 Build = Callable[[Builder, TFOp], Lowered | Sequence[Lowered]]
@@ -19,6 +23,12 @@ class Canonicalizer(NamedTuple):
     knob: Knob
     ignores: Collection[str]
 
+
+# These are searched first, since most graphs need no others.
+_COMMON_FAMILIES = (
+    *("boundary", "elementwise", "activations", "convolution", "normalization", "pooling"),
+    *("products", "layout", "reductions", "shapes", "slicing", "transposed_convolution", "einsum"),
+)
 
 CANONICALIZERS: dict[str, Canonicalizer] = {}
 # By op, what builds a node that reads or gives a dtype which the canonical dialect lacks.
@@ -56,9 +66,33 @@ def variant(dtypes: Collection[DType], *ops: str) -> Callable[[BuildT], BuildT]:
     return register
 
 
+def canonicalizer_for(op: str) -> Canonicalizer | None:
+    if op not in CANONICALIZERS and not _load_until(op, _COMMON_FAMILIES):
+        all_canonicalizers()
+    return CANONICALIZERS.get(op)
+
+
 def variant_for(op: TFOp) -> Build | None:
-    if by_dtype := VARIANTS.get(op.type):
-        for value in (*op.node.inputs[:1], *op.node.outputs[:1]):
-            if value.dtype.names and value.dtype in by_dtype:
-                return by_dtype[value.dtype]
+    for value in (*op.node.inputs[:1], *op.node.outputs[:1]):
+        if value.dtype.names:
+            all_canonicalizers()
+            if build := VARIANTS.get(op.type, {}).get(value.dtype):
+                return build
     return None
+
+
+@functools.cache
+def all_canonicalizers() -> dict[str, Canonicalizer]:
+    import_modules(__package__, [os.path.dirname(__file__)])
+    return CANONICALIZERS
+
+
+def _load_until(op: str, families: Sequence[str]) -> bool:
+    for family in families:
+        importlib.import_module(f"{__package__}.{family}")
+        if op in CANONICALIZERS:
+            return True
+    return False
+
+
+KNOB_LOADERS.append(all_canonicalizers)

@@ -23,12 +23,9 @@ COMMANDS = {
 DONE, FAILED, MISUSED, OUR_BUG, INTERRUPTED = 0, 1, 2, 70, 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
-        # A graph is one web of cycles that lives until the process ends: collecting is all cost.
-        gc.disable()
+def main(argv: Sequence[str]) -> int:
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(list(argv))
         sys.stdout.flush()
         return status
     except Error as error:

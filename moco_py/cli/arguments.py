@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from absl import flags
 
 from canonical.errors import Error, UsageError, suggestion
-from canonical.rewrite.knobs import KNOBS, find_knob
+from canonical.rewrite.knobs import KNOBS, all_knobs, find_knob
 from moco_py.reader.model import read_text
 
 _DEFINERS = {
@@ -108,7 +108,7 @@ class Parser:
 
     def _unknown(self, name: str) -> UsageError:
         known = [f"--{option}" for option in self._options]
-        for knob in KNOBS.values() if self._takes_knobs else ():
+        for knob in all_knobs() if self._takes_knobs else ():
             known += [f"--{knob.flag}", f"--no{knob.flag}"]
         kind = "flag or knob" if self._takes_knobs else "flag"
         return UsageError(

@@ -20,6 +20,7 @@ from moco_py.cli.arguments import (
     verify_arguments,
 )
 from moco_py.cli.terminal import progress_display, say
+from moco_py.pipeline import convert
 from moco_py.reader.requests import parse_names
 
 # Beyond this, weights would drown the text on a terminal.
@@ -64,7 +65,7 @@ def main(arguments: Arguments) -> int:
 
     with OutputFiles() as files, progress_display(flags["verbose"]) as progress:
         given = model_arguments(arguments)
-        graph = moco_py.convert(
+        graph = convert(
             model,
             **given,
             knobs=arguments.knobs,
@@ -111,8 +112,8 @@ def _page(
 ) -> str:
     from canonical.formats.report import render_report
 
-    source = moco_py.convert(model, **given, stop_after="infer")
-    lowered = moco_py.convert(model, **given, knobs={"Optimize": False}, stop_after="canonicalize")
+    source = convert(model, **given, stop_after="infer")
+    lowered = convert(model, **given, knobs={"Optimize": False}, stop_after="canonicalize")
     verification = None if verdict is None else (verdict.matches, str(verdict))
     return render_report(Path(model).name, source, lowered, graph, progress.rewrites, verification)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import moco_py
 from canonical import Error, Graph, Progress, UsageError
 from canonical.formats.files import OutputFiles
 from moco_py import golden
 from moco_py.cli.arguments import MODEL_OPTIONS, Arguments, Parser, model_arguments
 from moco_py.cli.terminal import progress_display, show
+from moco_py.pipeline import convert
 
 
 def parser() -> Parser:
@@ -57,4 +57,4 @@ def _convert(model: Path, arguments: Arguments, progress: Progress) -> Graph:
     )
     own = [f"--{flag}={path}" for flag, path in side_files if path.is_file()]
     merged = parser().parse([*own, *arguments.typed, *arguments.words])
-    return moco_py.convert(model, **model_arguments(merged), knobs=merged.knobs, progress=progress)
+    return convert(model, **model_arguments(merged), knobs=merged.knobs, progress=progress)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from canonical.rewrite.knobs import KNOBS, TARGETS, Knob, Knobs
+import moco_py.canonicalizers.table  # noqa: F401 - it defines knobs
+from canonical.rewrite.knobs import TARGETS, Knob, Knobs, all_knobs
 from canonical.rewrite.passes import Pass
 from moco_py.cli.arguments import Arguments, Option, Parser
 from moco_py.cli.terminal import show_table
@@ -16,7 +17,7 @@ def parser() -> Parser:
 
 
 def main(arguments: Arguments) -> int:
-    ordered = sorted(KNOBS.values(), key=lambda k: (k.name.startswith("Canonicalize"), k.name))
+    ordered = sorted(all_knobs(), key=lambda k: (k.name.startswith("Canonicalize"), k.name))
     entries = [_entry(knob) for knob in ordered]
     if arguments.flags["json"]:
         print(json.dumps(entries, indent=2))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from canonical.errors import Error, InvalidGraphError
 from canonical.ir import TensorType
-from moco_py.reader.attributes import Parameter, decode
+from moco_py.reader.attributes import decode
 from moco_py.reader.registry import Signature, signature_of
+from moco_py.reader.schema import AttrValue
 from moco_py.reader.tensors import to_array
 
 
@@ -21,8 +23,10 @@ class Tensor(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> Tensor:
-        node, colon, port = name.rpartition(":")
-        return cls(node, int(port)) if colon and port.isdecimal() and len(port) < 10 else cls(name)
+        if ":" not in name:
+            return cls(name)
+        node, _, port = name.rpartition(":")
+        return cls(node, int(port)) if port.isdecimal() and len(port) < 10 else cls(name)
 
 
 class NodeSpec:
@@ -76,27 +80,27 @@ def _read_attributes(
         if key[:1] == "_":  # Notes on placement and the like, which never change a result.
             continue
         value = stored[key]
-        if content is not None and key == "value":
+        if key == "value" and value.HasField("tensor") and kinds.get(key, "tensor") == "tensor":
             attrs[key] = to_array(value.tensor, content)
-            continue
-        attrs[key] = decode(value)
-        if (
-            key in kinds
-            and not isinstance(attrs[key], Parameter)
-            and not _is_kind(value, kinds[key])
-        ):
-            raise InvalidGraphError(f"the attribute '{key}' must be of type {kinds[key]}")
+        else:
+            attrs[key] = _decoded(key, kinds.get(key), value.SerializeToString())
+
+
+@functools.lru_cache(maxsize=1024)
+def _decoded(key: str, kind: str | None, data: bytes) -> Any:
+    """A graph repeats a few dozen attributes thousands of times."""
+    value = AttrValue.FromString(data)
+    if kind is not None and not value.HasField("placeholder") and not _is_kind(value, kind):
+        raise InvalidGraphError(f"the attribute '{key}' must be of type {kind}")
+    return decode(value)
 
 
 def _is_kind(value: Any, kind: str) -> bool:
     if not kind.startswith("list("):
         return bool(value.WhichOneof("value") == _FIELDS.get(kind, kind))
-    fields = [field.name for field, _ in value.list.ListFields()]
+    fields = {field.name for field, _ in value.list.ListFields()}
     element = kind[5:-1]
-    return value.WhichOneof("value") in ("list", None) and fields in (
-        [],
-        [_FIELDS.get(element, element)],
-    )
+    return value.WhichOneof("value") in ("list", None) and fields <= {_FIELDS.get(element, element)}
 
 
 def _fill_defaults(spec: NodeSpec, signature: Signature) -> None:

@@ -37,3 +37,4 @@ def enum_names(name: str) -> dict[int, str]:
 
 
 GraphDef = message_class("GraphDef")
+AttrValue = message_class("AttrValue")

@@ -8,7 +8,7 @@ import canonical
 import moco_py
 from canonical import ops
 from canonical.rewrite.knobs import KNOBS
-from moco_py.canonicalizers import CANONICALIZERS
+from moco_py.canonicalizers.table import all_canonicalizers
 from tests.command import DIGITS, fails, moco, succeeds
 from tests.harness import floats, ints, trace, v1, weights
 
@@ -68,8 +68,8 @@ def test_outputs_that_ignore_the_inputs_prove_nothing(write):
 
 
 def test_a_wrong_canonicalizer_is_found(model, monkeypatch):
-    wrong = CANONICALIZERS["Elu"]._replace(build=lambda b, op: b.emit(ops.Relu, op.input(0)))
-    monkeypatch.setitem(CANONICALIZERS, "Elu", wrong)
+    wrong = all_canonicalizers()["Elu"]._replace(build=lambda b, op: b.emit(ops.Relu, op.input(0)))
+    monkeypatch.setitem(all_canonicalizers(), "Elu", wrong)
     assert verdict(model, "onnx").fault == ("lowering", "Elu 'second/Elu'", None, None)
 
 
