@@ -170,7 +170,9 @@ def clip_by_value(b: Builder, op: TFOp) -> Value:
 def select_rows(b: Builder, op: TFOp) -> Value:
     """A vector condition picks whole rows."""
     condition, x, y = op.inputs
-    return b.select(b.along_axis(condition, 0, x.rank) if condition.rank == 1 else condition, x, y)
+    rows = b.along_axis(condition, 0, x.rank) if condition.rank == 1 else condition
+    # Unlike SelectV2 it never broadcasts, so a loop's state keeps its unknown batch.
+    return b.assume(b.select(rows, x, y), x.shape)
 
 
 @canonicalizer("Cast")
