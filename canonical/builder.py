@@ -296,8 +296,10 @@ class Builder(Emitter):
         invariants = _share_captures([test, step], len(state))
         return self.emit_all(ops.While, *state, *invariants, condition=test[0], body=step[0])
 
-    def inline(self, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
-        """Builds a copy of a canonical graph on `arguments`, and gives its outputs."""
+    def inline(
+        self, graph: Graph, arguments: Sequence[Value], wanted: Sequence[Value] | None = None
+    ) -> list[Value]:
+        """Builds a copy of a canonical graph on `arguments`, and gives its outputs or `wanted`."""
         copies = dict(zip(graph.inputs, arguments, strict=True))
         outer_origin = self.origin
         for node in graph.nodes:
@@ -313,7 +315,7 @@ class Builder(Emitter):
                 dims = zip(old.shape, new.shape, strict=True)
                 copies[old] = self.assume(new, [m if isinstance(m, int) else n for m, n in dims])
         self.origin = outer_origin
-        return [copies[output] for output in graph.outputs]
+        return [copies[output] for output in wanted or graph.outputs]
 
 
 def _sorted_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:

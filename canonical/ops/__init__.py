@@ -12,5 +12,6 @@ from canonical.ops.linear import *
 from canonical.ops.norms import *
 from canonical.ops.pooling import *
 from canonical.ops.quantization import *
+from canonical.ops.recurrent import *
 from canonical.ops.reductions import *
 from canonical.ops.sources import *

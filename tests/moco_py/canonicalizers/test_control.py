@@ -35,6 +35,13 @@ both(
 )
 
 
+def known_results(x, p):
+    return tf.cond(p, lambda: (x * 2, tf.size(x), 1), lambda: (x + 1, tf.size(x) + 1, 2))
+
+
+cases.add("constants and sizes as results", known_results, floats(2), YES, also=[(floats(3), NO)])
+
+
 def switches(x, index):
     branches = [lambda: x + 1, lambda: x * 2, lambda: tf.tanh(x), lambda: -x, lambda: x]
     pairs = [(tf.equal(index, k), branch) for k, branch in enumerate(branches[:3])]
@@ -70,7 +77,10 @@ both("loops", loops, floats(2), np.int32(4), also=[(floats(3), np.int32(n)) for 
 
 def growing(x, n):
     shapes = [tf.TensorShape([]), tf.TensorShape([None, 2])]
-    step = lambda i, y: (i + 1, tf.concat([y, y[-1:] * 2], 0))
+
+    def step(i, y):
+        return (i + 1, tf.concat([y, y[-1:] * 2], 0))
+
     return tf.while_loop(lambda i, _: i < n, step, [0, x], shapes)
 
 
@@ -80,7 +90,10 @@ both("a growing variable", growing, floats(1, 2), np.int32(3), also=[(floats(1, 
 def only_laid_out(x):
     shapes = [tf.TensorShape([]), tf.TensorShape(None)]
     deeper = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y[None]), [0, x], shapes)
-    step = lambda i, y: (i + 1, y + tf.reduce_sum(y, i, keepdims=True))
+
+    def step(i, y):
+        return (i + 1, y + tf.reduce_sum(y, i, keepdims=True))
+
     return deeper[1], tf.while_loop(lambda i, _: i < 2, step, [0, x])[1]
 
 
@@ -92,7 +105,9 @@ def unconvertible(x):
 
 
 def unneeded_work(x, n):
-    step = lambda i, y, z: (i + 1, y * 2, unconvertible(z))
+    def step(i, y, z):
+        return (i + 1, y * 2, unconvertible(z))
+
     return (
         tf.while_loop(lambda i, *_: i < n, step, [0, x, x])[1],
         tf.while_loop(lambda i, *_: i < 0, step, [0, x, x])[2],
@@ -145,7 +160,9 @@ def test_control_flow_lowered_by_freezing(build):
 @pytest.mark.parametrize("old", [True, False])
 def test_a_needed_op_inside_a_loop_is_reported_by_name(old):
     def build(x, n):
-        step = lambda i, y, z: (i + 1, y + z, raw.MatrixSquareRoot(input=unconvertible(z)))
+        def step(i, y, z):
+            return (i + 1, y + z, raw.MatrixSquareRoot(input=unconvertible(z)))
+
         return tf.while_loop(lambda i, *_: i < n, step, [0, x, x])[1]
 
     with pytest.raises(canonical.UnsupportedError, match="AsString"):

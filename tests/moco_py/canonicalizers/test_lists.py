@@ -71,7 +71,9 @@ both(
 
 
 def never_written(x, n):
-    step = lambda i, rows: (i + 1, rows.write(i, x))
+    def step(i, rows):
+        return (i + 1, rows.write(i, x))
+
     return tf.while_loop(lambda i, _: i < n, step, [0, array(n, element_shape=[2])])[1].stack()
 
 
@@ -81,7 +83,10 @@ both("no iterations", never_written, floats(2), np.int32(0), also=[(floats(2), n
 def list_ops(x, n):
     whole = raw.TensorListFromTensor(tensor=x, element_shape=[-1])
     empty = raw.EmptyTensorList(element_shape=-1, max_num_elements=-1, **F32)
-    push = lambda i, rows: (i + 1, raw.TensorListPushBack(input_handle=rows, tensor=x[i]))
+
+    def push(i, rows):
+        return (i + 1, raw.TensorListPushBack(input_handle=rows, tensor=x[i]))
+
     pushed = tf.while_loop(lambda i, _: i < n, push, [0, empty])[1]
     popped, last = raw.TensorListPopBack(input_handle=pushed, element_shape=-1, **F32)
     spread = {"tensor": x, "indices": [4, 0, 1]}
@@ -109,7 +114,9 @@ def old_arrays(version):
     """TensorFlow no longer builds these ops, but still runs them in a file of their time."""
 
     def build(x):
-        step = lambda i, rows: (i + 1, rows.write(i, x[i] * 2))
+        def step(i, rows):
+            return (i + 1, rows.write(i, x[i] * 2))
+
         rows = tf.while_loop(lambda i, _: i < 3, step, [0, array(3)])[1]
         ragged = array(2, infer_shape=False).split(x, [2, 1])
         spread = array(3).scatter([2, 0, 1], x)

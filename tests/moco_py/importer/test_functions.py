@@ -38,9 +38,11 @@ def test_attribute_placeholders_and_lists():
           attr { name: 'U' type: 'type' } attr { name: 'n' type: 'int' }
         }
         node_def { name: 'parts' op: 'Unpack' input: 'x'
-          attr { key: 'T' value { placeholder: 'U' } } attr { key: 'num' value { placeholder: 'n' } } }
+          attr { key: 'T' value { placeholder: 'U' } }
+          attr { key: 'num' value { placeholder: 'n' } } }
         node_def { name: 'sum' op: 'AddN' input: 'parts:output'
-          attr { key: 'T' value { placeholder: 'U' } } attr { key: 'N' value { placeholder: 'n' } } }
+          attr { key: 'T' value { placeholder: 'U' } }
+          attr { key: 'N' value { placeholder: 'n' } } }
         ret { key: 'y' value: 'sum:sum:0' } }"""
     call = "op: 'f' attr { key: 'U' value { type: DT_FLOAT } } attr { key: 'n' value { i: 4 } }"
     model = calling(call, generic)

@@ -1,0 +1,35 @@
+"""Takes sequence ops apart, early enough for the other passes to work on the pieces."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node
+from canonical.rewrite import Pass, Phase, Replacement, expand
+
+ExpandSequenceToLoop = Pass(
+    "ExpandSequenceToLoop",
+    "Turns a sequence op into a loop, with the input's product for all steps taken before it.",
+    phases=[Phase.RESTRUCTURE],
+    default=("tflite", "circle"),
+    counterparts=tuple(f"Convert{op}SequenceToTensorIterator" for op in ("LSTM", "GRU", "RNN")),
+)
+ExpandCells = Pass(
+    "ExpandCells",
+    "Turns a sequence op of one step into products and gates.",
+    phases=[Phase.EXPAND],
+    default=("tflite", "circle"),
+    counterparts=tuple(f"{op}CellDecomposition" for op in ("LSTM", "GRU", "RNN")),
+)
+
+
+@ExpandSequenceToLoop.rule(ops.LSTM, ops.GRU, ops.RNN)
+def expand_sequence(b: Builder, node: Node) -> Replacement:
+    """sequence(x) → z = xW; while(h = cell(z[t], h)). Past its length a row holds its state."""
+    return None if node.output.shape[0] == 1 else expand(b, node)
+
+
+@ExpandCells.rule(ops.LSTM, ops.GRU, ops.RNN)
+def expand_cell(b: Builder, node: Node) -> Replacement:
+    """sequence(x), for x of one step → the cell's products, activations and sums."""
+    return expand(b, node) if node.output.shape[0] == 1 else None
