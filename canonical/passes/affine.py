@@ -8,14 +8,22 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.ir import Array, DType, Node, Trait, Value
+from canonical.ir import Array, DType, Node, OpKind, Trait, Value
 from canonical.ir.evaluate import SHORT
 from canonical.ir.types import F16, F64
 from canonical.passes.constants import LARGEST_MERGED_INTEGER, compact, fitted, fitted_factor
 from canonical.rewrite import Pass, Phase
 
 STEPS = (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg)
-_ROUNDINGS = (ops.Floor, ops.Ceil, ops.Round, ops.FloorDiv, ops.FloorMod, ops.Rem)
+_ROUNDINGS: tuple[OpKind, ...] = (
+    ops.Floor,
+    ops.Ceil,
+    ops.Round,
+    ops.FloorDiv,
+    ops.FloorMod,
+    ops.Rem,
+)
+_ROUNDINGS += (ops.Quantize, ops.FakeQuant)
 _ROUNDING_HORIZON = 4
 _MOST_STEPS = 32
 

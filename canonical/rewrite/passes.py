@@ -84,3 +84,9 @@ class Pass(Knob):
         """Adds a function that edits the graph in place as its phase starts, counting changes."""
         self.transforms.append(transform)
         return transform
+
+
+def note_loss(graph: Graph, cause: Pass) -> None:
+    """Lists the pass in the note "lossy", by which a verifier knows to allow for it."""
+    names = {*graph.notes.get("lossy", "").split(","), cause.name} - {""}
+    graph.notes["lossy"] = ",".join(sorted(names))

@@ -69,7 +69,8 @@ def _converted(b: Builder, x: Value, convert: OpKind, carrier: DType) -> Value:
     earlier = x.produced_by(Bitcast)
     if earlier and earlier.inputs[0].dtype == carrier:
         return earlier.inputs[0]
-    return b.emit(convert, x, dtype=carrier)
+    is_weight = x.dtype == F16 and x.data is not None and x.scalar is None
+    return b.emit(ops.Widen if is_weight else convert, x, dtype=carrier)
 
 
 def only_copies(node: Node) -> bool:

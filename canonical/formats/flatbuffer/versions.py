@@ -74,6 +74,10 @@ def _is_grouped(conv: Operator) -> bool:
     return isinstance(channels, int) and channels != _input(conv, 1).shape[-1]
 
 
+def _is_per_channel(tensor: Tensor) -> bool:
+    return tensor.quantization is not None and len(tensor.quantization.scales) > 1
+
+
 # The version that anything else about an operator calls for.
 BY_FEATURE: dict[str, Callable[[Operator], int]] = {
     **dict.fromkeys(["BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND"], _ranks({3: 3})),
@@ -83,9 +87,12 @@ BY_FEATURE: dict[str, Callable[[Operator], int]] = {
     "CAST": lambda op: max(_CASTS.get(x.dtype, 1) for x in (_input(op, 0), op.outputs[0])),
     "CONV_2D": lambda op: 6 if _is_grouped(op) else 1,
     "DEPTHWISE_CONV_2D": lambda op: 1 + (op.options["dilation_h"] * op.options["dilation_w"] > 1),
+    "DEQUANTIZE": lambda op: 5 if _is_per_channel(_input(op, 0)) else 1,
     "DIV": _broadcasts_beyond_rank_4(2),
     "FAKE_QUANT": _options(narrow_range=2),
-    "FULLY_CONNECTED": _options(keep_num_dims=5),
+    "FULLY_CONNECTED": lambda op: (
+        12 if _is_per_channel(_input(op, 1)) else _options(keep_num_dims=5)(op)
+    ),
     "RESIZE_BILINEAR": _options(half_pixel_centers=3),
     "RESIZE_NEAREST_NEIGHBOR": _options(half_pixel_centers=3, align_corners=3),
     "SLICE": _ranks({5: 5}),

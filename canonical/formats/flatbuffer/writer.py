@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from canonical import ops
 from canonical.formats.flatbuffer.model import Operator, Subgraph, Tensor
 from canonical.formats.flatbuffer.registry import FUSIONS, MOST_AXES, RULES
 from canonical.formats.flatbuffer.schema import ACTIVATIONS, CIRCLE, TENSOR_TYPES, Schema
+from canonical.formats.flatbuffer.stored import stored, transposed_constant
 from canonical.ir import Array, Dim, DType, Graph, Node, Size, Value
 from canonical.ir.dims import Atom, unknowns_in
 from canonical.ir.types import I32
@@ -54,13 +55,14 @@ class Writer:
         self._writers = writers
         self._passed_on = passed_on
         self._tensors: dict[Value, Tensor] = {}
+        self._stand_ins: Mapping[Value, Tensor] = {}
         self._operators: list[Operator] = []
         self._node_name = ""
 
     def tensor(self, x: Port) -> Tensor:
         if isinstance(x, Tensor):
             return x
-        tensor = self._tensors.get(x)
+        tensor = self._stand_ins.get(x) or self._tensors.get(x)
         if tensor is None:
             tensor = self._tensors[x] = Tensor(x.dtype, x.shape, x.node.name if x.node else "")
         return tensor
@@ -73,6 +75,13 @@ class Writer:
 
     def append(self, operator: Operator) -> None:
         self._operators.append(operator)
+
+    def write_with(self, node: Node, stand_ins: Mapping[Value, Tensor]) -> list[Operator]:
+        """Writes a node on other tensors than those of its values, and gives its operators."""
+        start, self._stand_ins = len(self._operators), stand_ins
+        RULES[node.op].write(self, node)
+        self._stand_ins = {}
+        return self._operators[start:]
 
     def compute(
         self,
@@ -112,7 +121,11 @@ class Writer:
             return self.tensor(x)
         if x.data is not None:
             return self.constant(x.data.transpose(perm), None)
+        if x in self._stand_ins:
+            return transposed_constant(self._stand_ins[x], perm)
         shape = [x.shape[axis] for axis in perm]
+        if narrow := stored(x):
+            return self.compute("DEQUANTIZE", [transposed_constant(narrow, perm)], x.dtype, shape)
         return self.compute("TRANSPOSE", [x, self.constant(perm)], x.dtype, shape)
 
     def cast(self, x: Port, dtype: DType) -> Port:

@@ -1,7 +1,12 @@
 """The low-precision pipeline, which `--quantized` switches on.
 
-In the descriptions, FQ is a FakeQuant, Q a Quantize and D a Dequantize with scale s and zero
-point z. Of two rules at one node, the one imported first is tried first.
+In the rules, FQ is a FakeQuant, Q a Quantize, and D a Dequantize with scale s and zero point z.
+
+For a .canon file, D moves down the graph and the ops above it take integers. ONNX Runtime and
+the TFLite writer instead find their integer kernels by the pattern Q(f(D(q))), so for those
+targets the same knowledge of each op is used to complete that pattern.
 """
 
-from canonical.passes.quantization import weights as weights
+from canonical.discovery import import_modules
+
+import_modules(__name__, __path__)

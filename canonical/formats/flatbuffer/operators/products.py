@@ -12,6 +12,7 @@ from canonical.formats.flatbuffer.registry import (
     adapts,
     writes,
 )
+from canonical.formats.flatbuffer.stored import stored
 from canonical.formats.flatbuffer.writer import Port, Writer
 from canonical.ir import (
     Node,
@@ -25,7 +26,7 @@ from canonical.ir.types import (
 def is_dense_layer(node: Node) -> bool:
     """Whether y is one matrix that FULLY_CONNECTED can have as it wants, with no operator."""
     y = node.inputs[1]
-    ready = y.data is not None or node["transpose_y"]
+    ready = y.data is not None or node["transpose_y"] or stored(y) is not None
     return y.rank == 2 and y.static_shape is not None and ready and not node["transpose_x"]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from canonical import ops
-from canonical.formats.onnx.layouts import channels_first
+from canonical.formats.onnx.layouts import Layout, channels_first
 from canonical.formats.onnx.registry import REAL, SINGLE, Reads, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node
@@ -19,11 +19,16 @@ def _padding(padding: Padding) -> dict[str, Any]:
     return {"pads": [low for low, _ in padding] + [high for _, high in padding]}
 
 
-def _convolve(g: Scope, node: Node, leading: tuple[int, int], **attributes: Any) -> None:
-    """`leading` are the filter's two channel axes, in the order that ONNX has them."""
+def filter_layout(node: Node) -> Layout:
+    """ONNX leads with the channels: a Conv's outputs first, a ConvTranspose's inputs."""
+    *window, inputs, outputs = range(node.output.rank)
+    return (outputs, inputs, *window) if node.op is ops.Conv else (inputs, outputs, *window)
+
+
+def _convolve(g: Scope, node: Node, **attributes: Any) -> None:
     x, weights, *bias = node.inputs
     layout = channels_first(x.rank)
-    inputs = [g.read(x, layout), g.read(weights, (*leading, *range(x.rank - 2)))]
+    inputs = [g.read(x, layout), g.read(weights, filter_layout(node))]
     if weights.static_shape:
         attributes["kernel_shape"] = weights.shape[:-2]
     attributes |= {"strides": node["strides"], "dilations": node["dilations"]}
@@ -32,17 +37,16 @@ def _convolve(g: Scope, node: Node, leading: tuple[int, int], **attributes: Any)
 
 @writes(ops.Conv, dtypes=SINGLE, reads=Reads.CHANNELS_FIRST)
 def conv(g: Scope, node: Node) -> None:
-    rank = node.output.rank
-    _convolve(g, node, (rank - 1, rank - 2), group=node["groups"], **_padding(node["padding"]))
+    _convolve(g, node, group=node["groups"], **_padding(node["padding"]))
 
 
 @writes(ops.ConvTranspose, dtypes=SINGLE, reads=Reads.CHANNELS_FIRST)
 def conv_transpose(g: Scope, node: Node) -> None:
-    rank, crops = node.output.rank, node["crops"]
+    crops = node["crops"]
     attributes = _padding(tuple((low, max(high, 0)) for low, high in crops))
     if any(high < 0 for _, high in crops):
         attributes["output_padding"] = [max(-high, 0) for _, high in crops]
-    _convolve(g, node, (rank - 2, rank - 1), **attributes)
+    _convolve(g, node, **attributes)
 
 
 def _pool(g: Scope, node: Node, kind: str, **attributes: Any) -> None:

@@ -1,0 +1,63 @@
+"""Replaces element types throughout a graph, for a target that lacks them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.ir import DType, Graph, Node
+from canonical.ir.types import DTYPES, I32
+from canonical.passes.precision.retyping import Retyping, only_selects
+from canonical.rewrite import Knobs, Pass, Phase
+from canonical.rewrite.passes import note_loss
+
+PAIRS = ("u8:i32", "u16:i32", "u32:i32", "u64:i32", "i64:i32", "f16:f32", "bool:u8", "bool:i32")
+
+
+def parse_pairs(text: str) -> dict[DType, DType]:
+    """`i64:i32,bool:u8` as a mapping. A type that is itself replaced passes its place on."""
+    types: dict[DType, DType] = {}
+    for pair in filter(None, "".join(text.split()).lower().split(",")):
+        if pair not in PAIRS:
+            raise ValueError(f"'{pair}' is not one of {', '.join(PAIRS)}")
+        old, new = (DTYPES[name] for name in pair.split(":"))
+        if types.setdefault(old, new) != new:
+            raise ValueError(f"'{pair}' contradicts an earlier pair")
+    return {old: types.get(new, new) for old, new in types.items()}
+
+
+ConvertPrecision = Pass(
+    "ConvertPrecision",
+    "Replaces element types everywhere, inputs and outputs too, given pairs as in i64:i32,bool:u8.",
+    phases=[Phase.PRECISION],
+    parse=parse_pairs,
+    default=False,
+)
+
+
+@ConvertPrecision.transform
+def convert_precision(graph: Graph, knobs: Knobs) -> int:
+    """Each op gives the new type itself; a cast stays only where an op has a fixed type.
+
+    u8 and u16 still wrap as they did. Narrowing to i32 is noted as lossy unless every value is
+    a position, a constant or a narrower integer, or is picked from those.
+    """
+    types = knobs[ConvertPrecision]
+    narrowed = {old for old, new in types.items() if not np.can_cast(old, new)}
+    is_fed = any(x.dtype in narrowed for x in graph.inputs)
+    if is_fed or any(_may_overflow(node, narrowed) for node in graph.all_nodes()):
+        note_loss(graph, ConvertPrecision)
+    # Half precision is no longer rounded after each op, so results change in its last digits.
+    if any(y.dtype.kind == "f" and y.dtype in types for n in graph.all_nodes() for y in n.outputs):
+        note_loss(graph, ConvertPrecision)
+    return Retyping(graph, types).run()
+
+
+def _may_overflow(node: Node, narrowed: set[DType]) -> bool:
+    if not any(y.dtype in narrowed for y in node.outputs) or only_selects(node):
+        return False
+    if node.op is ops.Cast:
+        source, is_signed = node.inputs[0].dtype, node.output.dtype.kind == "i"
+        fits = source in narrowed or np.can_cast(source, I32)
+        return not fits or (source.kind == "i" and not is_signed)
+    return node.op not in (ops.Const, ops.ArgMax, ops.ArgMin, ops.NonZero)

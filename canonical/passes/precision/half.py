@@ -1,0 +1,140 @@
+"""Stores weights in half precision, or computes in it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.ir import Array, Graph, Node, Trait, Value
+from canonical.ir.evaluate import SHORT
+from canonical.ir.types import F16, F32
+from canonical.passes.constants import compact
+from canonical.passes.precision.retyping import Retyping
+from canonical.passes.precision.sensitivity import sensitive_nodes
+from canonical.rewrite import Knobs, Pass, Phase, Rewriter
+
+LARGEST_HALF = 65504.0
+# Below this, half precision loses digits, and some processors read it as zero.
+SMALLEST_NORMAL_HALF = 2.0**-14
+
+ComputeInHalf = Pass(
+    "ComputeInHalf",
+    "Computes in half precision. Inputs and outputs stay f32.",
+    phases=[Phase.PRECISION],
+    lossy=True,
+    counterparts=(
+        "ConvertCompressedOnlyToLegacy",
+        "EnableDecompressionConvertConstantFolding",
+    ),
+)
+CompressWeightsToHalf = Pass(
+    "CompressWeightsToHalf",
+    "Stores weights in half precision, and widens them as the model loads.",
+    phases=[Phase.PRECISION],
+    lossy=True,
+    counterparts=(
+        "CompressFloatConstants",
+        "CompressFloatConstantsImpl",
+        "DisableDecompressionConvertConstantFolding",
+    ),
+)
+GuardHalfEpsilon = Pass(
+    "GuardHalfEpsilon",
+    "Raises an epsilon that half precision would lose, so that nothing divides by zero.",
+    phases=[Phase.EXPAND],
+    lossy=True,
+    follows=ComputeInHalf,
+    counterparts=("DivisionByZeroFP16Resolver",),
+)
+
+
+def _fits_half(data: Array) -> bool:
+    """Whether rounding errs by at most 2⁻¹¹ of the largest element. Infinities stay as they are."""
+    data = compact(data)
+    peak = max(data.max(initial=0), -data.min(initial=0))
+    if not np.isfinite(peak):
+        peak = np.abs(data[np.isfinite(data)]).max(initial=0)
+    return bool(not peak or SMALLEST_NORMAL_HALF <= peak <= LARGEST_HALF)
+
+
+@ComputeInHalf.transform
+def compute_in_half(graph: Graph, knobs: Knobs) -> int:
+    """f(x: f32) → f(x: f16), except where sensitive, and between casts at the graph's borders.
+
+    An op stays f32 if half precision cannot hold one of its constants, and so do the ops that
+    read its result until that is back in range, as a softmax does with a mask of −10⁹.
+    """
+    kept = sensitive_nodes(graph, knobs)
+    out_of_range: set[Node] = set()
+    for node in graph.all_nodes():
+        if (data := node.output.data) is not None:
+            if data.dtype == F32 and not _fits_half(data):
+                out_of_range.add(node)
+        elif any(x.node in out_of_range and x.dtype == F32 for x in node.inputs):
+            kept.add(node)
+            if Trait.MOVES in node.op.traits or node.op in (ops.Add, ops.Sub, ops.Mul, ops.Select):
+                out_of_range.add(node)
+    return sum(Retyping(one, {F32: F16}, kept, at_borders=False).run() for one in graph.graphs())
+
+
+@CompressWeightsToHalf.transform
+def compress_weights_to_half(graph: Graph, knobs: Knobs) -> int:
+    """c: f32 → widen(c: f16), for each constant of 64 numbers or more that is within range.
+
+    Sensitive constants stay, and so do the scales of quantized tensors.
+    """
+    kept, count = sensitive_nodes(graph, knobs), 0
+    # A region reads the weights around it through a Const of its own, and must still share them.
+    halves: dict[object, tuple[Array, Array]] = {}
+    for region in graph.graphs():
+        b = Rewriter(region, knobs)
+        for node in list(region.nodes):
+            data = node.output.data
+            if data is None or node in kept or not _is_compressible(node.output, data):
+                continue
+            memory = data.ctypes.data, data.shape, data.strides
+            if memory not in halves:
+                halves[memory] = data, data.astype(F16)
+            b.origin = node.origin
+            b.replace({node.output: b.emit(ops.Widen, b.const(halves[memory][1]), dtype=F32)})
+            count += 1
+    return count
+
+
+def _is_compressible(value: Value, data: Array) -> bool:
+    # A constant that repeats its elements is smaller as it is.
+    if data.dtype != F32 or data.size < SHORT or compact(data).size < data.size:
+        return False
+    grids = (ops.FakeQuant, ops.Quantize, ops.Dequantize)
+    return not any(user.op in grids for user in value.users) and _fits_half(data)
+
+
+@GuardHalfEpsilon.rule(ops.Normalize, ops.L2Normalize)
+def guard_normalization(b: Rewriter, node: Node) -> Value | None:
+    """norm(x, ε) → norm(x, 2⁻¹⁴), for 0 < ε < 2⁻¹⁴."""
+    is_lost = 0 < node["epsilon"] < SMALLEST_NORMAL_HALF
+    return b.like(node, epsilon=SMALLEST_NORMAL_HALF) if is_lost else None
+
+
+@GuardHalfEpsilon.rule(ops.Add, ops.Maximum)
+def guard_divisor(b: Rewriter, node: Node) -> Value | None:
+    """x/(y + ε) → x/(y + 2⁻¹⁴), for 0 < ε < 2⁻¹⁴; likewise max(y, ε), roots and negative powers.
+
+    Nothing but divisions may read the sum.
+    """
+    for y, epsilon in node.inputs, node.inputs[::-1]:
+        number = epsilon.scalar if epsilon.dtype == F32 and y.shape == node.output.shape else None
+        if number is not None and 0 < number < SMALLEST_NORMAL_HALF and _only_divides(node.output):
+            return b.like(node, y, SMALLEST_NORMAL_HALF)
+    return None
+
+
+def _only_divides(x: Value, may_take_root: bool = True) -> bool:
+    def divides(user: Node) -> bool:
+        if user.op is ops.Sqrt:
+            return may_take_root and _only_divides(user.output, may_take_root=False)
+        if user.op is ops.Pow:
+            return (user.inputs[1].scalar or 0) < 0
+        return user.op is ops.Rsqrt or (user.op is ops.Div and user.inputs[0] is not x)
+
+    return all(map(divides, x.users))

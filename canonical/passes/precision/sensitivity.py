@@ -1,0 +1,72 @@
+"""Finds the float arithmetic that half precision would break outright."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.ir import Graph, Node, Value
+from canonical.passes.layers import LAYERS
+from canonical.rewrite import Knobs, Pass
+
+MarkPrecisionSensitive = Pass(
+    "MarkPrecisionSensitive",
+    "Keeps float arithmetic on sizes, and that gives sizes or indices, out of half precision.",
+    phases=[],
+    counterparts=("MarkPrecisionSensitiveSubgraphs", "MarkPrecisionSensitiveDivides"),
+)
+# It protects from what the user asked for, so it is no optimization to switch off with the rest.
+MarkPrecisionSensitive.needs = None
+
+
+def sensitive_nodes(graph: Graph, knobs: Knobs) -> set[Node]:
+    """The nodes, in regions too, whose floats come from sizes alone or become wide integers.
+
+    The search back from an integer ends at a layer, whose result is inexact in any precision.
+    """
+    if not knobs[MarkPrecisionSensitive]:
+        return set()
+    nodes = graph.all_nodes()
+    sources = _sources_across_regions(nodes)
+    marked = _arithmetic_on_sizes(nodes)
+    pending = [
+        node.inputs[0]
+        for node in nodes
+        if node.op is ops.Cast and node.output.dtype.kind in "iu" and node.output.dtype.itemsize > 2
+    ]
+    seen: set[Value] = set()
+    while pending:
+        x = pending.pop()
+        if x.dtype.kind != "f" or x in seen:
+            continue
+        seen.add(x)
+        if x in sources:
+            pending += sources[x]
+        elif x.node is not None and x.node.op not in LAYERS:
+            marked.add(x.node)
+            pending += x.node.inputs
+    return marked
+
+
+def _arithmetic_on_sizes(nodes: list[Node]) -> set[Node]:
+    """A count of pixels soon passes 65504, the largest half."""
+    found: set[Node] = set()
+    for node in nodes:
+        variables = [x.node for x in node.inputs if x.data is None]
+        if node.op in (ops.SizeOf, ops.Iota) or (variables and found.issuperset(variables)):
+            found.add(node)
+    return found | {x.node for node in found for x in node.inputs if x.node and x.data is not None}
+
+
+def _sources_across_regions(nodes: list[Node]) -> dict[Value, list[Value]]:
+    """For each value that crosses the border of a region, the values that it may be."""
+    sources: dict[Value, list[Value]] = {}
+    for node in nodes:
+        if node.op is ops.If:
+            for position, y in enumerate(node.outputs):
+                sources[y] = [region.outputs[position] for region in node.regions]
+            for region in node.regions:
+                sources |= {x: [y] for x, y in zip(region.inputs, node.inputs[1:], strict=True)}
+        elif node.op is ops.While:
+            carried = node["body"].outputs
+            for values in (node.outputs, *(region.inputs for region in node.regions)):
+                sources |= {x: [node.inputs[i], *carried[i : i + 1]] for i, x in enumerate(values)}
+    return sources

@@ -1,0 +1,82 @@
+"""Chooses between signed and unsigned bytes, as the target's kernels prefer."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.ir import DType, Node
+from canonical.ir.types import I8, I32, U8, lowest
+from canonical.levels import Levels, dequantized, quantized, stored_weights
+from canonical.passes.layers import LAYERS
+from canonical.passes.quantization.switches import quantization_pass, wants_flatbuffer, wants_pairs
+from canonical.rewrite import Phase, Rewriter
+
+PlanQuantization = quantization_pass(
+    "PlanQuantization",
+    "Gives all eight-bit tensors the one integer type that the target's kernels can share.",
+    [Phase.EXPAND],
+    "MarkupCanBeQuantized",
+    "MarkupPrecisions",
+    "MarkupQuantizationGranularity",
+    "MarkupAvgPoolPrecisionPreserved",
+    "PropagatePrecisions",
+    "AlignQuantizationParameters",
+    "CreateAttribute",
+    "CreatePrecisionsDependentAttribute",
+    "PropagateSharedValue",
+    "PropagateThroughPrecisionPreserved",
+    "PropagateToInput",
+    "UpdateSharedPrecisionPreserved",
+)
+
+
+def is_symmetric(weights: Levels) -> bool:
+    """Whether constant levels lie within ±127 of their zero point, as TFLite's i8 kernels need."""
+    return bool(np.abs(weights.offsets()).max() <= 127)
+
+
+def _planned_dtype(b: Rewriter) -> DType:
+    # Without VNNI, ONNX Runtime's u8 × i8 kernels saturate on full-range weights.
+    if not wants_flatbuffer(b):
+        return U8
+    filters = {node.inputs[1]: None for node in b.graph.nodes if node.op in LAYERS}
+    weights = [levels for x in filters if (levels := stored_weights(x))]
+    fit_unsigned = all(levels.is_per_tensor for levels in weights)
+    return U8 if fit_unsigned and not all(map(is_symmetric, weights)) else I8
+
+
+@PlanQuantization.sweep
+def plan_quantization(b: Rewriter) -> None:
+    """D(q, z) → D(q ± 128, z ± 128), where q is a constant or a Q that only D reads.
+
+    ONNX gets u8. TFLite and Circle get i8, whose kernels need symmetric weights; or u8, whose
+    kernels need one grid for each filter, if only that fits every layer.
+    """
+    readers = [node for node in b.graph.nodes if node.op is ops.Dequantize]
+    if not wants_pairs(b) or not readers:
+        return
+    dtype = _planned_dtype(b)
+    for q in dict.fromkeys(node.inputs[0] for node in readers):
+        if q.dtype in (I8, U8) and q.dtype != dtype and q.node is not None:
+            _retype(b, q.node, dtype)
+
+
+def _retype(b: Rewriter, source: Node, dtype: DType) -> None:
+    q = source.output
+    shift = lowest(dtype) - lowest(q.dtype)
+    grids = {
+        user.output: grid
+        for user in q.users
+        if user.op is ops.Dequantize and (grid := dequantized(user.output))
+    }
+    if len(grids) < len(q.users):
+        return
+    b.origin = source.origin
+    if q.data is not None:
+        moved = b.const(q.data.astype(I32) + shift, dtype)
+    elif before := quantized(source):
+        moved = b.like(source, *source.inputs[:2], before.zero + shift, dtype=dtype)
+    else:
+        return
+    b.replace({y: Levels(moved, x.scale, x.zero + shift).real(b) for y, x in grids.items()})

@@ -1,0 +1,73 @@
+"""Takes a FakeQuant apart, into integers or into float arithmetic."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.ir import Node, Value
+from canonical.ir.types import U8, U16, highest
+from canonical.levels import (
+    Levels,
+    dequantized,
+    grid_of,
+    narrowed,
+    quantized,
+    whole,
+)
+from canonical.passes.quantization.switches import SplitFakeQuant, wants_pairs
+from canonical.rewrite import Pass, Phase, Replacement, Rewriter, expand
+
+ExpandFakeQuant = Pass(
+    "ExpandFakeQuant",
+    "Spells a FakeQuant as float arithmetic.",
+    phases=[Phase.EXPAND],
+    counterparts=("FakeQuantizeDecomposition",),
+    default=False,
+)
+
+
+@ExpandFakeQuant.rule(ops.FakeQuant)
+def expand_fake_quant(b: Rewriter, node: Node) -> Replacement:
+    """FQ(x) → round(clamp((x − origin)/step) − z)·s."""
+    return expand(b, node)
+
+
+@SplitFakeQuant.rule(ops.FakeQuant)
+def split_fake_quant(b: Rewriter, node: Node) -> Value | None:
+    """FQ(x) → D(Q(x)), clamped if FQ has fewer levels than the integer type.
+
+    The grid must be known, hold zero, and fit 16 bits. ONNX and TFLite need one grid of 8 bits.
+    """
+    grid = grid_of(node)
+    if grid is None or not (grid[1] > 0).all() or not (grid[2] > 0).all():
+        return None
+    origin, step, scale, zero = grid
+    zero_in = whole(-origin * step if node["inverted"] else -origin / step)
+    if zero_in is None or (node["rounding"] != "up" and (zero_in != zero).any()):
+        return None
+    low, high = node["low"], node["high"]
+    base = int(min(low, zero_in.min(), zero.min()))
+    top = max(high, zero_in.max(), zero.max()) - base
+    dtype = U8 if top <= highest(U8) else U16
+    is_per_tensor = not any(array.ndim for array in grid)
+    if top > highest(dtype) or (wants_pairs(b) and (dtype != U8 or not is_per_tensor)):
+        return None
+    attrs = {"dtype": dtype, "rounding": node["rounding"], "inverted": node["inverted"]}
+    q = b.emit(ops.Quantize, node.inputs[0], step, narrowed(zero_in - base), **attrs)
+    result = Levels(q, scale, zero - base)
+    if (low, high) == (base, base + highest(dtype)):
+        return result.real(b)
+    if not is_per_tensor:
+        return result._replace(q=b.emit(ops.Clamp, q, low=low - base, high=high - base)).real(b)
+    least = float(np.float32((low - zero) * scale)) if low > base else -np.inf
+    most = float(np.float32((high - zero) * scale)) if high < base + highest(dtype) else np.inf
+    return b.emit(ops.Clamp, result.real(b), low=least, high=most)
+
+
+@SplitFakeQuant.rule(ops.Quantize)
+def cancel_round_trip(b: Rewriter, node: Node) -> Value | None:
+    """Q(D(q)) → q, on the same grid."""
+    before = dequantized(node.inputs[0])
+    after = quantized(node) if before else None
+    return before.q if before and after and before.has_grid_of(after) else None
