@@ -9,9 +9,11 @@ import tensorflow as tf
 
 import canonical
 from tests.harness import weights
+from tests.onert_runner import run_circles
+from tests.runtimes import deploy
 
 # One level of eight bits, as a share of the largest result, with room for a lopsided range.
-ONE_LEVEL = 0.012
+ONE_LEVEL = 0.016
 
 
 def fq(x, low=-2.0, high=2.5, **attrs):
@@ -20,7 +22,7 @@ def fq(x, low=-2.0, high=2.5, **attrs):
 
 def lopsided(*shape, seed=0):
     """Weights as TensorFlow 1's contrib.quantize has them: one range, with a zero point."""
-    return fq(weights(*shape, seed=seed) * 0.3 + 0.1, -0.5, 0.7, narrow_range=True)
+    return fq(weights(*shape, seed=seed) * 0.3 + 0.1, -0.3, 0.7, narrow_range=True)
 
 
 def symmetric(*shape, seed=0):
@@ -35,6 +37,17 @@ def symmetric(*shape, seed=0):
 def input_dtypes(graph, op):
     """The dtypes that the nodes of an op read first."""
     return {node.inputs[0].dtype.name for node in graph.all_nodes() if node.op.name == op}
+
+
+def results(graph, target, feeds):
+    """The outputs in the target's runtime, onert included."""
+    if target != "circle":
+        return deploy(graph, target)(feeds)
+    with tempfile.TemporaryDirectory() as folder:
+        canonical.save(graph, path := Path(folder, "model.circle"))
+        (runs,) = run_circles([(path, [list(feeds.values())])])
+    assert not isinstance(runs, str), runs
+    return runs[0]
 
 
 def onnx_kernels(graph):

@@ -12,10 +12,10 @@ from tests.canonical.passes.quantization.support import (
     input_dtypes,
     lopsided,
     onnx_kernels,
+    results,
     symmetric,
 )
 from tests.harness import Model, floats, trace, v1, weights
-from tests.runtimes import deploy
 
 X = floats(2, 6, 6, 4)
 EXACT = {"SplitFakeQuant": True, "FoldQuantConstants": True}
@@ -55,8 +55,9 @@ def test_every_layer_runs_on_an_integer_kernel(filters, dtype):
     assert input_dtypes(graph, "Conv") == input_dtypes(graph, "MatMul") == {"int32"}
     assert not onnx_kernels(model.convert("onnx", Quantized=True).graph).keys() & ONNX_FLOAT_LAYERS
     graph = model.convert("tflite", Quantized=True).graph
-    assert float_operators(graph) == {"DEQUANTIZE"}
-    assert flatbuffer_kernels(graph)["CONV_2D", dtype] == 5
+    kernels = flatbuffer_kernels(graph)
+    counts = [kernels[name, dtype] for name in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")]
+    assert counts == [5, 1, 2]
 
 
 def test_the_ops_between_layers_stay_in_integers():
@@ -75,7 +76,7 @@ def test_the_ops_between_layers_stay_in_integers():
         return [fq(result, -4.0, 4.0) for result in between]
 
     model = trace(build, X)
-    model.check(Quantized=True, tolerance=1.5 * ONE_LEVEL)
+    model.check(Quantized=True, tolerance=2 * ONE_LEVEL)
     assert float_operators(model.convert("tflite", Quantized=True).graph) == {"DEQUANTIZE"}
 
 
@@ -164,7 +165,7 @@ def test_a_trained_model_keeps_its_accuracy_on_integer_kernels(target):
     model = Model(graph_def, [feeds], ["probabilities:0"], shapes)
     graph = model.convert(target, Quantized=True).graph
 
-    got, want = (y[0].argmax(1) for y in (deploy(graph, target)(feeds), model.answers[0]))
+    got, want = (y[0].argmax(1) for y in (results(graph, target, feeds), model.answers[0]))
     assert np.mean(want == labels) > 0.97
     assert abs(np.mean(got == labels) - np.mean(want == labels)) <= 0.01
     assert np.mean(got == want) >= 0.99

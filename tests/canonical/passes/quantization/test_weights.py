@@ -14,7 +14,7 @@ STORED = {"FoldQuantConstants": True}
     ("filters", "dtype"),
     [
         (lambda: symmetric(3, 3, 4, 2), "int8"),
-        (lambda: lopsided(1, 1, 4, 2), "uint8"),
+        (lambda: lopsided(3, 3, 4, 2), "uint8"),
         (lambda: fq(weights(3, 3, 4, 2), num_bits=4), "int8"),
         (lambda: fq(weights(3, 3, 4, 2), num_bits=12), "int16"),
         (lambda: fq(weights(3, 3, 4, 2), 0.0, 0.0), "int8"),
@@ -70,7 +70,7 @@ def test_binary_weights_take_one_bit_each(tmp_path):
     def build(x):
         y = tf.nn.conv2d(tf.sign(x), tf.sign(weights(3, 3, 4, 255)), 1, "SAME") * weights(255)
         one_bit = tf.quantization.quantize_and_dequantize_v2(
-            weights(255, 301), -1.0, 1.0, num_bits=1, range_given=True
+            weights(255, 901), -1.0, 1.0, num_bits=1, range_given=True
         )
         return y @ one_bit
 
@@ -79,7 +79,7 @@ def test_binary_weights_take_one_bit_each(tmp_path):
     for target in TARGETS:
         path = tmp_path / f"model.{target}"
         canonical.save(model.compare(target, Quantized=True).graph, path)
-        assert path.stat().st_size < 0.3 * (36 * 255 + 255 * 301)
+        assert path.stat().st_size < 0.22 * (36 * 255 + 255 * 901)
 
 
 def test_one_third_value_keeps_weights_unpacked():
