@@ -8,6 +8,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.formats.flatbuffer.model import Quantization, Tensor
+from canonical.formats.flatbuffer.schema import CIRCLE, TFLITE, Schema
 from canonical.ir import Value
 from canonical.ir.types import F16, F32
 from canonical.levels import Levels, dequantized, varying_axes
@@ -34,14 +35,17 @@ def constant_levels(x: Value) -> Tensor | None:
     return tensor if tensor.quantization else None
 
 
-def stored(x: Value) -> Tensor | None:
+def stored(x: Value, schema: Schema = TFLITE) -> Tensor | None:
     """The narrow constant from which DEQUANTIZE gives x."""
     widening = _before_unit_axis(x).produced_by(ops.Widen)
     data = widening.inputs[0].data if widening else None
     if widening and data is not None and (data.dtype, x.dtype) == (F16, F32):
         return Tensor(F16, x.shape, widening.name, data.reshape(x.static_shape or ()))
     levels = constant_levels(x)
-    return levels if levels and levels.dtype.itemsize == 1 else None
+    if levels is None or levels.quantization is None or levels.dtype.itemsize > 1:
+        return None
+    # onert dequantizes by the first scale alone.
+    return None if schema is CIRCLE and len(levels.quantization.scales) > 1 else levels
 
 
 def transposed_constant(tensor: Tensor, perm: Sequence[int]) -> Tensor:

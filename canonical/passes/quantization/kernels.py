@@ -96,8 +96,9 @@ def fit_layer_to_kernel(b: Rewriter, layer: Node) -> Value | None:
     if (weights.scale < least_scale).any():
         return None
     inputs = [layer.inputs[0], weights.real(b) if weights is not operands[1] else layer.inputs[1]]
-    # TFLite's convolutions always have a bias.
-    if layer.inputs[2:] or (wants_flatbuffer(b) and layer.op is ops.Conv):
+    # TFLite's convolutions always have a bias, and Circle may get one in place of a product.
+    needs_bias = layer.op is ops.Conv or (layer.op is ops.MatMul and are_bytes)
+    if layer.inputs[2:] or (wants_flatbuffer(b) and needs_bias):
         scale = _product_scale(x, weights)
         levels = np.rint(bias / scale) + np.zeros(channels)
         inputs.append(Levels(b.const(levels, I32), scale, np.zeros(())).real(b))

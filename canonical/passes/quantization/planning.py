@@ -9,7 +9,7 @@ from canonical.ir import DType, Node
 from canonical.ir.types import I8, I32, U8, lowest
 from canonical.levels import Levels, dequantized, quantized, stored_weights
 from canonical.passes.layers import LAYERS
-from canonical.passes.quantization.switches import quantization_pass, wants_flatbuffer, wants_pairs
+from canonical.passes.quantization.switches import quantization_pass, wants_pairs
 from canonical.rewrite import Phase, Rewriter
 
 PlanQuantization = quantization_pass(
@@ -37,8 +37,9 @@ def is_symmetric(weights: Levels) -> bool:
 
 
 def _planned_dtype(b: Rewriter) -> DType:
-    # Without VNNI, ONNX Runtime's u8 × i8 kernels saturate on full-range weights.
-    if not wants_flatbuffer(b):
+    # Without VNNI, ONNX Runtime's u8 × i8 kernels saturate on full-range weights. onert has few
+    # i8 kernels.
+    if b.knobs.target != "tflite":
         return U8
     filters = {node.inputs[1]: None for node in b.graph.nodes if node.op in LAYERS}
     weights = [levels for x in filters if (levels := stored_weights(x))]
@@ -50,7 +51,7 @@ def _planned_dtype(b: Rewriter) -> DType:
 def plan_quantization(b: Rewriter) -> None:
     """D(q, z) → D(q ± 128, z ± 128), where q is a constant or a Q that only D reads.
 
-    ONNX gets u8. TFLite and Circle get i8, whose kernels need symmetric weights; or u8, whose
+    ONNX and Circle get u8. TFLite gets i8, whose kernels need symmetric weights; or u8, whose
     kernels need one grid for each filter, if only that fits every layer.
     """
     readers = [node for node in b.graph.nodes if node.op is ops.Dequantize]

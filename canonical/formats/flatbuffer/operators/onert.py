@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.flatbuffer.operators.activations import clamp_by_halves
@@ -29,8 +31,10 @@ from canonical.ir import (
 )
 from canonical.ir.types import (
     F32,
+    I8,
     I64,
 )
+from canonical.levels import Levels, dequantized, stored_weights
 from canonical.rewrite.legalize import expand
 from canonical.rewrite.passes import Replacement
 
@@ -103,12 +107,37 @@ def sign(b: Builder, node: Node) -> Value:
     return b.select(b.less(0, x), 1, b.select(b.less(x, 0), -1, x))
 
 
-@avoids(CIRCLE, ops.MatMul, when=lambda node: node.inputs[0].rank > 2 and is_dense_layer(node))
+def _filter_by_channel(product: Node) -> Levels | None:
+    """The weights of an integer dense layer, if each output has a scale of its own."""
+    weights = stored_weights(product.inputs[1]) if dequantized(product.inputs[0]) else None
+    return weights if weights and not weights.is_per_tensor else None
+
+
+def _is_unusual_dense_layer(node: Node) -> bool:
+    return is_dense_layer(node) and (node.inputs[0].rank > 2 or bool(_filter_by_channel(node)))
+
+
+@avoids(CIRCLE, ops.MatMul, when=_is_unusual_dense_layer)
 def dense_layer_on_rows(b: Builder, node: Node) -> Value:
-    """FULLY_CONNECTED ignores keep_num_dims."""
-    x = node.inputs[0]
-    rows = b.like(node, merged(b, x, [range(x.rank - 1), [x.rank - 1]]))
-    return b.reshape(rows, [*b.sizes(x)[:-1], b.size(rows, 1)])
+    """FULLY_CONNECTED ignores keep_num_dims, and takes one scale where CONV_2D takes many."""
+    x, _, *bias = node.inputs
+    if weights := _filter_by_channel(node):
+        q, scale, zero = weights
+        if node["transpose_y"]:
+            q, scale, zero = b.transpose(q, [1, 0]), *(np.atleast_2d(n).T for n in (scale, zero))
+        pixels = merged(b, x, [range(x.rank - 1), [], [], [x.rank - 1]])
+        rows = b.conv(pixels, Levels(b.unsqueeze(q, [0, 1]), scale, zero).real(b), *bias)
+    else:
+        rows = b.like(node, merged(b, x, [range(x.rank - 1), [x.rank - 1]]))
+    return b.reshape(rows, [*b.sizes(x)[:-1], b.size(rows, rows.rank - 1)])
+
+
+def _is_signed(quantizer: Node) -> bool:
+    """QUANTIZE writes u8 levels whatever the type of its result."""
+    return quantizer.output.dtype == I8
+
+
+avoids(CIRCLE, ops.Quantize, when=_is_signed)(expand)
 
 
 @avoids(

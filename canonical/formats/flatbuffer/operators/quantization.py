@@ -6,17 +6,23 @@ written by the rule for f, with the tensors of the levels standing in for those 
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 
 from canonical import ops
 from canonical.formats.flatbuffer.model import Tensor
 from canonical.formats.flatbuffer.operators.products import is_dense_layer
 from canonical.formats.flatbuffer.registry import EVERY_DTYPE, MOST_AXES, writes
+from canonical.formats.flatbuffer.schema import CIRCLE
 from canonical.formats.flatbuffer.stored import constant_levels, quantization_of, stored
 from canonical.formats.flatbuffer.writer import Port, Writer, cast_options
 from canonical.ir import Node, Value
-from canonical.ir.types import F32, I8, I32, U64, highest, lowest
+from canonical.ir.types import F32, I8, I32, U8, U64, highest, lowest
 from canonical.levels import Levels, dequantized, quantized
+
+# For each input of a kernel: the grid to put it on, or its constant levels.
+Inputs: TypeAlias = dict[Value, Levels | Tensor]
 
 _LAYERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
 # Quantizing before one of these or after it comes to the same.
@@ -29,6 +35,8 @@ _COMMUTING = (
 _AVERAGING = (ops.AvgPool, ops.Resize)
 # These take any grids.
 _RESCALING = (ops.Add, ops.Sub, ops.Mul, ops.ReduceMean, ops.HardSwish, ops.LeakyRelu)
+# onert has no integer kernel for these, or not for all their forms.
+_NOT_IN_CIRCLE = (ops.ReduceMax, ops.ReduceMin, ops.Relu, ops.Clamp, ops.LeakyRelu, ops.Slice)
 # Passes leave one op between a Dequantize and a Quantize, and legalization adds a few.
 MOST_DEPTH = 6
 # XNNPACK claims a layer that scales its sums up by this much, and then fails.
@@ -68,9 +76,10 @@ def quantize(w: Writer, node: Node) -> None:
 
 def _write_levels(w: Writer, x: Value, grid: Levels, result: Tensor, depth: int) -> None:
     """Computes x as levels of `grid`: by an integer kernel if there is one."""
-    grids = _input_grids(x, grid, depth)
+    grids = _input_grids(w, x, grid, depth)
     if grids is None:
-        source = _native_levels(w, x)
+        # onert cannot move levels straight to another grid.
+        source = None if w.schema is CIRCLE else _native_levels(w, x)
         w.emit("QUANTIZE", [source.q if source else x], [result])
         return
     assert x.node is not None
@@ -100,20 +109,24 @@ def _levels_tensor(w: Writer, x: Value, grid: Levels, depth: int) -> Tensor:
     return result
 
 
-def _input_grids(x: Value, grid: Levels, depth: int) -> dict[Value, Levels | Tensor] | None:
+def _input_grids(w: Writer, x: Value, grid: Levels, depth: int) -> Inputs | None:
     """What an integer kernel that gives x on `grid` would read for each input; None if none can."""
     node = x.node
     if node is None or not depth or len(x.users) > 1 or x.rank > 4:
         return None
+    if w.schema is CIRCLE and node.op in _NOT_IN_CIRCLE:
+        return None
     if node.op in _COMMUTING or node.attrs.get("method") == "nearest":
         variables = [value for value in node.inputs if value.data is None]
-        is_worthwhile = any(dequantized(v) or _input_grids(v, grid, depth - 1) for v in variables)
+        is_worthwhile = any(
+            dequantized(v) or _input_grids(w, v, grid, depth - 1) for v in variables
+        )
         return dict.fromkeys(node.inputs, grid) if is_worthwhile else None
     if node.op in _LAYERS:
-        return _layer_grids(node, grid, depth)
+        return _layer_grids(w, node, grid, depth)
     if node.op not in _AVERAGING + _RESCALING:
         return None
-    grids: dict[Value, Levels | Tensor] = {}
+    grids: Inputs = {}
     for value in node.inputs:
         own = _own_grid(value, grid, depth)
         if own is None or (node.op in _AVERAGING and not own.has_grid_of(grid)):
@@ -133,7 +146,7 @@ def _own_grid(x: Value, wanted: Levels, depth: int) -> Levels | None:
     return own if own and own.is_plain and own.q.dtype == wanted.q.dtype else None
 
 
-def _layer_grids(layer: Node, grid: Levels, depth: int) -> dict[Value, Levels | Tensor] | None:
+def _layer_grids(w: Writer, layer: Node, grid: Levels, depth: int) -> Inputs | None:
     x, y, *biases = layer.inputs
     own, weights = _own_grid(x, grid, depth), constant_levels(y)
     if own and layer.op is ops.MatMul and not (weights and is_dense_layer(layer)):
@@ -143,7 +156,9 @@ def _layer_grids(layer: Node, grid: Levels, depth: int) -> dict[Value, Levels | 
         return None
     scales, zeros, axis = weights.quantization
     output_axis = 0 if layer.attrs.get("transpose_y") else y.rank - 1
-    if len(scales) > 1 and (weights.dtype != I8 or axis != output_axis):
+    # LiteRT has kernels with a scale for each channel in i8, and onert in u8.
+    by_channel = U8 if w.schema is CIRCLE else I8
+    if len(scales) > 1 and (weights.dtype != by_channel or axis != output_axis):
         return None
     products = np.array(scales) * own.scale
     if (weights.dtype == I8 and any(zeros)) or products.max() >= LARGEST_RESCALING * grid.scale:
@@ -166,7 +181,7 @@ def _unknown_grid(node: Node) -> str | None:
 @writes(ops.Dequantize, dtypes=EVERY_DTYPE - {U64}, unless=_unknown_grid)
 def dequantize(w: Writer, node: Node) -> None:
     (q, scale, zero), y = node.inputs, node.output
-    source = stored(y) or (q if _native_levels(w, y) else None)
+    source = stored(y, w.schema) or (q if _native_levels(w, y) else None)
     if source:
         w.emit("DEQUANTIZE", [source], [y])
         return
@@ -180,7 +195,7 @@ def dequantize(w: Writer, node: Node) -> None:
 def widen(w: Writer, node: Node) -> None:
     """Delegates take a constant behind DEQUANTIZE for a constant, but not one behind CAST."""
     (x,), y = node.inputs, node.output
-    if narrow := stored(y):
+    if narrow := stored(y, w.schema):
         w.emit("DEQUANTIZE", [narrow], [y])
     else:
         w.emit("CAST", [x], [y], **cast_options(x.dtype, y.dtype))

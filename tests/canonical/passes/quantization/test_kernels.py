@@ -67,7 +67,7 @@ def test_the_ops_between_layers_stay_in_integers():
             y + z,
             y * z,
             y - z,
-            tf.concat([y, z], 3),
+            tf.concat([y, z], 3) @ symmetric(8, 3),
             tf.nn.avg_pool2d(y, 2, 2, "VALID"),
             tf.reduce_mean(y, [1, 2]),
             tf.image.resize(y, [9, 9]),
@@ -176,4 +176,6 @@ def test_a_trained_model_keeps_its_accuracy_on_integer_kernels(target):
         assert (kernels["QLinearConv"], kernels.keys() & ONNX_FLOAT_LAYERS) == (4, set())
     else:
         assert float_operators(graph, target) == {"DEQUANTIZE", "SOFTMAX"}
-        assert flatbuffer_kernels(graph, target)["CONV_2D", "INT8"] == 3
+        # In Circle the dense layer, with its scale for each output, is a convolution too.
+        dtype, count = ("INT8", 3) if target == "tflite" else ("UINT8", 4)
+        assert flatbuffer_kernels(graph, target)["CONV_2D", dtype] == count
