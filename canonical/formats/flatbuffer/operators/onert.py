@@ -66,6 +66,7 @@ avoids(CIRCLE, ops.HardSwish, ops.LocalResponseNorm, ops.MirrorPad, ops.PRelu)(e
 avoids(CIRCLE, ops.DepthToSpace, ops.LogSoftmax, ops.SpaceToDepth, when=_has_unknown_sizes)(expand)
 avoids(CIRCLE, ops.BatchToSpace, ops.SpaceToBatch, when=lambda node: node.output.rank < 4)(expand)
 avoids(CIRCLE, ops.Resize, when=lambda node: node["method"] == "nearest")(expand)
+avoids(CIRCLE, ops.OneHot, when=lambda node: node.inputs[0].dtype == I64)(expand)
 avoids(CIRCLE, ops.Split, when=_is_uneven)(expand)
 avoids(CIRCLE, ops.Clamp, when=lambda node: node["high"] != 6)(clamp_by_halves)
 avoids(CIRCLE, ops.Pad, when=_is_deep)(pad_axis_by_axis)

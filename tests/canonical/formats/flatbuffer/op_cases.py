@@ -582,6 +582,23 @@ def _nested(b, x, limit):
     return _count_to(b, limit, step, x)
 
 
+def _leaves_inputs_unread(b, x, *, bound):
+    y, z = b.emit(ops.Sin, x), b.emit(ops.Cos, x)
+    positive = b.less(bound, b.reduce(ops.ReduceSum, x, [0, 1]))
+    return [
+        *b.cond(positive, lambda: [y * z], lambda: [z + 1]),
+        *b.cond(positive, lambda: [y * z], lambda: [y + 1]),
+        *_count_to(b, 2, lambda i, _: [z], y),
+    ]
+
+
+for bound in -999, 999:
+    case(f"unread inputs {bound}", functools.partial(_leaves_inputs_unread, bound=bound), ROWS)
+case(
+    "OneHot of i64",
+    lambda b, x: b.emit(ops.OneHot, x, b.const(2, F32), b.const(1, F32), depth=4, axis=2),
+    Input(ROWS, -1, 4, I64),
+)
 for verdict in 0, 1:
     case(
         f"If {verdict}",
