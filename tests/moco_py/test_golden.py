@@ -29,7 +29,7 @@ def test_a_changed_graph_gives_a_diff(folder):
     result = moco("golden", "check", folder, "--nofuse_pad")
     assert result.status == 1
     assert "\n  +  %pad.1 = Pad(%relu.1)" in result.out
-    assert "changed" not in result.out
+    assert "changed:" not in result.out
 
 
 def test_a_changed_weight_changes_the_outputs(folder):

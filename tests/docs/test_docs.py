@@ -1,0 +1,53 @@
+"""The manual is current, its links lead somewhere, and its examples run."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from moco_py.cli import COMMANDS
+from tests.command import ROOT, TESTDATA, succeeds
+from tests.docs.generate import PAGES
+
+MANUAL = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [
+    "README.md",
+    *(f"docs/{n}.md" for n in ("cli", "python", "knobs", "dialect", "migrating")),
+]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_generated_pages_are_current(name):
+    assert (ROOT / "docs" / name).read_text("utf-8") == PAGES[name](), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_examples_run(name, tmp_path, monkeypatch):
+    """Each Python block, and each moco command in a shell block, in order in one folder."""
+    shutil.copytree(TESTDATA / "digits", tmp_path / "testdata" / "digits")
+    shutil.copytree(TESTDATA / "digits", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / name).read_text("utf-8"), re.S)
+    assert blocks
+    namespace = {}
+    for language, code in blocks:
+        if language == "python":
+            exec(code, namespace)
+        for line in code.replace("\\\n", " ").splitlines():
+            if line.startswith("moco "):
+                succeeds(*shlex.split(line, comments=True)[1:])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_flag_is_documented(command):
+    page = (ROOT / "docs" / "cli.md").read_text("utf-8")
+    flags = re.findall(r"--[a-z_]+", succeeds(command, "--help"))
+    assert [flag for flag in flags if flag not in page] == []

@@ -1,0 +1,48 @@
+"""Work grows in step with the graph. It is counted in lines of Python, not timed."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import canonical
+import moco_py
+from benchmarks.synthetic import SHAPES, graph_of, heavy_graph
+from tests.command import process
+
+
+def lines_run(data, path):
+    count = 0
+
+    def trace(frame, event, argument):
+        nonlocal count
+        count += 1
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        canonical.save(moco_py.convert(data, target=path.suffix[1:]), path)
+    finally:
+        sys.settrace(previous)
+    return count
+
+
+@pytest.mark.parametrize("target", ["canon", "onnx", "tflite"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_twice_the_nodes_take_twice_the_work(shape, target, tmp_path):
+    graphs = [graph_of(shape, nodes).SerializeToString() for nodes in (20, 200, 400, 800)]
+    _, small, medium, large = (lines_run(data, tmp_path / f"m.{target}") for data in graphs)
+    assert large - medium <= 2.1 * (medium - small)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_scaled_weights_replace_the_files_in_memory(write, tmp_path):
+    peak = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
+
+    def megabytes(size):
+        model = write("m.pb", heavy_graph(size, 1024).SerializeToString())
+        status = process("convert", model, "-o", tmp_path / "m.canon", prelude=peak).out
+        return int(status.split("VmHWM:")[1].split()[0]) / 1000
+
+    assert np.diff([megabytes(8e6), megabytes(108e6)]) < 125

@@ -1,0 +1,81 @@
+"""The package boundary, the absence of import cycles, and the frozen public API."""
+
+import ast
+import graphlib
+import inspect
+import json
+
+import canonical
+import moco_py
+from tests.command import DIGITS, ROOT, process
+
+SOURCES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for package in ("canonical", "moco_py")
+    for path in (ROOT / package).rglob("*.py")
+}
+
+
+def imported(nodes):
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            members = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (member if member in SOURCES else node.module for member in members)
+
+
+def importers(package):
+    return {
+        name
+        for name, path in SOURCES.items()
+        if any(m.split(".")[0] == package for m in imported(ast.walk(ast.parse(path.read_bytes()))))
+    }
+
+
+def test_the_canonical_package_stands_alone():
+    assert {name.split(".")[0] for name in importers("moco_py")} == {"moco_py"}
+
+
+def test_only_the_oracle_imports_tensorflow_and_the_runtimes():
+    for package in ("tensorflow", "onnxruntime", "ai_edge_litert", "onert"):
+        assert {
+            name for name in importers(package) if not name.startswith("moco_py.oracle")
+        } == set()
+
+
+def test_no_imports_form_a_cycle():
+    edges = {
+        name: set(imported(ast.parse(path.read_bytes()).body)) for name, path in SOURCES.items()
+    }
+    assert set(graphlib.TopologicalSorter(edges).static_order()) >= SOURCES.keys()
+
+
+def test_converting_loads_no_heavy_package(tmp_path):
+    report = "import atexit, json; atexit.register(lambda: print(json.dumps(list(sys.modules))))"
+    for suffix in ("canon", "onnx", "tflite"):
+        loaded = json.loads(
+            process("convert", DIGITS, "-o", tmp_path / f"m.{suffix}", prelude=report).out
+        )
+        assert {"tensorflow", "onnx", "rich", "ai_edge_litert", "safetensors"}.isdisjoint(loaded)
+        assert "moco_py.canonicalizers.fourier" not in loaded
+
+
+def test_the_public_api_keeps_its_names_and_arguments():
+    promised = {
+        moco_py.convert: "model inputs outputs fix info customop signature knobs target "
+        "stop_after progress",
+        moco_py.verify: "model converted feeds signature tolerance seed progress",
+        canonical.run: "graph feeds",
+        canonical.save: "graph path opset inputs_as_nchw outputs_as_nchw",
+        canonical.load: "path",
+        canonical.optimize: "graph knobs progress",
+        canonical.legalize: "graph target obstacle adapt",
+        canonical.to_text: "graph most_weight_bytes",
+        canonical.from_text: "text",
+        canonical.verify: "graph",
+    }
+    for function, arguments in promised.items():
+        assert " ".join(inspect.signature(function).parameters).startswith(arguments)
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert [name for name in (*canonical.__all__, *moco_py.__all__) if name not in page] == []
