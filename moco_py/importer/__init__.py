@@ -16,7 +16,7 @@ def import_graph(index: NodeIndex, interface: Interface) -> Graph:
     inputs, outputs, fixed = interface.inputs, interface.outputs, interface.fixed
     nodes = index.needed_by(outputs, inputs.keys() | fixed.keys())
     body = _with_fixed_values(Body(nodes, inputs, outputs), interface)
-    graph = build_graph(Library(index.model.graph_def.library).link(body))
+    graph = build_graph(Library(index.model.graph_def.library).link(body), outputs)
     if fixed:
         values = {str(tensor): array.tolist() for tensor, (_, array) in fixed.items()}
         graph.notes["fixed"] = json.dumps(values)

@@ -54,6 +54,8 @@ def likely_outputs(index: NodeIndex) -> list[Tensor]:
     awaited: set[str] = set()
     for name, op in list(ops.items()):
         sources = index.node_defs[name].input[:]
+        if op == "Assert" and sources:
+            awaited.add(Tensor.parse(sources[0]).node)
         if is_bookkeeping_op(op) or in_bookkeeping_scope(name):
             del ops[name]
             continue
@@ -63,7 +65,8 @@ def likely_outputs(index: NodeIndex) -> list[Tensor]:
             else:
                 readers.setdefault(Tensor.parse(source).node, []).append(name)
     ends = [name for name in ops if name not in readers and name not in awaited]
-    ends = [name for name in ends if not _is_dead_end(index, name)]
+    in_loops = _inside_loops(ops, readers)
+    ends = [name for name in ends if name not in in_loops and not _is_dead_end(index, name)]
     fed = _reached(
         [n for n, op in ops.items() if op.startswith(("Placeholder", *_FEEDERS))], readers
     )
@@ -96,6 +99,21 @@ def _is_dead_end(index: NodeIndex, name: str) -> bool:
         source = index.node_defs.get(Tensor.parse(node_def.input[0]).node)
         return source is not None and source.op == "Switch"
     return bool(node_def.op == "Switch") or bool(re.search(r"/Exit(_\d+)?$", name))
+
+
+def _inside_loops(ops: dict[str, str], readers: dict[str, list[str]]) -> set[str]:
+    """The nodes after an Enter and before its Exits."""
+    steps = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
+    entries = [name for name, op in ops.items() if steps.get(op) == 1]
+    inner = _reached((reader for name in entries for reader in readers.get(name, ())), readers)
+    depths: dict[str, int] = {}
+    pending = [(name, 0) for name in entries if name not in inner]
+    while pending:
+        name, depth = pending.pop()
+        if name not in depths:
+            depths[name] = depth + steps.get(ops[name], 0)
+            pending += [(reader, depths[name]) for reader in readers.get(name, ())]
+    return {name for name, depth in depths.items() if depth > 0}
 
 
 def _reached(starts: Iterable[str], readers: dict[str, list[str]]) -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from canonical.errors import InvalidGraphError
@@ -22,8 +23,11 @@ def tf_name(node: Node) -> str:
     return node.op.name[3:]
 
 
-def build_graph(body: Body) -> Graph:
-    """The outermost graph, with a TFPull after each input and a TFPush before each output."""
+def build_graph(body: Body, outputs: Sequence[Tensor]) -> Graph:
+    """The outermost graph, with a TFPull after each input and a TFPush before each output.
+
+    `outputs` name the body's, which control flow and fixed values may have moved to other nodes.
+    """
 
     def marked(op: str, value: Value, tensor: Tensor) -> Value:
         return Node(graph, tf_op(op), [value], {}, [UNTYPED], tensor.node).output
@@ -34,8 +38,9 @@ def build_graph(body: Body) -> Graph:
         for tensor, type in body.inputs.items()
     }
     _add_nodes(graph, body, values, {})
-    outputs = [marked("TFPush", values[tensor], tensor) for tensor in body.outputs]
-    graph.set_outputs(outputs, [str(tensor) for tensor in body.outputs])
+    named = zip(body.outputs, outputs, strict=True)
+    pushed = [marked("TFPush", values[tensor], name) for tensor, name in named]
+    graph.set_outputs(pushed, [str(name) for name in outputs])
     return graph
 
 

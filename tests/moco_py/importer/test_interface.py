@@ -121,3 +121,29 @@ def test_the_callers_graph_def_is_left_as_it_is():
     before = model.SerializeToString(deterministic=True)
     moco_py.convert(model)
     assert model.SerializeToString(deterministic=True) == before
+
+
+def test_outputs_keep_their_names_through_control_flow():
+    def build(x):
+        chosen = tf.cond(x[0] > 0, lambda: x + 1, lambda: x * 2)
+        looped = v1.while_loop(lambda y: y[0] < 9, lambda y: y * y + 2, [x])
+        return chosen, looped, looped, x
+
+    model = trace(build, floats(2), v1_control_flow=True)
+    assert model.check().graph.output_names == ["y0:0", "y1:0", "y2:0", "y3:0"]
+    outputs = ["cond/Merge:0", "while/Exit:0"]
+    assert moco_py.convert(model.graph_def, outputs=outputs).output_names == outputs
+
+
+def test_detection_looks_past_assertions_and_the_insides_of_loops():
+    def inner(y):
+        y = v1.while_loop(lambda z: z < 5, lambda z: z + 1, [y])
+        tf.sin(y, "unused")
+        return y + 1
+
+    def build(x):
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=x > 0, data=[1])]):
+            return v1.while_loop(lambda y: y < 9, inner, [x * 2])
+
+    model = trace(build, np.float32(1), v1_control_flow=True)
+    assert moco_py.convert(model.graph_def).output_names == ["y0:0"]
