@@ -3,9 +3,8 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import canonical
+from moco_py.oracle.runtimes import lite_tensor
 
 
 def load_canon(path):
@@ -39,12 +38,7 @@ def load_tflite(path):
         for detail, feed in inputs:
             interpreter.set_tensor(detail["index"], feed)
         interpreter.invoke()
-        return [  # get_tensor refuses a result that turned out empty.
-            interpreter.get_tensor(out["index"])
-            if all(out["shape"])
-            else np.empty(out["shape"], out["dtype"])
-            for out in interpreter.get_output_details()
-        ]
+        return [lite_tensor(interpreter, out) for out in interpreter.get_output_details()]
 
     return run
 

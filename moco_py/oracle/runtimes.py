@@ -195,13 +195,21 @@ class _Lite(_Flatbuffer):
 
     def _run(self, feeds: Feeds) -> list[Array]:
         interpreter = self._invoke(feeds)
-        return [interpreter.get_tensor(out["index"]) for out in interpreter.get_output_details()]
+        return [lite_tensor(interpreter, detail) for detail in interpreter.get_output_details()]
 
     def _trace(self, feeds: Feeds) -> dict[str, Array]:
         interpreter = self._invoke(feeds, experimental_preserve_all_tensors=True)
-        names = {detail["index"]: detail["name"] for detail in interpreter.get_tensor_details()}
-        results = [op["outputs"][0] for op in interpreter._get_ops_details()]
-        return {names[index]: interpreter.get_tensor(index) for index in results}
+        details = {detail["index"]: detail for detail in interpreter.get_tensor_details()}
+        results = [details[op["outputs"][0]] for op in interpreter._get_ops_details()]
+        return {detail["name"]: lite_tensor(interpreter, detail) for detail in results}
+
+
+def lite_tensor(interpreter: Any, detail: dict[str, Any]) -> Array:
+    """LiteRT's own `get_tensor` refuses a tensor that turned out empty."""
+    if not all(detail["shape"]):
+        return np.empty(detail["shape"], detail["dtype"])
+    array: Array = interpreter.get_tensor(detail["index"])
+    return array
 
 
 class _Circle(_Flatbuffer):

@@ -137,3 +137,8 @@ def test_what_cannot_be_verified_says_why(model, write, tmp_path):
     assert "draws random numbers" in fails("convert", noisy, "-o", tmp_path / "n.onnx", "--verify")
     for suffix in ("onnx", "tflite", "canon"):
         assert f"junk.{suffix}" in fails("verify", model, write(f"junk.{suffix}", "junk"))
+
+
+def test_a_result_that_turns_out_empty_verifies_in_litert(write):
+    model = write("m.pb", trace(lambda x: [tf.where(x > 1e9), -x], floats(3)).data)
+    assert verdict(model, "tflite").matches
