@@ -27,10 +27,10 @@ def resolve_knobs(given: Mapping[str, Any] | None, target: str) -> Knobs:
 
 def departures(knobs: Knobs) -> str | None:
     """As JSON, the knobs that differ from their defaults: enough to convert the same way again."""
-    written = knobs.written
-    kept = {}
+    kept, others = {}, Knobs(target=knobs.target)
     for knob in knobs.given:
-        others = {name: value for name, value in written.items() if name != knob.name}
-        if (Knobs(others, knobs.target)[knob] or None) != (knobs[knob] or None):
-            kept[knob.name] = written[knob.name]
+        others.given = dict(knobs.given)
+        del others.given[knob]
+        if (others[knob] or None) != (knobs[knob] or None):
+            kept[knob.name] = knobs.written[knob.name]
     return json.dumps(kept, sort_keys=True) if kept else None
