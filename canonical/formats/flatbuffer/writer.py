@@ -45,7 +45,13 @@ class Writer:
     """
 
     def __init__(
-        self, graph: Graph, name: str, schema: Schema, writers: list[Writer], passed_on: int = 0
+        self,
+        graph: Graph,
+        name: str,
+        schema: Schema,
+        writers: list[Writer],
+        passed_on: int = 0,
+        sized_late: Sequence[int] = (),
     ) -> None:
         self.schema = schema
         # What fusions have found out about nodes, so that none need look twice.
@@ -54,8 +60,10 @@ class Writer:
         self._name = name
         self._writers = writers
         self._passed_on = passed_on
+        self._sized_late = sized_late
         self._tensors: dict[Value, Tensor] = {}
         self._stand_ins: Mapping[Value, Tensor] = {}
+        self._deputies: set[Node] = set()
         self._operators: list[Operator] = []
         self._node_name = ""
 
@@ -66,6 +74,13 @@ class Writer:
         if tensor is None:
             tensor = self._tensors[x] = Tensor(x.dtype, x.shape, x.node.name if x.node else "")
         return tensor
+
+    def is_read(self, x: Value) -> bool:
+        return x in self._tensors
+
+    def leave_to(self, earlier: Node) -> None:
+        """Has a node written though its own results are unread, since it gives a later one's."""
+        self._deputies.add(earlier)
 
     def emit(
         self, builtin: str, inputs: Sequence[Port | None], outputs: Sequence[Port], **options: Any
@@ -156,10 +171,15 @@ class Writer:
         else:  # A scalar's shape is empty, and an empty tensor cannot be marked as constant.
             self.emit("SQUEEZE", [x], [result], squeeze_dims=array("i"))
 
-    def region(self, graph: Graph, role: str, passed_on: int = 0) -> int:
-        """The number of a new subgraph, which also returns its last `passed_on` inputs."""
+    def region(
+        self, graph: Graph, role: str, passed_on: int = 0, sized_late: Sequence[int] = ()
+    ) -> int:
+        """The number of a new subgraph, which also returns its last `passed_on` inputs.
+
+        It takes one more input for each place in `sized_late`: the shape of the input there.
+        """
         name = f"{self._node_name}/{role}"
-        self._writers.append(Writer(graph, name, self.schema, self._writers, passed_on))
+        self._writers.append(Writer(graph, name, self.schema, self._writers, passed_on, sized_late))
         return len(self._writers) - 1
 
     def subgraph(self) -> Subgraph:
@@ -171,11 +191,17 @@ class Writer:
                 tensor.name = name
         backwards = self._operators[::-1]
         for node in reversed(graph.nodes):
-            if not self._tensors.keys().isdisjoint(node.outputs):
+            if node in self._deputies or not self._tensors.keys().isdisjoint(node.outputs):
                 self._operators, self._node_name = [], node.name
                 if not any(fusion(self, node) for fusion in FUSIONS.get(node.op, ())):
                     RULES[node.op].write(self, node)
                 backwards += reversed(self._operators)
+        for place in self._sized_late:
+            x = inputs[place]
+            inputs[place] = self.scratch(x.dtype, x.shape)
+            inputs[place].quantization = x.quantization
+            inputs.append(self.scratch(I32, [x.rank]))
+            backwards.append(Operator("RESHAPE", [inputs[place], inputs[-1]], [x], {}))
         return Subgraph(self._name, inputs, outputs, _fuse_activations(backwards[::-1], outputs))
 
     def _outputs(self) -> list[Tensor]:

@@ -7,6 +7,7 @@ from canonical.formats.flatbuffer.registry import (
     EVERY_DTYPE,
     writes,
 )
+from canonical.formats.flatbuffer.schema import TFLITE
 from canonical.formats.flatbuffer.writer import Writer
 from canonical.ir import (
     Node,
@@ -15,12 +16,19 @@ from canonical.ir import (
 
 @writes(ops.If, dtypes=EVERY_DTYPE)
 def if_(w: Writer, node: Node) -> None:
+    """LiteRT sizes both branches before it runs one, and the other may not fit the sizes at hand.
+
+    So a branch is also handed each shape that is unknown, and starts by reshaping to it. What
+    follows a reshape to a variable shape is sized only as it runs.
+    """
+    arguments = node.inputs[1:] if w.schema is TFLITE else []
+    late = [place for place, x in enumerate(arguments) if x.static_shape is None]
     w.emit(
         "IF",
-        node.inputs,
+        [*node.inputs, *(w.shape_of(arguments[place]) for place in late)],
         node.outputs,
-        then_subgraph_index=w.region(node["then"], "then"),
-        else_subgraph_index=w.region(node["otherwise"], "else"),
+        then_subgraph_index=w.region(node["then"], "then", sized_late=late),
+        else_subgraph_index=w.region(node["otherwise"], "else", sized_late=late),
     )
 
 

@@ -99,6 +99,9 @@ def split(w: Writer, node: Node) -> None:
     (x,), axis, lengths = node.inputs, node["axis"], node["lengths"]
     if parts := _unpacked(w, node):
         w.emit("UNPACK", [x], parts, num=len(parts), axis=axis)
+        for part, y in zip(parts, node.outputs, strict=True):
+            if w.is_read(y):  # By a fusion that has stepped over the reshape.
+                w.emit("EXPAND_DIMS", [part, w.constant(axis)], [y])
     elif len({y.shape[axis] for y in node.outputs}) == 1 and x.dtype != I64:
         w.emit("SPLIT", [w.constant(axis), x], node.outputs, num_splits=len(lengths))
     else:
@@ -111,7 +114,7 @@ def leave_to_unpack(w: Writer, node: Node) -> bool:
     source = node.inputs[0].produced_by(ops.Split)
     if not source or not _unpacked(w, source):
         return False
-    w.tensor(source.output)  # So that the split is written, and gives this node's result.
+    w.leave_to(source)
     return True
 
 
