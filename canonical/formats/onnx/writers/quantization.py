@@ -13,10 +13,13 @@ from canonical.formats.onnx.layouts import Layout, natural
 from canonical.formats.onnx.registry import Reads, detour, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.formats.onnx.writers.windows import filter_layout
-from canonical.ir import Node, Value
+from canonical.ir import Node, Trait, Value
 from canonical.ir.types import F32, I8, I32, U8
 from canonical.levels import Levels, dequantized, quantized, varying_axes
 from canonical.rewrite import expand
+
+_LAYERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
+_SEEN_THROUGH = (ops.MaxPool, ops.Slice, ops.Transpose)
 
 
 def _is_linear_quantizer(node: Node | None) -> bool:
@@ -33,9 +36,39 @@ def _reads_levels(layer: Node) -> bool:
     )
 
 
+def _varies_by_output(layer: Node, operand: Value, axis: int) -> bool:
+    """ONNX Runtime's integer kernels take any vector of scales as one for each output channel."""
+    if operand is layer.inputs[0]:
+        return False
+    if layer.op is ops.MatMul and operand is layer.inputs[1]:
+        return operand.rank == 2 and axis == (0 if layer["transpose_y"] else 1)
+    return axis == operand.rank - 1
+
+
+def _meets_float_weights(x: Value) -> bool:
+    """ONNX Runtime would round such weights to eight bits. It looks through data movement."""
+    reached = [x]
+    for value in reached:
+        for user in (user for user in value.users if user.inputs[:1] == [value]):
+            if user.op in _SEEN_THROUGH or Trait.RESHAPES in user.op.traits:
+                reached.append(user.output)
+            elif user.op in _LAYERS and user.inputs[1] is not value:
+                weights = user.inputs[1].produced_by(ops.Dequantize)
+                if weights is None or not _is_linear_in_itself(weights):
+                    return True
+    return False
+
+
 def _is_linear_dequantizer(node: Node) -> bool:
+    return _is_linear_in_itself(node) and not _meets_float_weights(node.output)
+
+
+def _is_linear_in_itself(node: Node) -> bool:
     x = dequantized(node.output)
-    if x is None or not x.is_integral or len(varying_axes(x.q.rank, x.scale, x.zero)) > 1:
+    if x is None or not x.is_integral or len(axes := varying_axes(x.q.rank, x.scale, x.zero)) > 1:
+        return False
+    layers = (user for user in node.output.users if user.op in _LAYERS)
+    if not all(_varies_by_output(layer, node.output, axis) for axis in axes for layer in layers):
         return False
     # Beside a float input, ONNX Runtime would quantize that input itself, or else dequantize the
     # weights on each run. Plain arithmetic it folds as it loads the file.

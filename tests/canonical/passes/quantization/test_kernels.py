@@ -179,3 +179,21 @@ def test_a_trained_model_keeps_its_accuracy_on_integer_kernels(target):
         # In Circle the dense layer, with its scale for each output, is a convolution too.
         dtype, count = ("INT8", 3) if target == "tflite" else ("UINT8", 4)
         assert flatbuffer_kernels(graph, target)["CONV_2D", dtype] == count
+
+
+def test_scales_that_vary_along_the_summed_axis_reach_no_integer_kernel():
+    def build(x):
+        square, oblong = (tf.transpose(symmetric(outputs, 4)) for outputs in (4, 3))
+        filters = tf.transpose(symmetric(2, 2, 4, 4), [0, 1, 3, 2])
+        return fq(x) @ square, fq(x[:, 0, 0]) @ oblong, out(conv(fq(x), filters))
+
+    trace(build, X).check(Quantized=True, tolerance=ONE_LEVEL)
+
+
+def test_onnx_runtime_does_not_round_float_weights_between_quantizers():
+    def build(x):
+        pooled = tf.nn.max_pool2d(fq(x, -1.0, 3.0), 2, 2, "VALID")
+        return [out(conv(y, weights(2, 2, 4, 4))) for y in (fq(x), pooled)]
+
+    conversion = trace(build, X).compare("onnx", ONE_LEVEL, Quantized=True)
+    assert "QLinearConv" not in onnx_kernels(conversion.graph)
