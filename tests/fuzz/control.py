@@ -56,6 +56,30 @@ def scan(d):
     return tf.scan(lambda total, row: tf.tanh(total * scale + row), x, reverse=d.chance())
 
 
+@recipe()
+def guarded_window(d):
+    """The branch that is not taken may be impossible at these sizes."""
+    x, size = d.image(), d.number(3, 7)
+    return tf.cond(
+        tf.shape(x)[1] >= size,
+        lambda: tf.nn.max_pool2d(x, [size, 1], 1, "VALID") + x[:, size - 1 :],
+        lambda: tf.tanh(x),
+    )
+
+
+@recipe()
+def growing_loop(d):
+    x = d.tensor(2, 3)
+    loose, body = tf.TensorShape([None, *x.shape[1:]]), lambda y: tf.tanh(y[-1:] * 1.5)
+    count = d.pick(d.number(0, 3), tf.shape(x)[0])
+    return tf.while_loop(
+        lambda i, _: i < count,
+        lambda i, y: (i + 1, tf.concat([y, body(y)], 0)),
+        (0, x),
+        shape_invariants=(tf.TensorShape([]), loose),
+    )[1]
+
+
 def lstm_cell(d, channels):
     kernel, bias = d.filter(channels + 3, 12), d.array(12)
     order, forget_bias = d.rng.permutation(4), d.pick(0.0, 1.0)

@@ -1,29 +1,35 @@
 """Grows a random graph from a plan, judges its conversions, and shrinks a plan that fails."""
 
 import contextlib
+import re
+import tempfile
 import traceback
 from collections import Counter
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 import canonical
 from canonical.rewrite.passes import PASSES
-from moco_py.samples import TOLERANCE, difference
-from tests.fuzz import control, formulas, layers, movement  # noqa: F401 - they register recipes
+from moco_py.samples import difference
+from tests.fuzz import control, formulas, layers, movement, quantizers, rarities  # noqa: F401 - recipes
 from tests.fuzz.draw import RECIPES, Draw, Growth, MisfitError
-from tests.harness import Model, trace
+from tests.fuzz.stability import amplifies_rounding, reference
+from tests.harness import trace
+from tests.onert_runner import run_circles
 from tests.runtimes import deploy
 
 TARGETS = ("canon", "onnx", "tflite")
 # These change what the model takes, so its answers are no longer TensorFlow's.
 INTERFACE_EDITS = {"ReverseInputChannels", "ChangeBatchSize", "ConvertPrecision"}
 MOST_ELEMENTS = 20_000
-LARGEST_VALUE = 1e3
-# An input is nudged by this share. A graph whose results move by more than half the tolerance
-# amplifies rounding so much that TensorFlow is no judge of it.
-NUDGE = 2e-6
+CIRCLE_PERIOD = 6
+# What onert says of the valid files that docs/tflite.md lists as beyond it.
+ONERT_LIMITS = re.compile(
+    r"Unsupported (operation|tensor type).*|nsupported data type|dimension is unspecified"
+    r"|Cast: Not supported"
+)
 
 
 class Plan(NamedTuple):
@@ -34,11 +40,12 @@ class Plan(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    # "right", "WRONG" or "CRASH"; "unfit" where TensorFlow gives no answer to compare with.
+    # "right", "WRONG" or "CRASH"; "unfit" or "unstable" where TensorFlow is no judge.
     verdict: str
     detail: str = ""
     fired: frozenset = frozenset()
     refusals: tuple = ()
+    targets: tuple = ()
 
 
 def exact_passes():
@@ -52,7 +59,10 @@ def make_plan(seed):
     steps = tuple((str(name), int(rng.integers(1 << 30))) for name in names)
     share_set, share_on = [(0, 0), (0, 0), (0.15, 0.5), (1, 0.6), (1, 1)][rng.integers(5)]
     chosen = [name for name in exact_passes() if rng.random() < share_set]
-    return Plan(seed, steps, tuple((name, bool(rng.random() < share_on)) for name in chosen))
+    knobs = {name: bool(rng.random() < share_on) for name in chosen}
+    if {"quantized_layer", "after_quantizer"} & dict(steps).keys() and rng.random() < 0.5:
+        knobs = {"Quantized": True, **{p.name: False for p in PASSES if p.lossy and p.follows}}
+    return Plan(seed, steps, tuple(knobs.items()))
 
 
 def grow(plan):
@@ -87,55 +97,52 @@ def grow(plan):
     return trace(build, *first, also=[second], v1_control_flow=rng.random() < 0.5), inner
 
 
-def reference(model, inner):
-    """TensorFlow's answers, or None if it fails or its values are extreme or unstable."""
-    rng = np.random.default_rng(0)
-    samples = []
-    for feeds in model.samples:
-        nudges = {
-            n: x * rng.choice([-NUDGE, NUDGE], x.shape).astype(x.dtype) for n, x in feeds.items()
-        }
-        samples += [{n: x + sign * nudges[n] for n, x in feeds.items()} for sign in (0, 1, -1)]
-    try:
-        runs = Model(model.graph_def, samples, [*model.outputs, *inner]).answers
-    except (tf.errors.OpError, ValueError):
-        return None
-    if not all(y.size and np.abs(y).max() <= LARGEST_VALUE for run in runs for y in run):
-        return None
-    for position, run in enumerate(runs):
-        plain = runs[position - position % 3]
-        if not all(
-            difference(x, y, TOLERANCE / 2).is_small for x, y in zip(run, plain, strict=True)
-        ):
-            return None
-    return [run[: len(model.outputs)] for run in runs[::3]]
-
-
-def judge(plan, targets=TARGETS):
+def judge(plan, targets=None):
     model, inner = grow(plan)
     answers = reference(model, inner)
     if answers is None:
         return Outcome("unfit")
-    fired, refusals = Counter(), []
-    for target in targets:
+    fired, refusals, compared = Counter(), [], []
+    for target in targets or _targets(plan, model):
         try:
             conversion = model.convert(target, **dict(plan.knobs))
             fired += conversion.rewrites
-            wrong = _mismatch(conversion.graph, target, model, answers)
+            wrong = _mismatch(_results(conversion.graph, target, model), model.outputs, answers)
         except canonical.UnsupportedError as error:
             refusals.append(f"{target}: {' '.join(error.message.splitlines()[-1].split())}")
             continue
         except Exception:
             return Outcome("CRASH", f"{target}: {traceback.format_exc(limit=-4)}")
         if wrong:
-            return Outcome("WRONG", f"{target}: {wrong}")
-    return Outcome("right", "", frozenset(fired), tuple(refusals))
+            # This test costs as much as all the rest, so it waits until it would matter.
+            unstable = amplifies_rounding(lambda: grow(plan)[0], answers)
+            return Outcome("unstable" if unstable else "WRONG", f"{target}: {wrong}")
+        compared.append(target)
+    return Outcome("right", "", frozenset(fired), tuple(refusals), tuple(compared))
 
 
-def _mismatch(graph, target, model, answers):
-    run = deploy(graph, target)
-    for feeds, wanted in zip(model.samples, answers, strict=True):
-        for name, got, want in zip(model.outputs, run(feeds), wanted, strict=True):
+def _targets(plan, model):
+    """onert takes few unknown sizes, and its process is slow to start."""
+    is_static = all(None not in shape for shape in model.inputs.values())
+    return (*TARGETS, "circle") if is_static and plan.seed % CIRCLE_PERIOD == 0 else TARGETS
+
+
+def _results(graph, target, model):
+    if target != "circle":
+        return map(deploy(graph, target), model.samples)
+    with tempfile.TemporaryDirectory() as folder:
+        canonical.save(graph, path := Path(folder, "model.circle"))
+        (runs,) = run_circles([(path, [list(feeds.values()) for feeds in model.samples])])
+    if not isinstance(runs, str):
+        return runs
+    if limit := ONERT_LIMITS.search(runs):
+        raise canonical.UnsupportedError(f"onert says {limit[0]}")
+    raise RuntimeError(runs)
+
+
+def _mismatch(runs, names, answers):
+    for run, wanted in zip(runs, answers, strict=True):
+        for name, got, want in zip(names, run, wanted, strict=True):
             if not (found := difference(got, want)).is_small:
                 return f"{name} {found.text}"
     return None

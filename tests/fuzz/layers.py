@@ -190,3 +190,10 @@ def attention(d):
         scores = tf.transpose(query, [0, 2, 1, 3]) @ tf.transpose(key, [0, 2, 3, 1])
     mixed = tf.einsum("bhqk,bkhd->bqhd", tf.nn.softmax(d.tap(scores)), key)
     return tf.einsum("bqhd,hdc->bqc", mixed, d.filter(2, 2, 3))
+
+
+@recipe()
+def projected_residual(d):
+    x = d.image()
+    wide = [convolve(d, y, 8, d.pick(1, 1, 1, 2), 1, "SAME") for y in (x, d.peer(x))]
+    return d.add(*(d.tap(affine(d, y)) if d.chance() else y for y in wide))

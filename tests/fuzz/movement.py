@@ -69,7 +69,10 @@ def join(d):
     parts = [x, *(d.peer(x) for _ in range(d.number(1, 2)))]
     if d.chance():
         parts = [d.tap(d.pick(*[tf.nn.relu] * 5, tf.tanh)(part)) for part in parts]
-    return d.pick(tf.concat, tf.concat, tf.stack)(parts, d.axis(x))
+    axis = d.axis(x)
+    if d.chance(0.25):
+        return tf.concat([d.tap(tf.concat(parts, axis)), x], axis)
+    return d.pick(tf.concat, tf.concat, tf.stack)(parts, axis)
 
 
 @recipe(2)

@@ -1,6 +1,7 @@
 """Fuzzes at length: python -m tests.fuzz.run --graphs 20000. With --replay, shows one plan."""
 
 import argparse
+import gc
 import multiprocessing
 import multiprocessing.connection
 import re
@@ -13,6 +14,8 @@ import tests.conftest  # noqa: F401 - it quiets the runtimes
 def work(connection):
     from tests.fuzz import engine
 
+    gc.freeze()  # Else every full collection walks all of TensorFlow's modules.
+    gc.set_threshold(20_000)
     connection.send(engine.exact_passes())
     while True:
         plan = engine.make_plan(connection.recv())
@@ -47,27 +50,28 @@ def outcomes(first_seed, workers):
                     yield worker.connection.recv()
                     worker.seed = None
                 except EOFError:
-                    yield worker.seed, ("CRASH", "the process aborts", (), ())
+                    yield worker.seed, ("CRASH", "the process aborts", (), (), ())
                     workers[position] = Worker()
 
 
 def fuzz(graphs, first_seed, processes):
     workers = [Worker() for _ in range(processes)]
-    tally, fired, refused = Counter(), Counter(), Counter()
-    for plan, (verdict, detail, passes, refusals) in outcomes(first_seed, workers):
+    tally, fired, refused, compared = Counter(), Counter(), Counter(), Counter()
+    for plan, (verdict, detail, passes, refusals, targets) in outcomes(first_seed, workers):
         tally[verdict] += 1
         fired.update(passes)
+        compared.update(targets)
         refused.update(re.sub(r"'[^']*' ", "", refusal) for refusal in refusals)
-        if verdict in ("WRONG", "CRASH"):
+        if verdict not in ("right", "unfit"):
             print(f'{verdict} {detail.strip()}\n  --replay "{plan}"', flush=True)
-        if tally.total() - tally["unfit"] == graphs:
+        if tally.total() - tally["unfit"] - tally["unstable"] == graphs:
             break
     for refusal, count in refused.most_common():
         print(f"refused {count} times: {refusal}")
     print("never fired:", ", ".join(name for name in workers[0].passes if not fired[name]))
-    print(
-        ", ".join(f"{tally[verdict]} {verdict}" for verdict in ("right", "WRONG", "CRASH", "unfit"))
-    )
+    print("compared:", ", ".join(f"{count} as {target}" for target, count in compared.items()))
+    verdicts = "right", "WRONG", "CRASH", "unfit", "unstable"
+    print(", ".join(f"{tally[verdict]} {verdict}" for verdict in verdicts))
     return tally["right"] == graphs
 
 
