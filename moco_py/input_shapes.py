@@ -74,6 +74,8 @@ def _only_possible_shape(index: NodeIndex, interface: Interface, tensor: Tensor)
         faults.append(len(_lower(index, interface._replace(inputs=inputs)).leftovers()))
     best = [shape for shape, count in zip(shapes, faults, strict=True) if count == min(faults)]
     attrs = index.node_defs[tensor.node].attr
-    if () in best and "shape" in attrs and decode(attrs["shape"]) == ():
+    # An old file's empty shape may be a scalar, as keep_prob is. A model's only input hardly is.
+    beside_others = len(interface.inputs) > 1
+    if () in best and beside_others and "shape" in attrs and decode(attrs["shape"]) == ():
         return ()
     return best[0] if len(best) == 1 else None

@@ -19,7 +19,7 @@ def copy_graph(graph: Graph) -> Graph:
         copy = Node(result, node.op, inputs, attrs, types, node.origin, sizes)
         copies.update(zip(node.outputs, copy.outputs, strict=True))
     for value, copied in copies.items():
-        copied.contents = value.contents
+        copied.contents, copied.data = value.contents, value.data
     result.set_outputs([copies[output] for output in graph.outputs], graph.output_names)
     return result
 

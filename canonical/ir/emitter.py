@@ -10,8 +10,17 @@ import numpy as np
 from canonical.errors import InvalidGraphError, UnsupportedError
 from canonical.ir.dims import Expr
 from canonical.ir.evaluate import infer_contents, infer_types, known
-from canonical.ir.graph import Graph, Node, Operand, Origin, Size, Value, move_sizes_to_slots
-from canonical.ir.op import OPS, Const, OpKind
+from canonical.ir.graph import (
+    Graph,
+    Node,
+    Operand,
+    Origin,
+    Size,
+    Value,
+    constant,
+    move_sizes_to_slots,
+)
+from canonical.ir.op import OPS, OpKind
 from canonical.ir.types import I32, Array, DType, TensorType, merge_shapes, static_shape
 
 MOST_NESTED_REGIONS = 32
@@ -43,11 +52,8 @@ class Emitter:
     def const(self, data: Any, dtype: DType | None = None) -> Value:
         """Takes the array as it is, so the caller must not change it afterwards."""
         array = np.asarray(data, dtype).view()
-        array.flags.writeable = False
-        node = Node(self.graph, Const, [], {}, (TensorType(array.dtype, array.shape),), self.origin)
-        value = node.outputs[0]
-        value.contents = array
-        return value
+        array.setflags(write=False)
+        return constant(self.graph, array, self.origin).outputs[0]
 
     def emit(self, op: OpKind, *inputs: Operand, **attrs: Any) -> Value:
         """Builds an op that has one result."""

@@ -38,19 +38,21 @@ class Arithmetic(Protocol):
 class Value:
     """A typed tensor: a graph input or a node's result. Operators build nodes."""
 
-    __slots__ = ("contents", "dtype", "graph", "node", "ranked", "shape", "users")
+    __slots__ = ("contents", "data", "dtype", "graph", "node", "ranked", "shape", "users")
     __array_ufunc__ = None
 
     def __init__(self, graph: Graph, node: Node | None, type: TensorType) -> None:
         self.graph = graph
         self.node = node
-        self.dtype: DType = type.dtype
-        self.shape: Shape = type.shape
-        self.ranked = type.ranked
+        self.dtype: DType
+        self.shape: Shape
+        self.dtype, self.shape, self.ranked = type
         # Each reader, in order of arrival, and how many of its operands this value is.
         self.users: dict[Node, int] = {}
         # The elements, where known before run time. See `canonical.ir.evaluate`.
         self.contents: Array | None = None
+        # The array of a Const.
+        self.data: Array | None = None
 
     def __repr__(self) -> str:
         return f"<{self.node.op.name if self.node else 'input'} {self.type}>"
@@ -70,11 +72,6 @@ class Value:
     @property
     def static_shape(self) -> tuple[int, ...] | None:
         return static_shape(self.shape)
-
-    @property
-    def data(self) -> Array | None:
-        """The array of a Const."""
-        return self.contents if self.node is not None and self.node.op is Const else None
 
     @property
     def scalar(self) -> Any:
@@ -308,6 +305,12 @@ class Graph:
                 user.operands[position] = new
                 if position < len(user.inputs):
                     user.inputs[position] = new
+
+
+def constant(graph: Graph, array: Array, origin: Origin) -> Node:
+    node = Node(graph, Const, [], {}, (TensorType(array.dtype, array.shape),), origin)
+    node.outputs[0].data = node.outputs[0].contents = array
+    return node
 
 
 def dependencies(values: Sequence[Value]) -> list[Node]:

@@ -85,13 +85,15 @@ def shapes_may_equal(a: Sequence[Dim], b: Sequence[Dim]) -> bool:
 
 def merge_shapes(a: Sequence[Dim], b: Sequence[Dim]) -> Shape:
     """All that is known of two shapes that must be equal. Between unknowns, `a` wins."""
+    if a == b:
+        return tuple(a)
     if not shapes_may_equal(a, b):
         raise InvalidGraphError(f"shapes {format_shape(a)} and {format_shape(b)} must be equal")
     return tuple([m if isinstance(m, int) else n for n, m in zip(a, b, strict=True)])
 
 
 def broadcast_shapes(a: Shape, b: Shape) -> Shape:
-    if a == b or not b:
+    if not b or a[-len(b) :] == b:
         return a
     rank = max(len(a), len(b))
     result: list[Dim] = []
@@ -122,10 +124,9 @@ def with_dim(shape: Shape, axis: int, dim: Dim) -> Shape:
 
 def is_splat(array: Array) -> bool:
     """Whether the array is one stored element, repeated."""
-    return array.size == 1 or (
-        array.size > 1
-        and all(not step or n == 1 for step, n in zip(array.strides, array.shape, strict=True))
-    )
+    if array.size <= 1 or 0 not in array.strides:
+        return array.size == 1
+    return all(not step or n == 1 for step, n in zip(array.strides, array.shape, strict=True))
 
 
 def lowest(dtype: DType) -> Any:

@@ -43,20 +43,25 @@ class Affine(NamedTuple):
 
     @staticmethod
     def identity() -> Affine:
-        return Affine(np.ones(()), np.zeros(()))
+        return _IDENTITY
 
     @property
     def scales(self) -> bool:
-        return bool((self.scale != 1).any())
+        return self.scale is not _IDENTITY.scale and bool(np.count_nonzero(self.scale != 1))
 
     @property
     def shifts(self) -> bool:
-        return bool(self.shift.any())
+        return bool(np.count_nonzero(self.shift))
 
     def then(self, after: Affine) -> Affine:
+        if self is _IDENTITY:
+            return after
         with np.errstate(all="ignore"):  # `fitted` turns away what overflows.
             shift = self.shift * after.scale + after.shift if self.shifts else after.shift
             return Affine(self.scale * after.scale, shift)
+
+
+_IDENTITY = Affine(np.broadcast_to(1.0, ()), np.broadcast_to(0.0, ()))
 
 
 def step_input(node: Node | None) -> Value | None:
@@ -75,7 +80,7 @@ def step_input(node: Node | None) -> Value | None:
 
 def step_constant(node: Node) -> Array:
     """The c of a node that has a `step_input`."""
-    return next((x.data for x in node.inputs if x.data is not None), np.zeros(()))
+    return next((x.data for x in node.inputs if x.data is not None), _IDENTITY.shift)
 
 
 def step_map(node: Node) -> Affine | None:

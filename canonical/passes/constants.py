@@ -22,6 +22,8 @@ def uniform(value: Value) -> Any:
 
 def compact(array: Array) -> Array:
     """The array with each axis along which one element is stored cut to size 1."""
+    if 0 not in array.strides:
+        return array
     return array[..., *(slice(None) if step else slice(1) for step in array.strides)]
 
 

@@ -56,7 +56,7 @@ class Knob:
     def read(self, value: Any) -> Any:
         """The knob's value, from Python or from text."""
         if self.parse is None:
-            return _read_switch(self.name, value)
+            return read_switch(self.name, value)
         if value is None or value is False or value == "":
             return None
         try:
@@ -116,7 +116,7 @@ def _folded(spelling: str) -> str:
     return spelling.replace("_", "").replace("-", "").lower()
 
 
-def _read_switch(name: str, value: Any) -> bool:
+def read_switch(name: str, value: Any) -> bool:
     text = str(value).strip().lower()
     if text in ("true", "false"):
         return text == "true"

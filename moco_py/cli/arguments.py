@@ -1,25 +1,16 @@
-"""Command lines, parsed by absl into values of their own, with no global flags."""
+"""Command lines. Knobs are absl flags, in values of their own and never the global ones."""
 
 from __future__ import annotations
 
 import json
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from absl import flags
-
 from canonical.errors import Error, UsageError, suggestion
-from canonical.rewrite.knobs import KNOBS, all_knobs, find_knob
+from canonical.rewrite.knobs import Knob, all_knobs, find_knob, read_switch
 from moco_py.reader.model import read_text
-
-_DEFINERS = {
-    str: flags.DEFINE_string,
-    int: flags.DEFINE_integer,
-    float: flags.DEFINE_float,
-    bool: flags.DEFINE_boolean,
-    list: flags.DEFINE_multi_string,
-}
 
 
 class Arguments(NamedTuple):
@@ -41,6 +32,25 @@ class Option(NamedTuple):
     # What the flag means without a value, if it may stand so.
     bare: str | None = None
 
+    def value_from(self, following: deque[str]) -> str:
+        """For a flag written without an equals sign."""
+        if self.kind is bool:
+            return "true"
+        ends = not following or following[0].startswith("-")
+        if self.bare and (ends or Path(following[0]).exists()):
+            return self.bare
+        if ends:
+            raise UsageError(f"--{self.name} needs a value")
+        return following.popleft()
+
+    def read(self, text: str, earlier: Any) -> Any:
+        if self.kind is list:
+            return [*(earlier or ()), text]
+        try:
+            return read_switch(f"--{self.name}", text) if self.kind is bool else self.kind(text)
+        except ValueError as error:
+            raise UsageError(f"--{self.name} needs a number, not '{text}'") from error
+
 
 class Parser:
     def __init__(
@@ -49,6 +59,7 @@ class Parser:
         self._usage = " ".join(["usage: moco", command, *words, "[FLAGS]"])
         self._words = words
         self._options = {option.name: option for option in options}
+        self._spellings = self._options | {o.short: o for o in options if o.short}
         self._takes_knobs = takes_knobs
 
     def help(self) -> str:
@@ -62,49 +73,33 @@ class Parser:
         return "\n".join([self._usage, "", *(f"  {flag:20}{text}" for flag, text in rows)])
 
     def parse(self, argv: Sequence[str]) -> Arguments:
-        values = flags.FlagValues()
-        for option in self._options.values():
-            definer = _DEFINERS[option.kind]
-            definer(option.name, None, option.help, flag_values=values, short_name=option.short)
-        tokens = list(_with_flag_files(argv, ()))
-        tokens = [self._settled(tokens[i : i + 2], values) for i in range(len(tokens))]
-        try:
-            words = values(["moco", *tokens])[1:]
-        except flags.UnrecognizedFlagError as error:
-            raise self._unknown(error.flagname) from error
-        except flags.Error as error:
-            raise UsageError(str(error), hint=self._usage) from error
-        if len(words) != len(self._words):
-            missing, surplus = self._words[len(words) :], words[len(self._words) :]
-            message = (
-                f"{missing[0]} is missing" if missing else f"'{surplus[0]}' is one word too many"
-            )
-            raise UsageError(message, hint=self._usage)
-        knobs = {
-            knob.name: values[knob.flag].value for knob in KNOBS.values() if knob.flag in values
-        }
-        typed = [token for token in tokens if token not in words]
-        return Arguments(words, {name: values[name].value for name in self._options}, knobs, typed)
-
-    def _settled(self, tokens: Sequence[str], values: Any) -> str:
-        """The first token in its plain spelling. Knobs become flags as they are met."""
-        token, following = tokens[0], tokens[1] if len(tokens) > 1 else "-"
-        if not token.startswith("--"):
-            return token
-        spelling, equals, value = token[2:].partition("=")
-        if option := self._options.get(spelling.replace("-", "_")):
-            alone = not equals and (following.startswith("-") or Path(following).exists())
-            if option.bare is not None and alone:
-                equals, value = "=", option.bare
-            return f"--{option.name}{equals}{value}"
-        for negation in ("", "no") if self._takes_knobs else ():
-            if spelling.startswith(negation) and (knob := find_knob(spelling[len(negation) :])):
-                if knob.flag not in values:
-                    _DEFINERS[str if knob.parse else bool](knob.flag, None, "", flag_values=values)
-                if negation and knob.parse:
-                    return f"--{knob.flag}="
-                return f"--{negation}{knob.flag}{equals}{value}"
-        return token
+        tokens = deque(_with_flag_files(argv, ()))
+        words, typed, knob_flags = [], [], []
+        flags: dict[str, Any] = dict.fromkeys(self._options)
+        while tokens:
+            token = tokens.popleft()
+            if not token.startswith("-"):
+                words.append(token)
+                continue
+            name, equals, given = token.lstrip("-").partition("=")
+            value = given if equals else None
+            if option := self._spellings.get(name.replace("-", "_")):
+                value = option.value_from(tokens) if value is None else value
+                flags[option.name] = option.read(value, flags[option.name])
+            elif self._takes_knobs and (found := _knob_flag(name)):
+                name, knob = found
+                if knob.parse and value is None:
+                    value = Option(name, "").value_from(tokens) if name == knob.flag else ""
+                    name = knob.flag
+                knob_flags.append((knob, _joined(name, value)))
+            else:
+                raise self._unknown(name)
+            typed.append(_joined(name, value))
+        if len(words) < len(self._words):
+            raise UsageError(f"{self._words[len(words)]} is missing", hint=self._usage)
+        if len(words) > len(self._words):
+            raise UsageError(f"'{words[len(self._words)]}' is one word too many", hint=self._usage)
+        return Arguments(words, flags, _knob_values(knob_flags) if knob_flags else {}, typed)
 
     def _unknown(self, name: str) -> UsageError:
         known = [f"--{option}" for option in self._options]
@@ -114,6 +109,32 @@ class Parser:
         return UsageError(
             f"unknown {kind} '--{name}'", hint=suggestion(f"--{name}", known) or self._usage
         )
+
+
+def _joined(name: str, value: str | None) -> str:
+    return f"--{name}" if value is None else f"--{name}={value}"
+
+
+def _knob_flag(spelling: str) -> tuple[str, Knob] | None:
+    """The flag as absl knows it, from any name or alias of a knob, negated or not."""
+    negation = "no" if spelling.startswith("no") and find_knob(spelling[2:]) else ""
+    knob = find_knob(spelling.removeprefix(negation))
+    return None if knob is None else (negation + knob.flag, knob)
+
+
+def _knob_values(given: Sequence[tuple[Knob, str]]) -> dict[str, Any]:
+    """absl takes as long to import as a small model to convert, so only knobs go through it."""
+    from absl import flags
+
+    values, knobs = flags.FlagValues(), dict(given)
+    for knob in knobs:
+        define = flags.DEFINE_string if knob.parse else flags.DEFINE_boolean
+        define(knob.flag, None, knob.help, flag_values=values)
+    try:
+        values(["moco", *(flag for _, flag in given)])
+    except flags.Error as error:
+        raise UsageError(str(error)) from error
+    return {knob.name: values[knob.flag].value for knob in knobs}
 
 
 def _with_flag_files(argv: Sequence[str], open_files: tuple[Path, ...]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from canonical.formats.text.printer import VERSION, WORD
 from canonical.ir import OPS, Array, Dim, DType, Graph, Node, TensorType, Value, dims, verify
 from canonical.ir.emitter import MOST_NESTED_REGIONS
 from canonical.ir.evaluate import infer_contents
-from canonical.ir.graph import move_sizes_to_slots
+from canonical.ir.graph import constant, move_sizes_to_slots
 from canonical.ir.op import Const, foreign_op
 from canonical.ir.types import BOOL, DTYPES, foreign_dtype, static_shape
 from canonical.ir.verifier import verify_node
@@ -163,10 +163,7 @@ class _Parser:
 
     def _node(self, graph: Graph, values: dict[str, Value]) -> Node:
         if self._peek(1) == "[":
-            data = self._array()
-            node = Node(graph, Const, [], {}, [TensorType(data.dtype, data.shape)], self._origin())
-            node.output.contents = data
-            return node
+            return constant(graph, self._array(), self._origin())
         name = self._word()
         op = foreign_op(name) if name.startswith("tf.") else OPS.get(name)
         if op is None or op is Const:

@@ -106,7 +106,7 @@ class Retyping:
         types = [y.type for y in node.outputs]
         copy = Node(self.b.graph, node.op, inputs, node.attrs, types, node.origin, sizes)
         for old, new in zip(node.outputs, copy.outputs, strict=True):
-            new.contents = old.contents
+            new.contents, new.data = old.contents, old.data
         return copy.outputs
 
     def wrapped(self, y: Value, dtype: DType) -> Value:
