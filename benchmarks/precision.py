@@ -3,7 +3,7 @@
     python benchmarks/precision.py --knob CompressWeightsToHalf FOLDER...
     python benchmarks/precision.py --knob Quantized --rounds 15 FOLDER...
 
-A folder holds model.pb, case.json and answer.npz, as `moco golden record` leaves it. Each model
+A folder holds model.pb, case.json and answer.npz, like those in testdata/pitfalls. Each model
 is converted with and without the knob. An error is the distance of the first output from
 TensorFlow's, as a share of its largest magnitude. A latency is the least CPU time on one thread
 over rounds in which the two files take turns, so that other load on the machine counts little.

@@ -51,7 +51,7 @@ class Levels(NamedTuple):
             self.q.dtype == other.q.dtype
             and np.array_equal(self.zero, other.zero)
             and self.scale.shape == other.scale.shape
-            and np.allclose(self.scale, other.scale, 1e-6, 0)
+            and bool((np.abs(self.scale - other.scale) <= 1e-6 * other.scale).all())
         )
 
     def is_constant_along(self, axes: Iterable[int]) -> bool:

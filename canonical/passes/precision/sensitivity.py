@@ -20,7 +20,8 @@ MarkPrecisionSensitive.needs = None
 def sensitive_nodes(graph: Graph, knobs: Knobs) -> set[Node]:
     """The nodes, in regions too, whose floats come from sizes alone or become wide integers.
 
-    The search back from an integer ends at a layer, whose result is inexact in any precision.
+    So are those that work out a quantizer's grid. The search back ends with a layer, or it would
+    take in the whole network.
     """
     if not knobs[MarkPrecisionSensitive]:
         return set()
@@ -32,6 +33,9 @@ def sensitive_nodes(graph: Graph, knobs: Knobs) -> set[Node]:
         for node in nodes
         if node.op is ops.Cast and node.output.dtype.kind in "iu" and node.output.dtype.itemsize > 2
     ]
+    for node in nodes:
+        if node.op in (ops.Quantize, ops.Dequantize, ops.FakeQuant):
+            pending += node.inputs if node.op is ops.Quantize else node.inputs[1:]
     seen: set[Value] = set()
     while pending:
         x = pending.pop()
@@ -40,9 +44,9 @@ def sensitive_nodes(graph: Graph, knobs: Knobs) -> set[Node]:
         seen.add(x)
         if x in sources:
             pending += sources[x]
-        elif x.node is not None and x.node.op not in LAYERS:
+        elif x.node is not None:
             marked.add(x.node)
-            pending += x.node.inputs
+            pending += [] if x.node.op in LAYERS else x.node.inputs
     return marked
 
 

@@ -36,10 +36,12 @@ def pack_binary_weights(b: Rewriter, layer: Node) -> dict[Value, Value] | None:
     Integer weights that meet an integer input are left to the integer kernel.
     """
     x, weights = layer.inputs[:2]
+    if next(iter(weights.users)) is not layer:
+        return None
     data = weights.data
     if data is None and stored_weights(weights) and not dequantized(x):
         data = evaluate(weights)
-    if data is None or data.dtype.kind != "f" or next(iter(weights.users)) is not layer:
+    if data is None or data.dtype.kind != "f":
         return None
     axis = data.ndim + weight_axes(layer)[1]
     channels = np.moveaxis(data, axis, 0)

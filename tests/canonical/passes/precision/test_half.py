@@ -76,6 +76,17 @@ def test_a_table_of_positions_is_not_compressed():
     model.holds_back("CompressWeightsToHalf")
 
 
+def test_eight_bit_sums_stay_single():
+    def build(x):
+        q, *ends = tf.quantization.quantize(x, 0.0, 2.0, tf.quint8, "MIN_FIRST")
+        sums = tf.raw_ops.QuantizedMatMul(
+            a=q, b=q, min_a=ends[0], max_a=ends[1], min_b=ends[0], max_b=ends[1], transpose_b=True
+        )
+        return sums[0], tf.tanh(x)
+
+    trace(build, floats(2, 30, low=0)).fires("ComputeInHalf", tolerance=HALF)
+
+
 def test_a_mask_beyond_half_precision_still_masks():
     def build(x, mask):
         return tf.nn.softmax(tf.tanh(x) + (1 - mask) * -1e9)
