@@ -171,6 +171,21 @@ class Writer:
         else:  # A scalar's shape is empty, and an empty tensor cannot be marked as constant.
             self.emit("SQUEEZE", [x], [result], squeeze_dims=array("i"))
 
+    def copy(self, x: Value) -> Tensor:
+        result = self.scratch(x.dtype, x.shape)
+        if x.static_shape is None:
+            whole = self.constant([0] * x.rank), self.constant([1] * x.rank)
+            masks = dict.fromkeys(("begin_mask", "end_mask"), 2**x.rank - 1)
+            self.emit("STRIDED_SLICE", [x, whole[0], *whole], [result], **masks)
+        else:
+            self.reshape(x, self.constant(x.shape), result)
+        return result
+
+    def may_be_overwritten(self, x: Value) -> bool:
+        """onert reuses memory after the last reader, not counting outputs, IF and WHILE."""
+        is_computed = x.node is not None and x.data is None
+        return self.schema is CIRCLE and is_computed and sum(x.users.values()) > 1
+
     def region(
         self, graph: Graph, role: str, passed_on: int = 0, sized_late: Sequence[int] = ()
     ) -> int:
@@ -216,25 +231,14 @@ class Writer:
                 options = cast_options(x.dtype, x.dtype)
                 outputs.append(self.compute("CAST", [x], x.dtype, x.shape, **options))
                 continue
-            if not self._needs_copy(x, given):
-                outputs.append(self.tensor(x))
-                continue
-            outputs.append(self.scratch(x.dtype, x.shape))
-            if x.static_shape is None:
-                whole = self.constant([0] * x.rank), self.constant([1] * x.rank)
-                masks = dict.fromkeys(("begin_mask", "end_mask"), 2**x.rank - 1)
-                self.emit("STRIDED_SLICE", [x, whole[0], *whole], outputs[-1:], **masks)
-            else:
-                self.reshape(x, self.constant(x.shape), outputs[-1])
+            outputs.append(self.copy(x) if self._needs_copy(x, given) else self.tensor(x))
         return outputs
 
     def _needs_copy(self, output: Value, given_sizes: set[Atom]) -> bool:
         if output.data is not None or output in self._tensors:
             return True
-        if not self._graph.output_names:
-            return False
-        if self.schema is CIRCLE:  # onert reuses an output's memory after its last reader.
-            return sum(output.users.values()) > 1
+        if self.schema is CIRCLE or not self._graph.output_names:
+            return self.may_be_overwritten(output)
         # LiteRT's Python API cannot read an empty result that an operator sized as it ran.
         return not unknowns_in(output.shape) <= given_sizes
 

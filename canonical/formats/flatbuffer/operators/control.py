@@ -8,7 +8,7 @@ from canonical.formats.flatbuffer.registry import (
     writes,
 )
 from canonical.formats.flatbuffer.schema import TFLITE
-from canonical.formats.flatbuffer.writer import Writer
+from canonical.formats.flatbuffer.writer import Port, Writer
 from canonical.ir import (
     Node,
 )
@@ -25,7 +25,7 @@ def if_(w: Writer, node: Node) -> None:
     late = [place for place, x in enumerate(arguments) if x.static_shape is None]
     w.emit(
         "IF",
-        [*node.inputs, *(w.shape_of(arguments[place]) for place in late)],
+        [*_handed_over(w, node), *(w.shape_of(arguments[place]) for place in late)],
         node.outputs,
         then_subgraph_index=w.region(node["then"], "then", sized_late=late),
         else_subgraph_index=w.region(node["otherwise"], "else", sized_late=late),
@@ -38,8 +38,12 @@ def while_(w: Writer, node: Node) -> None:
     invariants = node.inputs[len(node.outputs) :]
     w.emit(
         "WHILE",
-        node.inputs,
+        _handed_over(w, node),
         [*node.outputs, *(w.scratch(x.dtype, x.shape) for x in invariants)],
         cond_subgraph_index=w.region(node["condition"], "condition"),
         body_subgraph_index=w.region(node["body"], "body", passed_on=len(invariants)),
     )
+
+
+def _handed_over(w: Writer, node: Node) -> list[Port]:
+    return [w.copy(x) if w.may_be_overwritten(x) else x for x in node.inputs]

@@ -16,7 +16,7 @@ from canonical.formats.flatbuffer.operators.convolution import (
 )
 from canonical.formats.flatbuffer.operators.elementwise import in_fewer_axes
 from canonical.formats.flatbuffer.operators.layout import pad_axis_by_axis
-from canonical.formats.flatbuffer.operators.products import is_dense_layer
+from canonical.formats.flatbuffer.operators.products import is_dense_layer, simplify_matmul
 from canonical.formats.flatbuffer.operators.reductions import reduce_axis_by_axis
 from canonical.formats.flatbuffer.operators.slicing import slice_axis_by_axis
 from canonical.formats.flatbuffer.ranks import merged
@@ -114,12 +114,25 @@ def _filter_by_channel(product: Node) -> Levels | None:
     return weights if weights and not weights.is_per_tensor else None
 
 
-def _is_unusual_dense_layer(node: Node) -> bool:
-    return is_dense_layer(node) and (node.inputs[0].rank > 2 or bool(_filter_by_channel(node)))
+def _is_unusual_product(node: Node) -> bool:
+    x, y = node.inputs[:2]
+    if is_dense_layer(node):
+        return x.rank > 2 or bool(_filter_by_channel(node))
+    return _is_deep(node) or (x.data is not None and y.data is None)
 
 
-@avoids(CIRCLE, ops.MatMul, when=_is_unusual_dense_layer)
-def dense_layer_on_rows(b: Builder, node: Node) -> Value:
+@avoids(CIRCLE, ops.MatMul, when=_is_unusual_product)
+def usual_product(b: Builder, node: Node) -> Value:
+    """BATCH_MATMUL takes four axes at most, and no constant on the left."""
+    if is_dense_layer(node):
+        return _dense_layer_on_rows(b, node)
+    if _is_deep(node):
+        return simplify_matmul(b, node)
+    flags = {"transpose_x": not node["transpose_y"], "transpose_y": not node["transpose_x"]}
+    return b.move_axis(b.like(node, *node.inputs[::-1], **flags), -2, -1)
+
+
+def _dense_layer_on_rows(b: Builder, node: Node) -> Value:
     """FULLY_CONNECTED ignores keep_num_dims, and takes one scale where CONV_2D takes many."""
     x, _, *bias = node.inputs
     if weights := _filter_by_channel(node):

@@ -8,7 +8,7 @@ import tensorflow as tf
 import canonical
 from canonical.ir.types import F32
 from tests.canonical.formats.flatbuffer.op_cases import CASES
-from tests.harness import assert_same, floats, freeze
+from tests.harness import assert_same, floats, freeze, trace
 from tests.onert_runner import run_circles
 
 pytest.importorskip("onert")
@@ -71,6 +71,23 @@ def test_a_network_gives_tensorflows_answers_at_two_batch_sizes(tmp_path):
     model.compare("tflite")
     canonical.save(model.convert("circle").graph, tmp_path / "model.circle")
     runs = [list(map(np.asarray, feeds.values())) for feeds in model.samples]
+    (outputs,) = run_circles([(tmp_path / "model.circle", runs)])
+    assert not isinstance(outputs, str), outputs
+    for got, want in zip(outputs, model.answers, strict=True):
+        assert_same(got, want)
+
+
+def test_shared_arguments_of_regions_and_unusual_products(tmp_path):
+    def build(x):
+        shared, deep = tf.abs(x), tf.reshape(x, [2, 1, 2, 1, 3])
+        branched = tf.cond(x[0, 0] > 0, lambda: tf.tanh(shared) + shared, lambda: -tf.sin(shared))
+        _, looped = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y * shared), (0, x))
+        products = tf.matmul(deep, -deep, transpose_a=True), floats(5, 4) @ x
+        return -tf.tanh(shared), branched, looped, *products
+
+    model = trace(build, floats(4, 3), also=[[-floats(4, 3)]])
+    canonical.save(model.convert("circle").graph, tmp_path / "model.circle")
+    runs = [list(feeds.values()) for feeds in model.samples]
     (outputs,) = run_circles([(tmp_path / "model.circle", runs)])
     assert not isinstance(outputs, str), outputs
     for got, want in zip(outputs, model.answers, strict=True):
