@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection, Container, Iterable, Sequence
 from typing import Any
@@ -47,7 +48,7 @@ def likely_inputs(
 
 def likely_outputs(index: NodeIndex) -> list[Tensor]:
     """The results that the model does not itself use, best those that depend on an input."""
-    is_bookkeeping_op = re.compile(_BOOKKEEPING_OPS).match
+    is_bookkeeping_op = functools.cache(re.compile(_BOOKKEEPING_OPS).match)
     in_bookkeeping_scope = re.compile(_BOOKKEEPING_SCOPES).match
     ops = {name: node_def.op for name, node_def in index.node_defs.items()}
     readers: dict[str, list[str]] = {}
@@ -56,7 +57,7 @@ def likely_outputs(index: NodeIndex) -> list[Tensor]:
         sources = index.node_defs[name].input[:]
         if op == "Assert" and sources:
             awaited.add(Tensor.parse(sources[0]).node)
-        if is_bookkeeping_op(op) or in_bookkeeping_scope(name):
+        if is_bookkeeping_op(op) or ("/" in name and in_bookkeeping_scope(name)):
             del ops[name]
             continue
         for source in sources:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from canonical.ir import DType, types
 from canonical.ir.types import foreign_dtype
 from moco_py.reader.schema import enum_names
@@ -40,5 +42,6 @@ def storage(dtype: DType) -> DType:
     return _STORAGE.get(dtype, dtype)
 
 
+@functools.cache
 def spoken(dtype: DType) -> str:
     return dtype.names[0] if dtype.names else dtype.name
