@@ -96,7 +96,14 @@ class Writer:
         start, self._stand_ins = len(self._operators), stand_ins
         RULES[node.op].write(self, node)
         self._stand_ins = {}
-        return self._operators[start:]
+        written = self._operators[start:]
+        # A rule that looked past an input would hand floats to an integer kernel.
+        read = {x for operator in written for x in operator.inputs}
+        assert all(stand_ins[x] in read or stand_ins[x].data is not None for x in node.inputs), node
+        return written
+
+    def has_stand_in(self, x: Value) -> bool:
+        return x in self._stand_ins
 
     def compute(
         self,

@@ -40,7 +40,8 @@ def _obstacle(node: Node) -> str | None:
 def matmul(w: Writer, node: Node) -> None:
     x, y, *bias = node.inputs
     if is_dense_layer(node):
-        flattened = x.produced_by(ops.Reshape, ops.Squeeze) if x.rank == 2 else None
+        may_look_back = x.rank == 2 and not w.has_stand_in(x)
+        flattened = x.produced_by(ops.Reshape, ops.Squeeze) if may_look_back else None
         if flattened and 2 <= flattened.inputs[0].rank <= 4:  # The kernel flattens by itself.
             x = flattened.inputs[0]
         weights = w.transposed(y, [0, 1] if node["transpose_y"] else [1, 0])
