@@ -19,7 +19,8 @@ def step(d, x):
 
 def predicate(d):
     first = tf.reshape(d.growth.inputs[0], [-1])[d.number(0, 1)]
-    return d.pick(first > 0, first > 0, tf.constant(d.chance()), tf.shape(d.tensor())[0] > 1)
+    settled = tf.random.uniform([]) >= 0 if d.chance(0.3) else tf.constant(d.chance())
+    return d.pick(first > 0, first > 0, settled, tf.shape(d.tensor())[0] > 1)
 
 
 @recipe(2)
@@ -133,3 +134,24 @@ def recurrent(d):
     start = (d.pick(0, 0, 0, 1), h, c, tf.TensorArray(tf.float32, count, element_shape=h.shape))
     _, h, c, states = tf.while_loop(lambda i, *_: i < count, body, start)
     return d.pick(h, c, h if start[0] else tf.transpose(states.stack(), [1, 0, 2]))
+
+
+@recipe()
+def lone_cell(d):
+    x = d.tensor(2, channels=True)
+    h, c = (tf.tanh(x @ d.filter(x.shape[-1], 3)) for _ in "hc")
+    return d.pick(lstm_cell, gru_cell)(d, x.shape[-1])(x, h, c)[0]
+
+
+@recipe()
+def two_ways(d):
+    x, kind = d.tensor(3, channels=True), d.pick(lstm_cell, gru_cell)
+    zeros = tf.zeros([tf.shape(x)[0], 3])
+
+    def along(steps):
+        cell = kind(d, x.shape[-1])
+        return tf.scan(lambda state, row: cell(row, *state), steps, (zeros, zeros))[0]
+
+    steps = tf.transpose(x, [1, 0, 2])
+    backward = d.tap(along(steps[::-1]))
+    return tf.concat([along(steps), backward[::-1] if d.chance(0.85) else backward], 2)

@@ -24,7 +24,6 @@ TARGETS = ("canon", "onnx", "tflite")
 # These change what the model takes, so its answers are no longer TensorFlow's.
 INTERFACE_EDITS = {"ReverseInputChannels", "ChangeBatchSize", "ConvertPrecision"}
 MOST_ELEMENTS = 20_000
-CIRCLE_PERIOD = 6
 # What onert says of the valid files that docs/tflite.md lists as beyond it.
 ONERT_LIMITS = re.compile(
     r"Unsupported (operation|tensor type).*|nsupported data type|dimension is unspecified"
@@ -97,13 +96,15 @@ def grow(plan):
     return trace(build, *first, also=[second], v1_control_flow=rng.random() < 0.5), inner
 
 
-def judge(plan, targets=None):
+def judge(plan, targets=TARGETS):
     model, inner = grow(plan)
     answers = reference(model, inner)
     if answers is None:
         return Outcome("unfit")
     fired, refusals, compared = Counter(), [], []
-    for target in targets or _targets(plan, model):
+    for target in targets:
+        if target == "circle" and any(None in shape for shape in model.inputs.values()):
+            continue  # onert takes few unknown sizes.
         try:
             conversion = model.convert(target, **dict(plan.knobs))
             fired += conversion.rewrites
@@ -119,12 +120,6 @@ def judge(plan, targets=None):
             return Outcome("unstable" if unstable else "WRONG", f"{target}: {wrong}")
         compared.append(target)
     return Outcome("right", "", frozenset(fired), tuple(refusals), tuple(compared))
-
-
-def _targets(plan, model):
-    """onert takes few unknown sizes, and its process is slow to start."""
-    is_static = all(None not in shape for shape in model.inputs.values())
-    return (*TARGETS, "circle") if is_static and plan.seed % CIRCLE_PERIOD == 0 else TARGETS
 
 
 def _results(graph, target, model):

@@ -5,13 +5,17 @@ import gc
 import multiprocessing
 import multiprocessing.connection
 import re
+import signal
 import sys
 from collections import Counter
 
 import tests.conftest  # noqa: F401 - it quiets the runtimes
 
+# Seconds for one graph and its shrinking, after which the worker counts as hung.
+PATIENCE = 300
 
-def work(connection):
+
+def work(connection, targets):
     from tests.fuzz import engine
 
     gc.freeze()  # Else every full collection walks all of TensorFlow's modules.
@@ -19,7 +23,8 @@ def work(connection):
     connection.send(engine.exact_passes())
     while True:
         plan = engine.make_plan(connection.recv())
-        outcome = engine.judge(plan)
+        signal.alarm(PATIENCE)
+        outcome = engine.judge(plan, targets)
         if outcome.verdict in ("WRONG", "CRASH"):
             plan, outcome = engine.shrink(plan, outcome)
         connection.send((tuple(plan), tuple(outcome)))
@@ -28,10 +33,12 @@ def work(connection):
 class Worker:
     """A process of its own, since a runtime may abort on a malformed file."""
 
-    def __init__(self):
+    def __init__(self, targets):
+        self.targets = targets
         context = multiprocessing.get_context("spawn")
         self.connection, far_end = context.Pipe()
-        context.Process(target=work, args=[far_end], daemon=True).start()
+        context.Process(target=work, args=[far_end, targets], daemon=True).start()
+        far_end.close()
         self.passes = self.connection.recv()
         self.seed = None
 
@@ -50,17 +57,17 @@ def outcomes(first_seed, workers):
                     yield worker.connection.recv()
                     worker.seed = None
                 except EOFError:
-                    yield worker.seed, ("CRASH", "the process aborts", (), (), ())
-                    workers[position] = Worker()
+                    yield worker.seed, ("CRASH", "the process aborts or hangs", (), (), ())
+                    workers[position] = Worker(worker.targets)
 
 
-def fuzz(graphs, first_seed, processes):
-    workers = [Worker() for _ in range(processes)]
+def fuzz(graphs, first_seed, processes, targets):
+    workers = [Worker(targets) for _ in range(processes)]
     tally, fired, refused, compared = Counter(), Counter(), Counter(), Counter()
-    for plan, (verdict, detail, passes, refusals, targets) in outcomes(first_seed, workers):
+    for plan, (verdict, detail, passes, refusals, formats) in outcomes(first_seed, workers):
         tally[verdict] += 1
         fired.update(passes)
-        compared.update(targets)
+        compared.update(formats)
         refused.update(re.sub(r"'[^']*' ", "", refusal) for refusal in refusals)
         if verdict not in ("right", "unfit"):
             print(f'{verdict} {detail.strip()}\n  --replay "{plan}"', flush=True)
@@ -75,7 +82,7 @@ def fuzz(graphs, first_seed, processes):
     return tally["right"] == graphs
 
 
-def replay(text):
+def replay(text, targets):
     import ast
 
     import canonical
@@ -85,7 +92,7 @@ def replay(text):
     plan = engine.make_plan(given) if isinstance(given, int) else engine.Plan(*given)
     model, _ = engine.grow(plan)
     print(canonical.to_text(model.convert(Optimize=False).graph, 0), flush=True)
-    outcome = engine.judge(plan)
+    outcome = engine.judge(plan, targets)
     target = outcome.detail.partition(":")[0] or "canon"
     print(outcome.verdict, outcome.detail, *outcome.refusals)
     print(canonical.to_text(model.convert(target, **dict(plan.knobs)).graph, 0))
@@ -98,9 +105,17 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--replay", help="a seed, or a plan as a failure prints it")
+    parser.add_argument(
+        "--targets",
+        nargs="+",
+        choices=("canon", "onnx", "tflite", "circle"),
+        default=("canon", "onnx", "tflite"),
+        help="circle takes only graphs of known sizes, and starts a process for each",
+    )
     args = parser.parse_args()
-    passed = replay(args.replay) if args.replay else fuzz(args.graphs, args.seed, args.processes)
-    return 0 if passed else 1
+    if args.replay:
+        return int(not replay(args.replay, args.targets))
+    return int(not fuzz(args.graphs, args.seed, args.processes, args.targets))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 import pytest
+import tensorflow as tf
 
 from canonical import ops
 from canonical.passes.folding import ConstantFolding
 from tests.fuzz import engine
+from tests.fuzz.stability import amplifies_rounding
+from tests.harness import floats, trace
 
 BATCHES, BATCH_SIZE = 10, 20
 
@@ -30,3 +33,13 @@ def test_a_wrong_rule_is_found_and_shrunk(monkeypatch):
     plan, outcome = engine.shrink(*next((p, o) for p, o in judged if o.verdict == "WRONG"))
     assert outcome.verdict == "WRONG"
     assert len(plan.steps) <= 2
+
+
+@pytest.mark.parametrize(("epsilon", "is_unstable"), [(1e-12, True), (1.0, False)])
+def test_only_a_graph_that_magnifies_rounding_is_set_aside(epsilon, is_unstable):
+    def make_model():
+        return trace(
+            lambda x: 1 + tf.nn.l2_normalize(x * 3 - (x + x + x), 1, epsilon), floats(2, 5)
+        )
+
+    assert amplifies_rounding(make_model, make_model().answers) == is_unstable
