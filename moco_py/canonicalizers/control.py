@@ -17,6 +17,8 @@ from moco_py.tf_op import BlockedError, Bundle, Lowered, TFOp, tensors_of
 
 # A loop that a While cannot hold is laid out in full, if it ends within this many steps.
 MOST_FORCED_STEPS = 256
+# So is a short loop over constants alone, since its results may be axes or shapes.
+MOST_CONSTANT_STEPS = 16
 
 
 class _Unread(Bundle):
@@ -118,8 +120,9 @@ def while_loop(b: Builder, op: TFOp) -> list[Lowered]:
             values = advance(values) if taken < most_steps else values
         return None
 
-    if skipped := laid_out(0):
-        return skipped
+    is_constant = all(known(part) is not None for part in tensors_of(op.arguments))
+    if settled := laid_out(MOST_CONSTANT_STEPS if is_constant else 0):
+        return settled
     try:
         results = _loop(b, op, goes_on, advance)
     except UnsupportedError:  # A variable may change its rank, for one.

@@ -167,8 +167,11 @@ def cholesky(b: Builder, op: TFOp) -> Value:
 
 @canonicalizer("Qr")
 def qr(b: Builder, op: TFOp) -> list[Value]:
-    """Householder reflections, with the signs that TensorFlow's CPU kernel gives."""
-    x = matrices(op)
+    return householder(b, matrices(op), op["full_matrices"])
+
+
+def householder(b: Builder, x: Value, full: bool) -> list[Value]:
+    """Q and R by reflections, with the signs that TensorFlow's CPU kernel gives."""
     *batch, height, width = b.sizes(x)
     rows, columns = grid(b, x)
     rank = b.as_size(b.minimum(b.scalar(height), width))
@@ -189,7 +192,7 @@ def qr(b: Builder, op: TFOp) -> list[Value]:
     (both,) = repeat(b, rank, step, [b.concat([x, start], -1)], MOST_UNROLLED)
     r, q_rows = b.split(both, -1, [width, height])
     r = b.select(b.less(columns, rows), 0, r)
-    if not op["full_matrices"]:
+    if not full:
         r, q_rows = b.slice(r, -2, None, rank), b.slice(q_rows, -2, None, rank)
     return [transposed(b, q_rows), r]
 

@@ -1,6 +1,6 @@
-"""Singular values and symmetric eigenvalues.
+"""Singular value and symmetric eigenvalue decompositions.
 
-The vectors are refused: their signs are an accident of TensorFlow's algorithm.
+The vectors' signs are an accident of the algorithm, so they convert only where the signs cancel.
 """
 
 from __future__ import annotations
@@ -9,10 +9,21 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
+from canonical.errors import UnsupportedError
 from canonical.ir import Size, Value
 from moco_py.canonicalizers.counting import repeat
-from moco_py.canonicalizers.linear_algebra import grid, matrices, square_matrices, transposed
+from moco_py.canonicalizers.indexing import gather_batches
+from moco_py.canonicalizers.linear_algebra import (
+    diagonal,
+    grid,
+    householder,
+    identity,
+    matrices,
+    square_matrices,
+    transposed,
+)
 from moco_py.canonicalizers.table import canonicalizer
+from moco_py.canonicalizers.vector_signs import check_signs_cancel
 from moco_py.tf_op import TFOp
 
 # Jacobi's method converges quadratically, in about log₂ n + 4 sweeps.
@@ -42,14 +53,19 @@ def orthogonalized(b: Builder, x: Value, width: Size | None = None) -> Value:
     def dot(u: Value, v: Value) -> Value:
         return b.reduce(ops.ReduceSum, b.slice(u * v, -1, None, width), [-1], keep_dims=True)
 
+    def opposite(y: Value) -> Value:
+        return b.slice(y, -2, None, None, -1)
+
     # Of two rows of equal length, each must turn the opposite way.
     side = b.cast(b.unsqueeze(b.less(seats, half), [1]), x.dtype) * 2 - 1
 
     negligible = float(np.finfo(x.dtype).tiny) ** 0.5
 
     def rotate(_: Value, x: Value) -> list[Value]:
-        partners = b.slice(x, -2, None, None, -1)
-        gap, overlap = dot(partners, partners) - dot(x, x), dot(x, partners) * 2
+        # A runtime may round each row's sum its own way, yet partners must agree on the angle.
+        partners = opposite(x)
+        squares, products = dot(x, x), dot(x, partners)
+        gap, overlap = opposite(squares) - squares, opposite(products) + products
         spread = b.emit(ops.Abs, gap) + b.emit(ops.Sqrt, gap * gap + overlap * overlap)
         direction = b.select(b.equal(gap, 0), side, b.emit(ops.Sign, gap))
         tangent = b.select(b.less(negligible, spread), direction * overlap / spread, 0)
@@ -59,28 +75,55 @@ def orthogonalized(b: Builder, x: Value, width: Size | None = None) -> Value:
     return repeat(b, others * SWEEPS, rotate, [x])[0]
 
 
-def _singular_values(b: Builder, x: Value) -> Value:
-    height, width = b.sizes(x)[-2:]
+def _decomposed(b: Builder, x: Value, with_vectors: bool) -> list[Value]:
+    """The singular values, then the left and right vectors as columns."""
+    *batch, height, width = b.sizes(x)
     if isinstance(height, int) and isinstance(width, int) and height > width:
-        x = transposed(b, x)
+        values, *vectors = _decomposed(b, transposed(b, x), with_vectors)
+        return [values, *reversed(vectors)]
     scale = magnitude(b, x)
-    rows = orthogonalized(b, x / scale)
+    parts = [x / scale]
+    if with_vectors:  # An identity beside x records the rotations.
+        parts.append(b.broadcast(identity(b, height, height, x.dtype), [*batch, height, height]))
+    rotated = b.slice(orthogonalized(b, b.concat(parts, -1), width), -2, None, height)
+    rows = b.slice(rotated, -1, None, width)
     lengths = b.emit(ops.Sqrt, b.reduce(ops.ReduceSum, rows * rows, [-1])) * b.squeeze(scale, [-1])
-    return b.emit_all(ops.TopK, lengths, k=b.minimum(b.scalar(height), width))[0]
+    values, order = b.emit_all(ops.TopK, lengths, k=b.minimum(b.scalar(height), width))
+    if not with_vectors:
+        return [values]
+    columns = transposed(b, gather_batches(b, rotated, order, len(batch), len(batch)))
+    scaled, left = b.split(columns, -2, [width, height])
+    # Unlike a division by the lengths, this also gives directions to the columns of zeros.
+    right, triangle = householder(b, scaled, full=False)
+    is_flipped = b.unsqueeze(b.less(diagonal(b, triangle), 0), [-2])
+    return [values, left, b.select(is_flipped, -right, right)]
 
 
-@canonicalizer("Svd", "BatchSvd", ignores=["compute_uv", "full_matrices"])
-def singular_values(b: Builder, op: TFOp) -> Value:
-    return _singular_values(b, matrices(op))
+def _reads_vectors(op: TFOp, attr: str) -> bool:
+    vectors = op.node.outputs[1:]
+    if not op[attr] or not any(value.users for value in vectors):
+        return False
+    check_signs_cancel(vectors)
+    return True
 
 
-@canonicalizer("SelfAdjointEigV2", "BatchSelfAdjointEigV2", ignores=["compute_v"])
-def eigenvalues(b: Builder, op: TFOp) -> Value:
-    """Shifted so that none is negative, they are the singular values."""
+@canonicalizer("Svd", "BatchSvd", ignores=["full_matrices"])
+def singular_value_decomposition(b: Builder, op: TFOp) -> list[Value]:
+    x, with_vectors = matrices(op), _reads_vectors(op, "compute_uv")
+    if with_vectors and op["full_matrices"] and x.shape[-2] != x.shape[-1]:
+        raise UnsupportedError("with full_matrices=True, its extra vectors are not determined")
+    return _decomposed(b, x, with_vectors)
+
+
+@canonicalizer("SelfAdjointEigV2", "BatchSelfAdjointEigV2")
+def eigendecomposition(b: Builder, op: TFOp) -> list[Value]:
+    """Shifted so that none is negative, the eigenvalues are the singular values."""
     x = square_matrices(op)
     rows, columns = grid(b, x)
     x = b.select(b.less(rows, columns), transposed(b, x), x)
     row_sums = b.reduce(ops.ReduceSum, b.emit(ops.Abs, x), [-1])
     shift = b.reduce(ops.ReduceMax, row_sums, [-1], keep_dims=True)
     shifted = b.select(b.equal(rows, columns), x + b.unsqueeze(shift, [-1]), x)
-    return b.slice(_singular_values(b, shifted), -1, None, None, -1) - shift
+    descending = _decomposed(b, shifted, _reads_vectors(op, "compute_v"))[:2]
+    values, *vectors = (b.slice(y, -1, None, None, -1) for y in descending)
+    return [values - shift, *vectors]
