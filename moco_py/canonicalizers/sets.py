@@ -1,4 +1,4 @@
-"""Distinct elements and set difference."""
+"""Distinct elements, and operations on sets."""
 
 from __future__ import annotations
 
@@ -64,3 +64,37 @@ def list_diff(b: Builder, op: TFOp) -> list[Value]:
     banned, own = b.split(labels, 0, [b.size(unwanted, 0), b.size(x, 0)])
     kept = true_positions(b, b.emit(ops.LessEqual, count_to_hold(b, banned), own))
     return [b.gather(x, kept, 0), b.cast(kept, op.dtype("out_idx"))]
+
+
+def starts_run(b: Builder, x: Value) -> Value:
+    """Whether each element differs from the one before it on the last axis."""
+    places = b.iota(b.size(x, -1))
+    return b.equal(places, 0) | ~b.equal(x, b.gather(x, b.maximum(places - 1, 0), -1))
+
+
+def packed(b: Builder, x: Value, kept: Value) -> list[Value]:
+    """The kept elements, moved to the front of their rows, as a sparse tensor."""
+    last, ones = x.rank - 1, b.cast(kept, I32)
+    columns = b.emit(ops.CumSum, ones, axis=last, exclusive=True, reverse=False)
+    counts = flatten(b, b.reduce(ops.ReduceSum, ones, [last]))
+    longest = b.reduce(ops.ReduceMax, b.pad(counts, [(0, 1)]), [0])
+    chosen, sizes = b.cast(true_positions(b, flatten(b, kept)), I32), b.sizes(x)
+    groups = [chosen // b.product(sizes[axis + 1 :]) % sizes[axis] for axis in range(last)]
+    places = b.stack([*groups, b.gather(flatten(b, columns), chosen, 0)], 1)
+    shape = b.vector([*sizes[:last], longest])
+    return [b.cast(places, I64), b.gather(flatten(b, x), chosen, 0), b.cast(shape, I64)]
+
+
+@canonicalizer("DenseToDenseSetOperation", ignores=["validate_indices"])
+def set_operation(b: Builder, op: TFOp) -> list[Value]:
+    """Each row of the last axis is a set. The results ascend."""
+    kind = op.choice("set_operation", "a-b", "b-a", "intersection", "union")
+    check_rank(op.input(0), 2)
+    both = b.concat(op.inputs, -1)
+    ordered = b.slice(b.emit_all(ops.TopK, both, k=b.size(both, -1))[0], -1, None, None, -1)
+    in_a, in_b = (
+        b.reduce(ops.ReduceAny, b.equal(b.unsqueeze(ordered, [-1]), b.unsqueeze(x, [-2])), [-1])
+        for x in op.inputs
+    )
+    wanted = {"a-b": ~in_b, "b-a": ~in_a, "intersection": in_a & in_b, "union": in_a | in_b}
+    return packed(b, ordered, wanted[kind] & starts_run(b, ordered))
