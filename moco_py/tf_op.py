@@ -154,7 +154,10 @@ class TFOp:
     def sizes(self, position: int, count: int | None = None) -> list[Size]:
         """A short integer input, flattened, whose elements may be known only at run time."""
         self._check_short(position)
-        sizes = self._b.elements(self.input(position))
+        x = self.input(position)
+        if count is not None and x.static_shape is None:  # TensorFlow takes no other length.
+            x = self._b.reshape(x, [count])
+        sizes = self._b.elements(x)
         if count not in (None, len(sizes)):
             raise InvalidGraphError(f"its input {position} needs {count} sizes, not {len(sizes)}")
         return sizes

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -111,6 +112,13 @@ cases.add(
     ],
     floats(4, 2, 4, 3),
     also=[(floats(8, 4, 2, 3),)],
+)
+
+cases.add(
+    "lists of unknown length",
+    lambda x, mask: [f(x, tf.boolean_mask([1, 5, 0], mask)) for f in (tf.transpose, tf.tile)],
+    floats(2, 3),
+    np.array([True, False, True]),
 )
 
 test_matches_tensorflow = cases.test()
