@@ -5,7 +5,7 @@ from __future__ import annotations
 from canonical import Error, Knobs, Progress
 from canonical.ir import Shape, TensorType, dims
 from moco_py.importer import import_graph
-from moco_py.importer.detection import likely_inputs
+from moco_py.importer.detection import IMAGE_DECODERS, likely_inputs
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface, settle_interface, with_named_sizes
 from moco_py.importer.specs import Tensor
@@ -21,6 +21,8 @@ def with_found_shapes(index: NodeIndex, interface: Interface) -> Interface:
     inputs = dict(interface.inputs)
     for tensor in [tensor for tensor, type in inputs.items() if not type.ranked]:
         shape = _computed_shape(index, interface, tensor)
+        if shape is None:
+            shape = _decoded_shape(index, tensor)
         if shape is None:
             shape = _recorded_shape(index, tensor)
         if shape is None:
@@ -48,10 +50,28 @@ def _computed_shape(index: NodeIndex, interface: Interface, tensor: Tensor) -> S
         if tensor in likely_inputs(index, [tensor], interface.fixed):
             return None
         fix = {str(fixed): array for fixed, (_, array) in interface.fixed.items()}
-        (result,) = _lower(index, settle_interface(index, None, [str(tensor)], fix)).graph.outputs
+        before = settle_interface(index, None, [str(tensor)], fix)
+        for source, type in before.inputs.items():
+            if (shape := _decoded_shape(index, source)) is not None:
+                before.inputs[source] = TensorType(type.dtype, shape)
+        (result,) = _lower(index, before).graph.outputs
     except Error:  # The user may be cutting that part off because it is at fault.
         return None
     return _unnamed(result.shape) if result.ranked else None
+
+
+def _decoded_shape(index: NodeIndex, tensor: Tensor) -> Shape | None:
+    """For a decoded file, the sizes that the decoder is asked for. The file decides the others."""
+    node_def = index.node_defs[tensor.node]
+
+    def asked(attr: str) -> int:
+        return (attr in node_def.attr and node_def.attr[attr].i) or -1
+
+    if node_def.op == "DecodeWav":  # Its second output is the sample rate.
+        return (
+            () if tensor.port else _unnamed((asked("desired_samples"), asked("desired_channels")))
+        )
+    return _unnamed((-1, -1, asked("channels"))) if node_def.op in IMAGE_DECODERS else None
 
 
 def _recorded_shape(index: NodeIndex, tensor: Tensor) -> Shape | None:
@@ -66,12 +86,13 @@ def _recorded_shape(index: NodeIndex, tensor: Tensor) -> Shape | None:
 
 
 def _only_possible_shape(index: NodeIndex, interface: Interface, tensor: Tensor) -> Shape | None:
-    """Unknown sizes in the one rank that causes the fewest faults, as rank 4 before a Conv2D."""
+    """Unknown sizes in the one rank that converts the most nodes, as rank 4 before a Conv2D."""
     shapes = [_unnamed((-1,) * rank) for rank in range(HIGHEST_RANK_TRIED + 1)]
     faults = []
     for shape in shapes:
         inputs = interface.inputs | {tensor: TensorType(interface.inputs[tensor].dtype, shape)}
-        faults.append(len(_lower(index, interface._replace(inputs=inputs)).leftovers()))
+        graph = _lower(index, interface._replace(inputs=inputs)).graph
+        faults.append(sum(node.op.is_foreign for node in graph.nodes))
     best = [shape for shape, count in zip(shapes, faults, strict=True) if count == min(faults)]
     attrs = index.node_defs[tensor.node].attr
     # An old file's empty shape may be a scalar, as keep_prob is. A model's only input hardly is.

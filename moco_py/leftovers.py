@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from canonical.errors import UnsupportedError, aligned_rows
 from canonical.ir import Graph, Node, Value
 from canonical.ir.graph import dependencies
+from moco_py.importer.detection import value_for_inference
 from moco_py.reader import dtypes
 from moco_py.reader.registry import signature_of
 from moco_py.tf_op import TFOp
@@ -54,6 +56,8 @@ def unusable_input(tensor: str, value: Value) -> Leftover | None:
         return Leftover("Placeholder", name, f"is an input of type {kind}")
     if not value.ranked:
         hint = f"give the sizes, as in --inputs='{tensor}[1,?,3]'; [] is a scalar"
+        if (setting := value_for_inference(name, value.dtype)) is not None:
+            hint = f"if it only serves training, add --fix={name}={json.dumps(setting)}"
         return Leftover("Placeholder", name, "is an input of unknown rank", hint)
     return None
 

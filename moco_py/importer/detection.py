@@ -7,14 +7,16 @@ import re
 from collections.abc import Collection, Container, Iterable, Sequence
 from typing import Any
 
+from canonical.ir import DType
 from moco_py.importer.dialect import output_count
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.specs import Tensor
 from moco_py.reader import dtypes
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
-# Where an input pipeline hands its batches to the model.
-_FEEDERS = ("IteratorGetNext", "QueueDequeue")
+IMAGE_DECODERS = ("DecodeJpeg", "DecodePng", "DecodeBmp")
+# Where an input pipeline hands its batches to the model, or a file's bytes become numbers.
+_FEEDERS = ("IteratorGetNext", "QueueDequeue", "DecodeWav", *IMAGE_DECODERS)
 # These only train, save or observe the model, so to be read by one is not to be used.
 _BOOKKEEPING_OPS = (
     r"(?:Resource)?(?:Sparse)?Apply|Assign|Save|Restore|Merge(?:V2Check|Summary)|NoOp|Assert|Print"
@@ -28,7 +30,7 @@ _DROPOUT_FLAGS = {r"(?i).*keep_?(?:prob|rate)": 1.0, r"(?i).*drop(?:out)?_?(?:ra
 def likely_inputs(
     index: NodeIndex, outputs: Sequence[Tensor], fixed: Container[Tensor]
 ) -> list[Tensor]:
-    """The placeholders and dequeued batches that the outputs need, in the file's order."""
+    """The placeholders, batches and decoded files that the outputs need, in the file's order."""
     found: set[Tensor] = set()
     seen: set[Tensor] = set()
     pending = list(outputs)
@@ -85,12 +87,17 @@ def training_flags(index: NodeIndex, names: Collection[str]) -> dict[str, Any]:
         attrs = index.read(name).attrs
         if attrs.get("shape") or attrs.get("dtype") is None:
             continue
-        if attrs["dtype"].kind == "b" and re.match(_TRAINING_FLAG, name):
-            flags[name] = False
-        for pattern, value in _DROPOUT_FLAGS.items():
-            if attrs["dtype"].kind == "f" and re.match(pattern, name):
-                flags[name] = value
+        if (value := value_for_inference(name, attrs["dtype"])) is not None:
+            flags[name] = value
     return flags
+
+
+def value_for_inference(name: str, dtype: DType) -> bool | float | None:
+    """For a placeholder that is named like a switch for training."""
+    if dtype.kind == "b" and re.match(_TRAINING_FLAG, name):
+        return False
+    values = (value for pattern, value in _DROPOUT_FLAGS.items() if re.match(pattern, name))
+    return next(values, None) if dtype.kind == "f" else None
 
 
 def _is_dead_end(index: NodeIndex, name: str) -> bool:

@@ -147,3 +147,29 @@ def test_detection_looks_past_assertions_and_the_insides_of_loops():
 
     model = trace(build, np.float32(1), v1_control_flow=True)
     assert moco_py.convert(model.graph_def).output_names == ["y0:0"]
+
+
+def test_decoded_files_are_the_inputs():
+    def build():
+        audio, rate = tf.audio.decode_wav(v1.placeholder(tf.string, []), 1, 64, name="wav")
+        tf.raw_ops.AudioSpectrogram(input=audio, window_size=16, stride=8, name="spectra") * 2
+        tf.cast(tf.io.decode_jpeg(b"", 3, name="jpeg"), tf.int32) + rate
+
+    inputs, _ = signature(moco_py.convert(graph_def(build)))
+    assert inputs == {"wav:0": "f32[64,1]", "wav:1": "i32[]", "jpeg:0": "u8[jpeg_0,jpeg_1,3]"}
+    inputs, _ = signature(moco_py.convert(graph_def(build), inputs="spectra", outputs="mul"))
+    assert inputs == {"spectra:0": "f32[1,7,9]"}
+
+
+def test_a_later_fault_does_not_hide_an_inputs_rank():
+    def build():
+        tf.as_string(convolution(v1.placeholder(tf.float32, None, "x")))
+
+    inputs, _ = signature(moco_py.convert(graph_def(build), stop_after="import"))
+    assert inputs == {"x:0": "f32[x_0,x_1,x_2,x_3]"}
+
+
+def test_a_training_flag_of_unknown_rank_is_told_its_value():
+    model = graph_def(lambda: tf.constant(2.0) / v1.placeholder(tf.float32, None, "keep_prob"))
+    with pytest.raises(canonical.UnsupportedError, match=r"add --fix=keep_prob=1\.0"):
+        moco_py.convert(model)
