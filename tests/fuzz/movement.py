@@ -172,5 +172,6 @@ def resize(d):
         lambda: method(d.tap(method(x, [7, w], **mode)), [d.pick(7, 7, 5), 6], **mode),
         lambda: tf.reshape(tf.tile(spread, [1, 1, 2, 1, 2, 1]), [n, h * 2, w * 2, c]),
         lambda: tf.reshape(spread * tf.ones([2, 1, 3, 1]), [n, h * 2, w * 3, c]),
+        lambda: tf.repeat(tf.transpose(x, [0, 3, 1, 2]), 2, 3),
         lambda: tf.repeat(tf.repeat(x, 2, 1), 2, d.pick(2, 2, 3)),
     )()

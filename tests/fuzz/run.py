@@ -22,7 +22,10 @@ def work(connection, targets):
     gc.set_threshold(20_000)
     connection.send(engine.exact_passes())
     while True:
-        plan = engine.make_plan(connection.recv())
+        try:
+            plan = engine.make_plan(connection.recv())
+        except EOFError:
+            return
         signal.alarm(PATIENCE)
         outcome = engine.judge(plan, targets)
         if outcome.verdict in ("WRONG", "CRASH"):

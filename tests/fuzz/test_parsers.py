@@ -15,6 +15,9 @@ from tests.command import DIGITS, TESTDATA
 from tests.harness import v1
 from tests.moco_py.reader.test_side_files import CONF, CUSTOM, INFO, RELU
 
+# Protobuf's text parser warns of each damaged escape.
+pytestmark = pytest.mark.filterwarnings("ignore:invalid .*escape sequence")
+
 ROUNDS = int(os.environ.get("PARSER_FUZZ_ROUNDS", "150"))
 ODD_WORDS = [
     b"",
