@@ -7,16 +7,22 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from canonical import Builder, Error, Graph, Progress, RunError
 from canonical.errors import aligned_rows
 from canonical.interpreter import checked_feeds
 from canonical.ir import Array, TensorType, Trait
 from canonical.ir.types import format_shape
+from moco_py.importer.specs import Tensor
 from moco_py.oracle.diagnosis import Fault, diagnose
 from moco_py.oracle.runtimes import Feeds
 from moco_py.oracle.trial import Trial
 from moco_py.reader.model import Source
 from moco_py.samples import Difference, all_finite, random_feeds, sample_types
+
+# At a random rate, TensorFlow's Mfcc logs an error and goes on with an empty filterbank.
+SAMPLE_RATE = np.array(44100, np.int32)
 
 
 class Run(NamedTuple):
@@ -123,7 +129,9 @@ def _answered(
 ) -> tuple[Feeds, list[Array]]:
     """The first random feeds that TensorFlow accepts, best with finite results."""
     accepted, failure = [], None
-    for feeds in random_feeds(types, seed):
+    rates = {name: SAMPLE_RATE for name in _sample_rates(trial) if name in types}
+    for drawn in random_feeds(types, seed):
+        feeds = drawn | rates
         try:
             accepted.append((feeds, trial.answers(trial.file.outputs, feeds)))
         except RunError as error:
@@ -134,6 +142,11 @@ def _answered(
     if not accepted:
         raise RunError(str(failure), hint="if it needs particular inputs, give them with --feeds")
     return accepted[0]
+
+
+def _sample_rates(trial: Trial) -> list[str]:
+    readers = (node for node in trial.index.node_defs.values() if node.op == "Mfcc")
+    return [str(Tensor.parse(name)) for node in readers for name in node.input[1:2]]
 
 
 def _random_samples(

@@ -142,3 +142,10 @@ def test_what_cannot_be_verified_says_why(model, write, tmp_path):
 def test_a_result_that_turns_out_empty_verifies_in_litert(write):
     model = write("m.pb", trace(lambda x: [tf.where(x > 1e9), -x], floats(3)).data)
     assert verdict(model, "tflite").matches
+
+
+def test_a_sample_rate_is_not_drawn_at_random(write):
+    def cepstra(power, rate):
+        return tf.raw_ops.Mfcc(spectrogram=power * power, sample_rate=rate)
+
+    assert verdict(write("m.pb", trace(cepstra, floats(1, 2, 257), np.int32(1)).data)).matches
