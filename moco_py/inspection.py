@@ -60,6 +60,7 @@ def describe_model(index: NodeIndex, interface: Interface, path: str) -> Facts:
         "ops": _counted([node.op for node in (*graph_def.node, *functions)]),
         "training_flags": flags,
         "unconvertible": [{"op": x.op, "name": x.name, "reason": x.reason} for x in leftovers],
+        "hints": list(dict.fromkeys(x.hint for x in leftovers if x.hint)),
     }
     inputs_flag, outputs_flag = _flags_around(leftovers, source, index, fix)
     words = ["moco", "convert", path, "-o", "model.onnx"]

@@ -42,7 +42,7 @@ def reshape(b: Builder, op: TFOp) -> Value:
 def squeeze(b: Builder, op: TFOp) -> Value:
     (x,) = op.inputs
     if not op["squeeze_dims"] and x.static_shape is None:
-        hint = "give the sizes of the inputs with --inputs"
+        hint = "give the sizes of the inputs with --inputs, or name the axes in tf.squeeze"
         raise UnsupportedError(f"cannot tell which sizes of {x.type} will be 1", hint=hint)
     return b.squeeze(x, op["squeeze_dims"] or [a for a, dim in enumerate(x.shape) if dim == 1])
 

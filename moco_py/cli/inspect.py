@@ -47,6 +47,7 @@ def _in_words(facts: Facts) -> str:
         "cannot be converted": aligned_rows(
             [(x["op"], f"'{x['name']}'", x["reason"]) for x in faults]
         ),
+        "hints": aligned_rows([(hint,) for hint in facts.get("hints", [])]),
         "to convert" + " the rest" * bool(faults): f"  {facts['command']}"
         if "command" in facts
         else "",

@@ -143,6 +143,11 @@ def test_inspect_gives_a_command_that_converts(write, tmp_path, monkeypatch):
     assert onnx.load("model.onnx").graph.output[0].name == "y:0"
 
 
+def test_inspect_says_what_would_help(write):
+    model = write("m.pbtxt", placeholder("x", -1, 1) + node("y", "Squeeze", "x"))
+    assert "hints:\n  give the sizes" in succeeds("inspect", model)
+
+
 def test_inspect_reads_a_canonical_file(tmp_path):
     succeeds("convert", DIGITS, "-o", tmp_path / "m.canon")
     facts = json.loads(succeeds("inspect", tmp_path / "m.canon", "--json"))
