@@ -9,14 +9,7 @@ import numpy as np
 
 from canonical.errors import InvalidGraphError, RunError, require
 from canonical.ir import Array, Dim, Op, Shape, Size, TensorType, Trait, Value
-from canonical.ir.dims import (
-    ceil_div,
-    exact_quotient,
-    may_equal,
-    never_negative,
-    product,
-    unknown,
-)
+from canonical.ir.dims import ceil_div, exact_quotient, may_equal, never_negative, product, unknown
 from canonical.ir.types import ANY, format_shape, merge_shapes, with_dim
 from canonical.ops.checks import check_axes, check_choice, check_sizes, common_dtype
 from canonical.ops.reductions import Axes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 from canonical.builder import Builder
 from canonical.formats.flatbuffer.schema import TENSOR_TYPES, Schema
@@ -19,6 +19,7 @@ Fusion: TypeAlias = Callable[["Writer", Node], bool]
 Adapter: TypeAlias = Callable[[Builder, Node], Replacement]
 Check: TypeAlias = Callable[[Node], str | None]
 Condition: TypeAlias = Callable[[Node], bool]
+AdapterT = TypeVar("AdapterT", bound=Adapter)
 
 # The dtypes that kernels take. Most read an 8-bit or 16-bit operand of arithmetic as quantized.
 FLOAT = frozenset({F32})
@@ -76,10 +77,10 @@ def fuses(*ops: OpKind) -> Callable[[Fusion], Fusion]:
     return register
 
 
-def adapts(*ops: OpKind) -> Callable[[Adapter], Adapter]:
+def adapts(*ops: OpKind) -> Callable[[AdapterT], AdapterT]:
     """Registers a function that restates a node which cannot be written, or gives None."""
 
-    def register(adapter: Adapter) -> Adapter:
+    def register(adapter: AdapterT) -> AdapterT:
         for op in ops:
             ADAPTERS.setdefault(op, []).append(adapter)
         return adapter
@@ -89,10 +90,10 @@ def adapts(*ops: OpKind) -> Callable[[Adapter], Adapter]:
 
 def avoids(
     schema: Schema, *ops: OpKind, when: Condition = lambda _: True
-) -> Callable[[Adapter], Adapter]:
+) -> Callable[[AdapterT], AdapterT]:
     """Registers how to restate a node that is sound, but that one schema's runtime cannot run."""
 
-    def register(adapter: Adapter) -> Adapter:
+    def register(adapter: AdapterT) -> AdapterT:
         AVOIDED.update({(schema, op): (when, adapter) for op in ops})
         return adapter
 

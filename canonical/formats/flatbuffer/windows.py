@@ -5,11 +5,7 @@ from __future__ import annotations
 import itertools
 
 from canonical.builder import Builder
-from canonical.ir import (
-    Node,
-    Size,
-    Value,
-)
+from canonical.ir import Node, Size, Value
 from canonical.ops.windows import Amounts, Padding, Steps, extents, same_padding
 
 

@@ -9,20 +9,9 @@ import numpy as np
 from canonical import ops
 from canonical.ir import Array, Node, Value
 from canonical.ir.types import F32, I8, I32, highest, lowest
-from canonical.levels import (
-    Levels,
-    dequantized,
-    narrowed,
-    quantized,
-    stored_weights,
-    varying_axes,
-)
+from canonical.levels import Levels, dequantized, narrowed, quantized, stored_weights, varying_axes
 from canonical.passes.layers import LAYERS, weight_axes
-from canonical.passes.quantization.switches import (
-    quantization_pass,
-    wants_flatbuffer,
-    wants_pairs,
-)
+from canonical.passes.quantization.switches import quantization_pass, wants_flatbuffer, wants_pairs
 from canonical.rewrite import Phase, Rewriter
 
 # Leaves the other half of an i32 accumulator to the products.

@@ -14,10 +14,7 @@ from canonical.passes.affine import step_input
 from canonical.passes.layers import LAYERS
 from canonical.passes.quantization.commutation import TABLE, Commute
 from canonical.passes.quantization.reach import reaches
-from canonical.passes.quantization.switches import (
-    quantization_pass,
-    wants_pairs,
-)
+from canonical.passes.quantization.switches import quantization_pass, wants_pairs
 from canonical.rewrite import Phase, Replacement, Rewriter
 
 _FAMILIES = {

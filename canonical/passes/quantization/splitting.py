@@ -7,14 +7,7 @@ import numpy as np
 from canonical import ops
 from canonical.ir import Node, Value
 from canonical.ir.types import U8, U16, highest
-from canonical.levels import (
-    Levels,
-    dequantized,
-    grid_of,
-    narrowed,
-    quantized,
-    whole,
-)
+from canonical.levels import Levels, dequantized, grid_of, narrowed, quantized, whole
 from canonical.passes.quantization.switches import SplitFakeQuant, wants_pairs
 from canonical.rewrite import Pass, Phase, Replacement, Rewriter, expand
 

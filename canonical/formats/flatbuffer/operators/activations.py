@@ -6,26 +6,11 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.ranks import (
-    along,
-)
-from canonical.formats.flatbuffer.registry import (
-    MOST_AXES,
-    adapts,
-    fuses,
-    writes,
-)
+from canonical.formats.flatbuffer.ranks import along
+from canonical.formats.flatbuffer.registry import MOST_AXES, adapts, fuses, writes
 from canonical.formats.flatbuffer.writer import Writer
-from canonical.ir import (
-    Node,
-    OpKind,
-    Value,
-)
-from canonical.ir.types import (
-    F32,
-    highest,
-    lowest,
-)
+from canonical.ir import Node, OpKind, Value
+from canonical.ir.types import F32, highest, lowest
 
 _PLAIN: dict[OpKind, str] = {
     ops.Elu: "ELU",

@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from canonical import ops
-from canonical.formats.flatbuffer.registry import (
-    EVERY_DTYPE,
-    writes,
-)
+from canonical.formats.flatbuffer.registry import EVERY_DTYPE, writes
 from canonical.formats.flatbuffer.schema import TFLITE
 from canonical.formats.flatbuffer.writer import Port, Writer
-from canonical.ir import (
-    Node,
-)
+from canonical.ir import Node
 
 
 @writes(ops.If, dtypes=EVERY_DTYPE)

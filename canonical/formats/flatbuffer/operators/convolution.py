@@ -9,13 +9,8 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.flatbuffer.model import Tensor
-from canonical.formats.flatbuffer.ranks import (
-    merged,
-)
-from canonical.formats.flatbuffer.registry import (
-    adapts,
-    writes,
-)
+from canonical.formats.flatbuffer.ranks import merged
+from canonical.formats.flatbuffer.registry import adapts, writes
 from canonical.formats.flatbuffer.schema import PADDINGS
 from canonical.formats.flatbuffer.windows import (
     by_axis,
@@ -26,14 +21,8 @@ from canonical.formats.flatbuffer.windows import (
     with_height,
 )
 from canonical.formats.flatbuffer.writer import Port, Writer
-from canonical.ir import (
-    Node,
-    Value,
-)
-from canonical.ir.types import (
-    F32,
-    I32,
-)
+from canonical.ir import Node, Value
+from canonical.ir.types import F32, I32
 from canonical.ops.windows import Steps, extents
 
 _UNKNOWN_FILTER = "needs a filter of known shape"

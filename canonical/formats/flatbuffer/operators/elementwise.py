@@ -7,11 +7,7 @@ from collections.abc import Sequence
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.flatbuffer.carriers import WIDER, Bitcast
-from canonical.formats.flatbuffer.ranks import (
-    broadcast_sizes,
-    merged,
-    runs,
-)
+from canonical.formats.flatbuffer.ranks import broadcast_sizes, merged, runs
 from canonical.formats.flatbuffer.registry import (
     COMPARABLE,
     EVERY_DTYPE,
@@ -25,22 +21,8 @@ from canonical.formats.flatbuffer.registry import (
     writes,
 )
 from canonical.formats.flatbuffer.writer import Writer, cast_options
-from canonical.ir import (
-    DType,
-    Node,
-    OpKind,
-    Value,
-)
-from canonical.ir.types import (
-    BOOL,
-    F32,
-    F64,
-    I32,
-    I64,
-    U64,
-    highest,
-    lowest,
-)
+from canonical.ir import DType, Node, OpKind, Value
+from canonical.ir.types import BOOL, F32, F64, I32, I64, U64, highest, lowest
 
 _BUILTINS: dict[OpKind, tuple[str, frozenset[DType]]] = {
     ops.Abs: ("ABS", WORDS),

@@ -8,27 +8,10 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.registry import (
-    FLOAT,
-    adapts,
-    writes,
-)
+from canonical.formats.flatbuffer.registry import FLOAT, adapts, writes
 from canonical.formats.flatbuffer.writer import Writer
-from canonical.ir import (
-    Dim,
-    Node,
-    Op,
-    TensorType,
-    Trait,
-    Value,
-)
-from canonical.ir.types import (
-    F32,
-    I8,
-    I16,
-    I32,
-    U8,
-)
+from canonical.ir import Dim, Node, Op, TensorType, Trait, Value
+from canonical.ir.types import F32, I8, I16, I32, U8
 
 
 class PaddedSuppression(Op, abstract=True):

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.ranks import (
-    merged,
-)
+from canonical.formats.flatbuffer.ranks import merged
 from canonical.formats.flatbuffer.registry import (
     COMPARABLE,
     MOST_AXES,
@@ -20,23 +18,8 @@ from canonical.formats.flatbuffer.registry import (
 )
 from canonical.formats.flatbuffer.schema import TENSOR_TYPES
 from canonical.formats.flatbuffer.writer import Writer
-from canonical.ir import (
-    Dim,
-    Node,
-    Op,
-    OpKind,
-    Shape,
-    Size,
-    TensorType,
-    Trait,
-    Value,
-)
-from canonical.ir.types import (
-    BOOL,
-    I8,
-    I32,
-    I64,
-)
+from canonical.ir import Dim, Node, Op, OpKind, Shape, Size, TensorType, Trait, Value
+from canonical.ir.types import BOOL, I8, I32, I64
 
 
 class UpdateSlice(Op, abstract=True):

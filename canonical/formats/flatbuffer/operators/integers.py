@@ -6,20 +6,9 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.registry import (
-    adapts,
-)
-from canonical.ir import (
-    Array,
-    DType,
-    Node,
-    Value,
-)
-from canonical.ir.types import (
-    BOOL,
-    F32,
-    I64,
-)
+from canonical.formats.flatbuffer.registry import adapts
+from canonical.ir import Array, DType, Node, Value
+from canonical.ir.types import BOOL, F32, I64
 
 
 @adapts(ops.Abs)

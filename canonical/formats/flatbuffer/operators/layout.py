@@ -7,12 +7,7 @@ from array import array
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.flatbuffer.model import Tensor
-from canonical.formats.flatbuffer.ranks import (
-    around,
-    merged,
-    restored,
-    runs,
-)
+from canonical.formats.flatbuffer.ranks import around, merged, restored, runs
 from canonical.formats.flatbuffer.registry import (
     COMPARABLE,
     EVERY_DTYPE,
@@ -24,16 +19,8 @@ from canonical.formats.flatbuffer.registry import (
 )
 from canonical.formats.flatbuffer.schema import MIRROR_MODES
 from canonical.formats.flatbuffer.writer import MOST_REPEATED_BYTES, Port, Writer
-from canonical.ir import (
-    Node,
-    Size,
-    Value,
-)
-from canonical.ir.types import (
-    BOOL,
-    I16,
-    I32,
-)
+from canonical.ir import Node, Size, Value
+from canonical.ir.types import BOOL, I16, I32
 
 _MOST_PADDED_AXES = 5
 

@@ -20,20 +20,10 @@ from canonical.formats.flatbuffer.operators.products import is_dense_layer, simp
 from canonical.formats.flatbuffer.operators.reductions import reduce_axis_by_axis
 from canonical.formats.flatbuffer.operators.slicing import slice_axis_by_axis
 from canonical.formats.flatbuffer.ranks import merged
-from canonical.formats.flatbuffer.registry import (
-    avoids,
-)
+from canonical.formats.flatbuffer.registry import avoids
 from canonical.formats.flatbuffer.schema import CIRCLE
-from canonical.ir import (
-    OPS,
-    Node,
-    Value,
-)
-from canonical.ir.types import (
-    F32,
-    I8,
-    I64,
-)
+from canonical.ir import OPS, Node, Value
+from canonical.ir.types import F32, I8, I64
 from canonical.levels import Levels, dequantized, stored_weights
 from canonical.rewrite.legalize import expand
 from canonical.rewrite.passes import Replacement

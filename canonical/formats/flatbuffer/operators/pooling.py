@@ -9,15 +9,8 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.ranks import (
-    merged,
-    restored,
-)
-from canonical.formats.flatbuffer.registry import (
-    adapts,
-    fuses,
-    writes,
-)
+from canonical.formats.flatbuffer.ranks import merged, restored
+from canonical.formats.flatbuffer.registry import adapts, fuses, writes
 from canonical.formats.flatbuffer.schema import PADDINGS
 from canonical.formats.flatbuffer.windows import (
     by_axis,
@@ -28,14 +21,8 @@ from canonical.formats.flatbuffer.windows import (
     with_height,
 )
 from canonical.formats.flatbuffer.writer import Writer
-from canonical.ir import (
-    Node,
-    Value,
-)
-from canonical.ir.types import (
-    F32,
-    lowest,
-)
+from canonical.ir import Node, Value
+from canonical.ir.types import F32, lowest
 
 
 def _mode(node: Node) -> str | None:

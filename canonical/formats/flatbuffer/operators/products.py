@@ -4,23 +4,12 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.ranks import (
-    broadcast_sizes,
-    merged,
-)
-from canonical.formats.flatbuffer.registry import (
-    adapts,
-    writes,
-)
+from canonical.formats.flatbuffer.ranks import broadcast_sizes, merged
+from canonical.formats.flatbuffer.registry import adapts, writes
 from canonical.formats.flatbuffer.stored import stored
 from canonical.formats.flatbuffer.writer import Port, Writer
-from canonical.ir import (
-    Node,
-    Value,
-)
-from canonical.ir.types import (
-    F32,
-)
+from canonical.ir import Node, Value
+from canonical.ir.types import F32
 
 
 def is_dense_layer(node: Node) -> bool:

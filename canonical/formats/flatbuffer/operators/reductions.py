@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.ranks import (
-    along,
-)
+from canonical.formats.flatbuffer.ranks import along
 from canonical.formats.flatbuffer.registry import (
     COMPARABLE,
     MOST_AXES,
@@ -17,17 +15,8 @@ from canonical.formats.flatbuffer.registry import (
 )
 from canonical.formats.flatbuffer.schema import TENSOR_TYPES
 from canonical.formats.flatbuffer.writer import Port, Writer
-from canonical.ir import (
-    Node,
-    OpKind,
-    Value,
-)
-from canonical.ir.types import (
-    BOOL,
-    I8,
-    I32,
-    U8,
-)
+from canonical.ir import Node, OpKind, Value
+from canonical.ir.types import BOOL, I8, I32, U8
 
 _REDUCERS: dict[OpKind, str] = {
     ops.ReduceAll: "REDUCE_ALL",

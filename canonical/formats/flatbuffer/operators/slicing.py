@@ -6,10 +6,7 @@ from collections.abc import Sequence
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.flatbuffer.ranks import (
-    around,
-    restored,
-)
+from canonical.formats.flatbuffer.ranks import around, restored
 from canonical.formats.flatbuffer.registry import (
     COMPARABLE,
     MOST_AXES,
@@ -19,14 +16,8 @@ from canonical.formats.flatbuffer.registry import (
     writes,
 )
 from canonical.formats.flatbuffer.writer import Port, Writer
-from canonical.ir import (
-    Node,
-    Shape,
-    Value,
-)
-from canonical.ir.types import (
-    I64,
-)
+from canonical.ir import Node, Shape, Value
+from canonical.ir.types import I64
 
 _MOST_SLICED_AXES = 5
 _RESHAPES = (ops.Reshape, ops.Squeeze)

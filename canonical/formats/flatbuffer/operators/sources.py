@@ -6,19 +6,10 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import Error
 from canonical.formats.flatbuffer.model import Operator
-from canonical.formats.flatbuffer.registry import (
-    EVERY_DTYPE,
-    adapts,
-    writes,
-)
+from canonical.formats.flatbuffer.registry import EVERY_DTYPE, adapts, writes
 from canonical.formats.flatbuffer.writer import Writer
-from canonical.ir import (
-    Node,
-    Value,
-)
-from canonical.ir.types import (
-    I32,
-)
+from canonical.ir import Node, Value
+from canonical.ir.types import I32
 
 
 @writes(ops.Const, dtypes=EVERY_DTYPE)
