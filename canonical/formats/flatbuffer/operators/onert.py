@@ -112,7 +112,7 @@ def _is_unusual_product(node: Node) -> bool:
 
 
 @avoids(CIRCLE, ops.MatMul, when=_is_unusual_product)
-def usual_product(b: Builder, node: Node) -> Value:
+def usual_product(b: Builder, node: Node) -> Replacement:
     """BATCH_MATMUL takes four axes at most, and no constant on the left."""
     if is_dense_layer(node):
         return _dense_layer_on_rows(b, node)
