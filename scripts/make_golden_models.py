@@ -4,17 +4,20 @@ that as many passes as possible fire on it, and one for each remaining family of
 Run it from the project's root as `python -m scripts.make_golden_models`, then `make goldens`.
 """
 
+import functools
 from pathlib import Path
 
 import tensorflow as tf
 
+import tests.conftest  # noqa: F401 - it quiets TensorFlow
 from canonical.rewrite.knobs import KNOBS
 from tests.fuzz import engine
 from tests.fuzz.draw import RECIPES
+from tests.fuzz.stability import reference
 from tests.harness import floats, ints, trace, weights
 
 FOLDER = Path("testdata/golden")
-SEEDS = range(40)
+SEEDS = range(16)
 
 FAMILIES = {
     "special_functions": (lambda x: tf.math.lgamma(x + 2) * tf.atan(x), floats(4)),
@@ -36,6 +39,48 @@ FAMILIES = {
 }
 
 
+def recurrence(x, unrolled=False):
+    kernel, recurrent = weights(3, 2), weights(2, 2)
+
+    def cell(h, row):
+        return tf.tanh(row @ kernel + h @ recurrent)
+
+    if unrolled:
+        return functools.reduce(cell, tf.unstack(x), tf.ones([1, 2]))
+    return tf.concat([tf.scan(cell, x, tf.ones([1, 2]), reverse=way) for way in (False, True)], 2)
+
+
+def padded_decoder(x):
+    padded = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])
+    return tf.nn.conv2d_transpose(padded, weights(3, 3, 2, 1), [1, 5, 5, 2], 1, "SAME")
+
+
+def quantized_layer(x):
+    def levels(y, limit):
+        return tf.quantization.fake_quant_with_min_max_args(y, -limit, limit, narrow_range=True)
+
+    return levels(levels(x, 2) @ levels(weights(3, 2), 2), 8)
+
+
+IMAGE, GRID = floats(1, 3, 3, 1), [[[2, 0], [2, 1]]]
+# For the passes that no recipe sets off alone: a model, its feed, and the flags it needs.
+PATTERNS = {
+    "where": (lambda n: tf.where(tf.cast(n, tf.bool)), ints(4)),
+    "select": (lambda x: tf.where([True], x, -x), floats(3)),
+    "padded_decoder": (padded_decoder, IMAGE),
+    "cell_chain": (lambda x: recurrence(x, unrolled=True), floats(4, 1, 3)),
+    "directions": (recurrence, floats(4, 1, 3), "--split_directions"),
+    "row_scatter": (lambda x: tf.tensor_scatter_nd_update(x, GRID, -x[:1]), floats(3, 2)),
+    "upsampling": (lambda x: tf.repeat(x, 2, 3), floats(1, 2, 2, 3), "--transpose_around_resize"),
+    "binary": (lambda x: x @ tf.sign(weights(64, 32)), floats(1, 64), "--fuse_binary_conv"),
+    "integer_layer": (quantized_layer, floats(2, 3), "--quantized"),
+    "expanded_quantizers": (quantized_layer, floats(2, 3), "--expand_fake_quant"),
+    "half_weights": (lambda x: x @ weights(16, 8), floats(1, 16), "--compress_weights_to_half"),
+    "narrow_indices": (lambda x: tf.argmax(x, 1), floats(2, 3), "--convert_precision=i64:i32"),
+    "other_batch": (lambda x: tf.reshape(x, [1, 9]) @ weights(9, 2), IMAGE, "--batch=2"),
+}
+
+
 def save(name, model, flags=()):
     sizes = {n: ",".join(str(size or "?") for size in shape) for n, shape in model.inputs.items()}
     inputs = ",".join(f"{n}[{listed}]" for n, listed in sizes.items())
@@ -46,29 +91,33 @@ def save(name, model, flags=()):
     (FOLDER / f"{name}.flags").write_text("\n".join(lines) + "\n")
 
 
-def candidates(recipe, knobs):
+def candidates(recipe, optional):
+    """Models of one recipe with the flags they need, and the passes that fire on them."""
     for seed in SEEDS:
         model, inner = engine.grow(engine.Plan(seed, ((recipe, seed),), ()))
-        if len(inner) > len(model.inputs) and engine.reference(model, inner):
-            yield model, set(model.convert(**knobs).rewrites)
+        if len(inner) == len(model.inputs) or reference(model, inner) is None:
+            continue
+        yield model, [], set(model.convert().rewrites)
+        forced = sorted(model.convert(**optional).rewrites)
+        fired = set(model.convert(**dict.fromkeys(forced, True)).rewrites)
+        yield model, [f"--{KNOBS[name].flag}" for name in forced], fired
 
 
 def main():
     FOLDER.mkdir(exist_ok=True)
-    for name, (build, feed) in FAMILIES.items():
-        save(name, trace(build, feed))
-    optional = dict.fromkeys(engine.exact_passes(), True)
     covered = set()
+    for name, (build, feed, *flags) in (FAMILIES | PATTERNS).items():
+        save(name, model := trace(build, feed), flags)
+        knobs = {flag[2:].partition("=")[0]: flag.partition("=")[2] or True for flag in flags}
+        covered.update(model.convert(**knobs).rewrites)
+    optional = dict.fromkeys(engine.exact_passes(), True)
     for recipe in RECIPES:
-        found = [(*pair, False) for pair in candidates(recipe, {})]
-        found += [(*pair, True) for pair in candidates(recipe, optional)]
+        found = list(candidates(recipe, optional))
         for number in range(1, len(found)):
-            model, fired, forced = max(
-                found, key=lambda c: (c[1] > covered & c[1], not c[2], len(c[1] - covered))
-            )
-            if number > 1 and fired <= covered:
+            useful = [one for one in found if one[2] - covered] or found[: number == 1]
+            if not useful:
                 break
-            flags = [f"--{KNOBS[name].flag}" for name in sorted(fired)] if forced else []
+            model, flags, fired = max(useful, key=lambda one: (not one[1], len(one[2] - covered)))
             save(f"{recipe}_{number}", model, flags)
             covered |= fired
     print("no golden model for:", ", ".join(name for name in optional if name not in covered))

@@ -100,8 +100,8 @@ def ops_page():
     compared = sum(bool(found[op]["canon"]) for op in names)
     return page(
         "# TensorFlow ops",
-        f"""{len(names)} op types convert. The tests compare {compared} of them with TensorFlow in
-        every format, in the dtypes of the second column; most take other dtypes too. The last two
+        f"""{len(names)} op types convert. The tests compare {compared} of them with TensorFlow,
+        in the dtypes of the second column; most take other dtypes too. The last two
         columns say which of those graphs each target writes. "Untested" marks an op outside that
         comparison: a random one, one that the importer drops, or an old name for a tested one.
         Circle takes what TFLite takes. [Limits](limits.md) lists the attributes that are refused
