@@ -9,10 +9,10 @@ import canonical
 from canonical import Error, Graph, RunError
 from canonical.formats.files import OutputFiles
 from canonical.formats.text.printer import print_graph
-from canonical.ir import Array, Trait
+from canonical.ir import Array
 from moco_py.arrays import read_arrays, write_arrays
 from moco_py.reader.model import read_text
-from moco_py.samples import all_finite, difference, random_feeds, sample_types
+from moco_py.samples import all_finite, difference, random_feeds, sample_types, volatile_nodes
 
 TEXT_SUFFIX, ARRAYS_SUFFIX = ".golden.txt", ".golden.npz"
 MOST_DIFF_LINES = 60
@@ -33,7 +33,7 @@ def orphans(folder: Path) -> list[Path]:
 
 
 def record(model: Path, graph: Graph, files: OutputFiles) -> None:
-    feeds, outputs = _sample_run(graph) if _is_repeatable(graph) else ({}, {})
+    feeds, outputs = ({}, {}) if volatile_nodes(graph) else _sample_run(graph)
     arrays = {_FEED + name: array for name, array in feeds.items()}
     arrays |= {_OUTPUT + name: array for name, array in outputs.items()}
     files.write_text(Path(f"{model}{TEXT_SUFFIX}"), print_graph(graph)[0])
@@ -54,11 +54,6 @@ def check(model: Path, graph: Graph) -> list[str]:
 
 def _lines(text: str) -> list[str]:
     return [line.rstrip() for line in text.splitlines() if line.strip()]
-
-
-def _is_repeatable(graph: Graph) -> bool:
-    """Random and custom ops leave only the text to compare."""
-    return not any(Trait.VOLATILE in n.op.traits and not n.op.regions for n in graph.all_nodes())
 
 
 def _sample_run(graph: Graph) -> tuple[dict[str, Array], dict[str, Array]]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from canonical import Graph, Knobs, Progress, UsageError, optimize
+from canonical import Graph, Knobs, Progress, UsageError, ops, optimize
 from moco_py import leftovers
 from moco_py.importer import import_graph
 from moco_py.importer.index import NodeIndex
@@ -16,6 +16,7 @@ from moco_py.lowering import Lowering
 from moco_py.reader.model import Source
 from moco_py.reader.requests import Inputs
 from moco_py.request import Request
+from moco_py.samples import volatile_nodes
 from moco_py.settings import departures, resolve_knobs
 
 STAGES = ("import", "infer", "canonicalize")
@@ -45,6 +46,8 @@ def convert(
     index, interface = request.open(model, progress)
     graph = run_stages(index, interface, settings, progress, stop_after)
     request.check_outputs(graph, progress)
+    if random := [node.name for node in volatile_nodes(graph) if node.op is not ops.Custom]:
+        progress.warn(f"'{random[0]}' draws random numbers; if it is dropout, use --fix")
     return graph
 
 

@@ -12,14 +12,14 @@ import numpy as np
 from canonical import Builder, Error, Graph, Progress, RunError
 from canonical.errors import aligned_rows
 from canonical.interpreter import checked_feeds
-from canonical.ir import Array, TensorType, Trait
+from canonical.ir import Array, TensorType
 from canonical.ir.types import format_shape
 from moco_py.importer.specs import Tensor
 from moco_py.oracle.diagnosis import Fault, diagnose
 from moco_py.oracle.runtimes import Feeds
 from moco_py.oracle.trial import Trial
 from moco_py.reader.model import Source
-from moco_py.samples import Difference, all_finite, random_feeds, sample_types
+from moco_py.samples import Difference, all_finite, random_feeds, sample_types, volatile_nodes
 
 # At a random rate, TensorFlow's Mfcc logs an error and goes on with an empty filterbank.
 SAMPLE_RATE = np.array(44100, np.int32)
@@ -75,7 +75,7 @@ def verify(
         graph = _graph_or_interface(trial)
         if trial.why_lossy and tolerance is None:
             warnings.append(f"the tolerance is {trial.tolerance}, since {trial.why_lossy} rounds")
-        if any(Trait.VOLATILE in n.op.traits and not n.op.regions for n in graph.all_nodes()):
+        if volatile_nodes(graph):
             hint = "switch dropout off with --fix, or cut the random op off with --inputs"
             raise RunError("the model draws random numbers, so no two runs agree", hint=hint)
         if feeds is None:

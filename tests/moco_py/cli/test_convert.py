@@ -181,3 +181,11 @@ def test_slow_work_shows_progress_on_a_terminal(monkeypatch):
                 with contextlib.suppress(BlockingIOError):
                     shown += os.read(reader, 4096)
     assert b"pondering" in shown
+
+
+def test_a_random_op_that_stays_gets_a_warning(write):
+    shape = node("shape", "Shape", "x") + node(
+        "noise", "RandomUniform", "shape", dtype="type: DT_FLOAT"
+    )
+    model = write("m.pbtxt", placeholder("x", 3) + shape + node("y", "Mul", "x", "noise"))
+    assert "warning: 'noise' draws random numbers" in moco("convert", model).err
