@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 from canonical import ops
-from canonical.formats.onnx.registry import REAL, SINGLE, WIDE, Reads, writes
+from canonical.builder import Builder
+from canonical.formats.onnx.registry import REAL, SINGLE, WIDE, Reads, detour, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.formats.onnx.writers.elementwise import direct, elementwise
-from canonical.ir import Node
+from canonical.ir import Node, Trait, Value
 from canonical.ir.types import F32, I8, U8
 from canonical.ops.activations import GELU_CUBIC
+
+# How many readers of a sigmoid, and readers of those, are looked at.
+_HORIZON = 8
+_KEEP_SMALL_VALUES = (ops.Mul, ops.Div, ops.Neg, ops.Relu, ops.Tanh, ops.MaxPool, ops.AvgPool)
 
 direct(ops.Sigmoid, dtypes=REAL)
 direct(ops.PRelu, dtypes=SINGLE)
@@ -20,6 +26,27 @@ direct(ops.HardSwish, dtypes=SINGLE, since=14)
 # In half precision, ONNX Runtime falls back on a formula that overflows.
 direct(ops.Softplus, dtypes=(F32,))
 direct(ops.Mish, dtypes=(F32,), since=18)
+
+
+def _shows_its_tail(node: Node, opset: int) -> bool:
+    """Whether small results reach a logarithm or the model's outputs, with nothing added."""
+    reached = [node.output] if node.output.dtype == F32 else []
+    for x in itertools.islice(reached, _HORIZON):
+        for user in itertools.islice(x.users, _HORIZON):
+            if user.op is ops.Log or (not user.outputs and x.graph.output_names):
+                return True
+            if user.op in _KEEP_SMALL_VALUES or {Trait.MOVES, Trait.REDUCES} & {*user.op.traits}:
+                reached += user.outputs[:_HORIZON]
+    return False
+
+
+@detour(ops.Sigmoid, ops.Swish, when=_shows_its_tail)
+def sigmoid_by_exp(b: Builder, node: Node) -> Value:
+    """ONNX Runtime's Sigmoid is off by up to 2e-7, which is all there is of a small probability."""
+    (x,) = node.inputs
+    if node.op is ops.Sigmoid:
+        return b.const(1, F32) / (b.emit(ops.Exp, -x) + 1)
+    return x / (b.emit(ops.Exp, x * -node["beta"]) + 1)
 
 
 @writes(ops.Relu, dtypes=(*WIDE, I8, U8), reads=Reads.ANY)

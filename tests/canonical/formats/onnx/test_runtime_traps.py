@@ -12,6 +12,7 @@ from tests.canonical.formats.onnx.support import (
     checked_operators,
     exported,
     graph_of,
+    operators,
 )
 from tests.harness import floats, trace
 
@@ -76,3 +77,13 @@ def test_a_size_of_zero_is_not_a_copy(opset):
         return [b.reshape(x, [columns, rows]), b.reshape(x, [rows * 2, rows])]
 
     assert_runs_alike(*graph_of(build, floats(0, 5), unknown_axes=[0, 1]), opset=opset)
+
+
+def test_small_probabilities_keep_their_digits_and_inner_gates_their_kernel():
+    def build(x):
+        gated = tf.sigmoid(x * 0.1) @ floats(4, 2)
+        scores = tf.transpose(tf.sigmoid(x)), tf.nn.silu(x - 1), tf.math.log(tf.sigmoid(x + 1))
+        return gated, *scores, tf.sigmoid(floats(3, 4, seed=1) * x * 50)
+
+    conversion = trace(build, floats(3, 4, low=-20, high=-10)).compare("onnx")
+    assert operators(conversion.graph)["Sigmoid"] == 1
