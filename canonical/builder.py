@@ -15,6 +15,7 @@ import numpy as np
 from canonical import ops
 from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.ir import Dim, DType, Graph, Operand, OpKind, Size, TensorType, Value, as_dim, known
+from canonical.ir.axes import long_dims
 from canonical.ir.copy import with_copied_regions
 from canonical.ir.dims import unknown
 from canonical.ir.emitter import Emitter
@@ -137,7 +138,7 @@ class Builder(Emitter):
             return self.emit(ops.Reshape, x, shape=sizes)
         if sizes.count(-1) == 1 and 0 not in sizes:
             return self.assume(self.emit(ops.Reshape, x, shape=sizes), dims)
-        if [dim for dim in dims if dim != 1] != [dim for dim in x.shape if dim != 1]:
+        if long_dims(dims) != long_dims(x.shape):
             return None
         if axes := _extra_unit_axes(x.shape, dims):
             x = self.emit(ops.Squeeze, x, axes=axes)

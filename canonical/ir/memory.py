@@ -1,14 +1,20 @@
-"""Weights that are views of a mapped file."""
+"""The memory behind weights, which are views of each other or of a mapped file."""
 
 from __future__ import annotations
 
 import mmap
+from collections.abc import Hashable
 
 import numpy as np
 
 from canonical.ir.types import U8, Array
 
 _LEAST_RELEASED_BYTES = 1 << 16
+
+
+def view_key(array: Array) -> Hashable:
+    """Equal for equal views of the same memory, for as long as they live. Reads no element."""
+    return array.ctypes.data, array.dtype, array.shape, array.strides
 
 
 def release_pages(array: Array) -> None:

@@ -129,6 +129,13 @@ def is_splat(array: Array) -> bool:
     return all(not step or n == 1 for step, n in zip(array.strides, array.shape, strict=True))
 
 
+def compact(array: Array) -> Array:
+    """The array with each axis along which one element is stored cut to size 1."""
+    if 0 not in array.strides:
+        return array
+    return array[..., *(slice(None) if step else slice(1) for step in array.strides)]
+
+
 def lowest(dtype: DType) -> Any:
     """The identity of Maximum."""
     return -np.inf if dtype.kind == "f" else False if dtype == BOOL else np.iinfo(dtype).min

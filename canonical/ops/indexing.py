@@ -8,6 +8,7 @@ import numpy as np
 
 from canonical.errors import InvalidGraphError, RunError, require
 from canonical.ir import Array, Dim, DType, Op, Shape, TensorType, Value
+from canonical.ir.axes import inverse
 from canonical.ir.dims import unknown
 from canonical.ir.types import ANY, I32, I64, NUMBERS, merge_shapes
 from canonical.ops.checks import check_axes, check_choice, check_rank, check_sizes, common_dtype
@@ -159,7 +160,7 @@ class ReverseSequence(Op):
         sources = b.select(b.less(steps, lengths), lengths - 1 - steps, steps)
         entries = b.broadcast(b.unsqueeze(b.iota(batch), [1]), [batch, count])
         rows = b.emit(GatherND, b.transpose(x, perm), b.stack([entries, sources], 2))
-        return b.transpose(rows, np.argsort(perm).tolist())
+        return b.transpose(rows, inverse(perm))
 
 
 class NonZero(Op):

@@ -9,10 +9,10 @@ import numpy as np
 
 from canonical.errors import InvalidGraphError, RunError, require
 from canonical.ir import Array, Dim, Op, Shape, Size, TensorType, Trait, Value
+from canonical.ir.axes import Axes, pick
 from canonical.ir.dims import ceil_div, exact_quotient, may_equal, never_negative, product, unknown
 from canonical.ir.types import ANY, format_shape, merge_shapes, with_dim
 from canonical.ops.checks import check_axes, check_choice, check_sizes, common_dtype
-from canonical.ops.reductions import Axes
 
 if TYPE_CHECKING:
     from canonical.builder import Builder
@@ -88,7 +88,7 @@ class Transpose(Op):
     def infer(x: Value, *, perm: Axes) -> TensorType:
         if sorted(perm) != list(range(x.rank)):
             raise InvalidGraphError(f"{list(perm)} does not permute the axes of {x.type}")
-        return TensorType(x.dtype, tuple([x.shape[axis] for axis in perm]))
+        return TensorType(x.dtype, pick(x.shape, perm))
 
     @staticmethod
     def run(x: Array, *, perm: Axes) -> Array:

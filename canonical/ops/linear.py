@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from canonical.errors import InvalidGraphError, require
-from canonical.ir import Array, Dim, Op, TensorType, Value
+from canonical.ir import Array, Dim, Node, Op, TensorType, Value
 from canonical.ir.dims import may_equal
 from canonical.ir.types import FLOATS, NUMBERS, broadcast_shapes, merge_shapes
 from canonical.ops.checks import check_rank, check_sizes, common_dtype, widened
@@ -147,3 +147,10 @@ class MatMul(Op):
     @staticmethod
     def run(x: Array, y: Array, bias: Any = 0, *, transpose_x: bool, transpose_y: bool) -> Any:
         return widened(x.mT if transpose_x else x) @ widened(y.mT if transpose_y else y) + bias
+
+
+LAYERS = (Conv, ConvTranspose, MatMul)
+
+
+def is_depthwise(layer: Node) -> bool:
+    return layer.op is Conv and layer["groups"] > 1 and layer.inputs[1].shape[-2] == 1

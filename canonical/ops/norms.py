@@ -8,10 +8,11 @@ import numpy as np
 
 from canonical.errors import require
 from canonical.ir import Array, Op, TensorType, Value
+from canonical.ir.axes import Axes
 from canonical.ir.types import FLOATS, broadcast_shapes, shapes_may_equal
 from canonical.ops.checks import check_axes, check_rank, common_dtype, widened
 from canonical.ops.elementwise import Pow, Rsqrt, Sqrt
-from canonical.ops.reductions import Axes, ReduceMean, ReduceSum
+from canonical.ops.reductions import ReduceMean, ReduceSum
 
 if TYPE_CHECKING:
     from canonical.builder import Builder

@@ -9,10 +9,9 @@ import numpy as np
 
 from canonical.errors import RunError, require
 from canonical.ir import Array, Dim, DType, Op, TensorType, Trait, Value
+from canonical.ir.axes import Axes
 from canonical.ir.types import FLOATS, I32, I64, NUMBERS, highest, lowest
 from canonical.ops.checks import check_axes, check_rank, check_sizes, common_dtype, widened
-
-Axes = tuple[int, ...]
 
 
 class Reduce(Op, abstract=True):

@@ -10,8 +10,8 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Array, DType, Node, OpKind, Trait, Value
 from canonical.ir.evaluate import SHORT
-from canonical.ir.types import F16, F64
-from canonical.passes.constants import LARGEST_MERGED_INTEGER, compact, fitted, fitted_factor
+from canonical.ir.types import F16, F64, compact
+from canonical.passes.constants import LARGEST_MERGED_INTEGER, fitted, fitted_factor
 from canonical.rewrite import Pass, Phase
 
 STEPS = (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg)

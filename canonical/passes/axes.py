@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Dim, Node, Shape, Size, Trait, Value
-from canonical.ops.reductions import Axes
-from canonical.passes.layers import LAYERS
-
-T = TypeVar("T")
+from canonical.ir.axes import Axes, long_axes, long_dims, pick
+from canonical.ops.linear import LAYERS
 
 RESHAPES = (ops.Reshape, ops.Squeeze, ops.Unsqueeze)
 LAYOUT_OPS = (*RESHAPES, ops.Transpose)
@@ -21,25 +18,8 @@ LAYOUT_OPS = (*RESHAPES, ops.Transpose)
 HORIZON = 4
 
 
-def long_axes(shape: Sequence[Dim]) -> list[int]:
-    """The axes whose size is not known to be 1."""
-    return [axis for axis, dim in enumerate(shape) if dim != 1]
-
-
-def long_dims(shape: Sequence[Dim]) -> list[Dim]:
-    return [dim for dim in shape if dim != 1]
-
-
 def moves_only_unit_axes(reshape: Node) -> bool:
     return long_dims(reshape.inputs[0].shape) == long_dims(reshape.output.shape)
-
-
-def pick(items: Sequence[T], positions: Iterable[int]) -> tuple[T, ...]:
-    return tuple([items[position] for position in positions])
-
-
-def inverse(perm: Sequence[int]) -> Axes:
-    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
 
 def swap_last_axes(rank: int) -> Axes:

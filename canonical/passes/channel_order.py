@@ -13,8 +13,8 @@ from canonical.builder import Builder
 from canonical.errors import UnsupportedError
 from canonical.ir import Array, Dim, Graph, Node, Trait, Value
 from canonical.ir.types import I32
+from canonical.ops.linear import is_depthwise
 from canonical.passes import layers
-from canonical.passes.zero_channels import is_depthwise
 from canonical.rewrite import Knobs, Pass, Phase
 
 # How many ops may stand between a permutation and the filters that absorb it.

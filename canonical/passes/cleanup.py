@@ -8,9 +8,9 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import InvalidGraphError
 from canonical.ir import Node, Trait, Value
-from canonical.ir.types import BOOL, broadcast_shapes
+from canonical.ir.types import BOOL, broadcast_shapes, compact
 from canonical.passes.affine import is_rounded
-from canonical.passes.constants import compact, uniform
+from canonical.passes.constants import uniform
 from canonical.rewrite import EVERY_PHASE, Pass, Phase
 
 RemoveEmptyConcatInputs = Pass(

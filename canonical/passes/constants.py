@@ -8,7 +8,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.ir import Array, DType, Value
-from canonical.ir.types import F16, F32, F64
+from canonical.ir.types import F16, F32, F64, compact
 
 # Integer constants are merged in float64, where a product of two of these is exact.
 LARGEST_MERGED_INTEGER = 1 << 24
@@ -18,13 +18,6 @@ def uniform(value: Value) -> Any:
     """The number that fills a constant or a broadcast constant, if one does."""
     spread = value.produced_by(ops.Broadcast)
     return (spread.inputs[0] if spread else value).scalar
-
-
-def compact(array: Array) -> Array:
-    """The array with each axis along which one element is stored cut to size 1."""
-    if 0 not in array.strides:
-        return array
-    return array[..., *(slice(None) if step else slice(1) for step in array.strides)]
 
 
 def varies_only_along(array: Array, axis: int | None) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Trait, Value, as_dim
-from canonical.passes.constants import compact, varies_only_along
+from canonical.ir.types import compact
+from canonical.passes.axes import moves_only_unit_axes
+from canonical.passes.constants import varies_only_along
 from canonical.passes.padding import behind_unit_axis
 from canonical.rewrite import Pass, Phase
 
@@ -80,8 +82,7 @@ def _pixelwise_input(y: Value) -> Value | None:
         return None
     (x,) = variables
     if Trait.RESHAPES in y.node.op.traits:
-        same_sizes = [n for n in x.shape if n != 1] == [n for n in y.shape if n != 1]
-        return x if same_sizes and x.shape[-1:] == y.shape[-1:] else None
+        return x if moves_only_unit_axes(y.node) and x.shape[-1:] == y.shape[-1:] else None
     if Trait.ELEMENTWISE not in y.node.op.traits or "axis" in y.node.attrs or x.shape != y.shape:
         return None
     constants = (c.data for c in y.node.inputs if c.data is not None)

@@ -9,6 +9,7 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Array, DType, Node, Trait, Value
+from canonical.ops.linear import LAYERS
 from canonical.passes import layers
 from canonical.passes.affine import Affine, step_constant, step_input, step_map
 from canonical.passes.constants import fitted, fitted_factor, varies_only_along
@@ -42,7 +43,7 @@ class Tail(NamedTuple):
     views: list[Node]
 
 
-@FuseBinaryIntoPreceding.rule(*layers.LAYERS)
+@FuseBinaryIntoPreceding.rule(*LAYERS)
 def fuse_binary_into_preceding(b: Builder, layer: Node) -> dict[Value, Value] | None:
     """(x∗W + b)·c + d → x∗(W·c) + (bc + d), and likewise for Sub, Div and Neg.
 
@@ -232,7 +233,7 @@ def scale_readers(
     fused: dict[Value, Value] = {}
     for node in plan:
         old = node.inputs[0]
-        if node.op not in layers.LAYERS:
+        if node.op not in LAYERS:
             renewed[node.output] = layers.rebuilt(b, node, old, renewed[old])
             continue
         channels = old.shape[-1]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
+from canonical.ir.axes import pick
 from canonical.ir.types import F16
 from canonical.passes.algebra import affine_step
-from canonical.passes.axes import RESHAPES, follows_weights, is_reshaped_soon, pick, swap_last_axes
+from canonical.passes.axes import RESHAPES, follows_weights, is_reshaped_soon, swap_last_axes
 from canonical.rewrite import Pass, Phase, Replacement
 
 SimplifyMatMulLayout = Pass(

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
+from canonical.ir.axes import Axes, pick
 from canonical.ir.types import static_shape
-from canonical.ops.reductions import Axes
 from canonical.passes.algebra import (
     ARITHMETIC,
     Polynomial,
@@ -27,7 +27,7 @@ from canonical.passes.algebra import (
     number,
     same_polynomial,
 )
-from canonical.passes.axes import RESHAPES, moves_only_unit_axes, pick
+from canonical.passes.axes import RESHAPES, moves_only_unit_axes
 
 MOST_NODES = 80
 

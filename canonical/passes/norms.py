@@ -7,8 +7,9 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
+from canonical.ir.axes import pick
 from canonical.passes.algebra import fits, number, replace_factors, sources, squared
-from canonical.passes.axes import RESHAPES, pick, regrouped_axes, regrouped_constant
+from canonical.passes.axes import RESHAPES, regrouped_axes, regrouped_constant
 from canonical.passes.constants import uniform
 from canonical.passes.moments import Moments
 from canonical.rewrite import Pass, Phase, Replacement

@@ -11,16 +11,8 @@ from typing import Any
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Trait, Value
-from canonical.ops.reductions import Axes
-from canonical.passes.axes import (
-    RESHAPES,
-    axis_groups,
-    inverse,
-    long_axes,
-    moves_only_unit_axes,
-    permute,
-    pick,
-)
+from canonical.ir.axes import Axes, inverse, long_axes, pick
+from canonical.passes.axes import RESHAPES, axis_groups, moves_only_unit_axes, permute
 
 _ALONG_AXES = {
     *(ops.Concat, ops.Split, ops.Gather, ops.CumSum, ops.ArgMax, ops.ArgMin),

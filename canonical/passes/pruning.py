@@ -7,9 +7,10 @@ import math
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Array, Node, Trait, Value
+from canonical.ir.types import compact
+from canonical.ops.linear import LAYERS, is_depthwise
 from canonical.passes import layers
-from canonical.passes.constants import compact
-from canonical.passes.zero_channels import is_depthwise, kept_channels
+from canonical.passes.zero_channels import kept_channels
 from canonical.rewrite import Knob, Pass, Phase, Rewriter
 
 
@@ -65,7 +66,7 @@ def remove_zero_channels(b: Rewriter) -> None:
 def _narrowed(b: Builder, node: Node, inputs: list[Value], kept: dict[Value, Array]) -> Value:
     reads, writes = kept.get(node.inputs[0]), kept.get(node.output)
     changes = {}
-    if node.op in layers.LAYERS:
+    if node.op in LAYERS:
         in_axis, out_axis = layers.weight_axes(node)
         if is_depthwise(node):
             changes["groups"] = inputs[0].shape[-1]

@@ -12,8 +12,7 @@ from typing import Any
 from canonical import ops
 from canonical.ir import Dim, Graph, Node, Trait, Value
 from canonical.ir.dims import product
-from canonical.ir.types import with_dim
-from canonical.passes.constants import compact
+from canonical.ir.types import compact, with_dim
 from canonical.passes.rebuilding import Rebuilder
 
 _MIXES = "mixes the samples of a batch"

@@ -5,12 +5,12 @@ from __future__ import annotations
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Size, Trait, Value
+from canonical.ir.axes import long_axes
 from canonical.passes.axes import (
     RESHAPES,
     feeds_window,
     follows_weights,
     is_reshaped_soon,
-    long_axes,
     moves_only_unit_axes,
     regrouped_axes,
     regrouped_constant,

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 
 from canonical import ops
 from canonical.ir import Array, Node, Trait, Value
+from canonical.ir.memory import view_key
 from canonical.passes.layers import MOST_COPIED_WEIGHTS
 from canonical.rewrite import EVERY_PHASE, Pass, Rewriter
 
@@ -55,8 +56,7 @@ def _value_identity(value: Value) -> Hashable:
 
 
 def _array_identity(data: Array) -> Hashable:
-    where = (data.ctypes.data, data.strides) if _is_large(data) else data.tobytes()
-    return data.dtype, data.shape, where
+    return view_key(data) if _is_large(data) else (data.dtype, data.shape, data.tobytes())
 
 
 def _is_large(data: Array) -> bool:

@@ -10,10 +10,10 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Dim, Node, Value
+from canonical.ir.axes import Axes, inverse, long_axes, pick
 from canonical.ir.dims import product
 from canonical.ir.types import I32, static_shape
-from canonical.ops.reductions import Axes
-from canonical.passes.axes import inverse, long_axes, pick, swap_last_axes
+from canonical.passes.axes import swap_last_axes
 from canonical.rewrite import Pass, Phase
 
 FuseDepthToSpace = Pass(

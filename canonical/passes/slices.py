@@ -7,8 +7,9 @@ import itertools
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
+from canonical.ir.axes import long_axes, long_dims
 from canonical.ir.types import with_dim
-from canonical.passes.axes import RESHAPES, long_axes, long_dims, moves_only_unit_axes, permute
+from canonical.passes.axes import RESHAPES, moves_only_unit_axes, permute
 from canonical.rewrite import Pass, Phase, Rewriter
 
 SimplifySlices = Pass(

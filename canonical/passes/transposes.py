@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Trait, Value
+from canonical.ir.axes import Axes, inverse, pick
 from canonical.ir.dims import product
-from canonical.ops.reductions import Axes
 from canonical.passes.axes import (
     RESHAPES,
     axis_groups,
     feeds_window,
     follows_weights,
-    inverse,
     keeps_order,
     permute,
-    pick,
 )
 from canonical.passes.permuting import Sources, laid_out_inputs, perm_after, sink_transpose
 from canonical.rewrite import Pass, Phase, Rewriter

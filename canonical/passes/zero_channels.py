@@ -13,8 +13,10 @@ import numpy as np
 from canonical import ops
 from canonical.ir import Array, Graph, Node, Trait, Value
 from canonical.ir.evaluate import run_kernel
+from canonical.ir.types import compact
+from canonical.ops.linear import is_depthwise
 from canonical.passes import layers
-from canonical.passes.constants import compact, varies_only_along
+from canonical.passes.constants import varies_only_along
 
 # The class of the channels that must stay.
 NEEDED = 0
@@ -39,10 +41,6 @@ class Channels(NamedTuple):
     @staticmethod
     def with_zeros(classes: Array, is_zero: Array) -> Channels:
         return Channels(classes, is_zero, np.zeros(len(classes)))
-
-
-def is_depthwise(layer: Node) -> bool:
-    return layer.op is ops.Conv and layer["groups"] > 1 and layer.inputs[1].shape[-2] == 1
 
 
 def kept_channels(graph: Graph, threshold: float) -> dict[Value, Array]:

@@ -13,6 +13,7 @@ from canonical.formats.flatbuffer.model import Operator, Quantization, Subgraph,
 from canonical.formats.flatbuffer.schema import BUILTINS, TENSOR_TYPES, Schema
 from canonical.formats.flatbuffer.versions import version
 from canonical.ir import Array
+from canonical.ir.memory import view_key
 
 SIGNATURE_KEY = "serving_default"
 NOTES_ENTRY = "moco_notes"
@@ -63,7 +64,7 @@ class _Tables:
         return list(map(self._tensor, numbers)), inputs, outputs, operators, subgraph.name
 
     def buffer(self, data: Array) -> int:
-        key = data.tobytes() if data.nbytes <= SMALL else _identity(data)
+        key = data.tobytes() if data.nbytes <= SMALL else view_key(data)
         if key not in self._buffer_numbers:
             self._buffer_numbers[key] = len(self.buffers)
             self.buffers.append((data,))
@@ -98,7 +99,3 @@ class _Tables:
 def _quantization(parameters: Quantization) -> Table:
     scales, zero_points, axis = parameters
     return None, None, array("f", scales), array("q", zero_points), None, None, axis
-
-
-def _identity(data: Array) -> Hashable:
-    return data.__array_interface__["data"][0], data.dtype, data.shape, data.strides

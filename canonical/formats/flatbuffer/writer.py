@@ -16,7 +16,7 @@ from canonical.formats.flatbuffer.schema import ACTIVATIONS, CIRCLE, TENSOR_TYPE
 from canonical.formats.flatbuffer.stored import stored, transposed_constant
 from canonical.ir import Array, Dim, DType, Graph, Node, Size, Value
 from canonical.ir.dims import Atom, unknowns_in
-from canonical.ir.types import I32
+from canonical.ir.types import I32, compact
 
 Port: TypeAlias = Value | Tensor
 
@@ -130,7 +130,7 @@ class Writer:
     def fill(self, tensor: Tensor, data: Array) -> None:
         """Makes the tensor hold a constant."""
         if data.nbytes > MOST_REPEATED_BYTES:
-            stored = data[tuple(slice(None if step else 1) for step in data.strides)]
+            stored = compact(data)
             if stored.size < data.size:
                 inputs = [self.constant(stored, None), self.constant(data.shape)]
                 self.emit("BROADCAST_TO", inputs, [tensor])

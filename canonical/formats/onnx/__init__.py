@@ -16,10 +16,11 @@ from canonical.errors import UnsupportedError, UsageError, suggestion
 from canonical.formats.files import OutputFiles
 from canonical.formats.onnx import registry, writers
 from canonical.formats.onnx.encoding import IR_VERSIONS, save_model
-from canonical.formats.onnx.layouts import Layout, channels_first, natural, permuted
+from canonical.formats.onnx.layouts import Layout, channels_first, natural
 from canonical.formats.onnx.model import Model, Port, Tensor
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Graph, Value
+from canonical.ir.axes import pick
 from canonical.rewrite import legalize
 
 import_modules(writers.__name__, writers.__path__)
@@ -77,7 +78,7 @@ def _fill(model: Model, graph: Graph, nchw_inputs: list[str], nchw_outputs: list
         layout = layout_of(name, value, nchw_inputs)
         named[name] = Tensor(name)
         g.bind(value, named[name], layout)
-        model.body.inputs.append(Port(named[name], value.dtype, permuted(value.shape, layout)))
+        model.body.inputs.append(Port(named[name], value.dtype, pick(value.shape, layout)))
 
     outputs = list(zip(graph.output_names, graph.outputs, strict=True))
     layouts = [layout_of(name, value, nchw_outputs) for name, value in outputs]
@@ -91,4 +92,4 @@ def _fill(model: Model, graph: Graph, nchw_inputs: list[str], nchw_outputs: list
         elif name in graph.input_names and tensor is not named[name]:
             hint = "list it in both of inputs_as_nchw and outputs_as_nchw, or in neither"
             raise UnsupportedError(f"'{name}' names an input and a different output", hint=hint)
-        model.body.outputs.append(Port(named[name], value.dtype, permuted(value.shape, layout)))
+        model.body.outputs.append(Port(named[name], value.dtype, pick(value.shape, layout)))

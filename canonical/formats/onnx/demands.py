@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from canonical import ops
-from canonical.formats.onnx.layouts import Layout, channels_first, natural, permuted
+from canonical.formats.onnx.layouts import Layout, channels_first, natural
 from canonical.formats.onnx.registry import WRITERS, Reads
 from canonical.ir import Graph, Value
+from canonical.ir.axes import pick
 
 # Further layouts for one value would only slow the search.
 MOST_DEMANDS = 4
@@ -28,7 +29,7 @@ class Demands:
             if node.op is ops.Transpose:
                 for table in (self.firm, self.eventual):
                     for layout in table.get(node.output, ()):
-                        _add(table, x, permuted(node["perm"], layout))
+                        _add(table, x, pick(node["perm"], layout))
             elif reads is Reads.CHANNELS_FIRST:
                 self._need(x, channels_first(x.rank))
             elif reads is Reads.NATURAL:

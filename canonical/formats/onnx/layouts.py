@@ -9,15 +9,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias
 
 from canonical.formats.onnx.model import Tensor
-from canonical.ir import Dim, Shape
+from canonical.ir import Shape
+from canonical.ir.axes import long_dims, pick
 from canonical.ir.dims import product
 
 Layout: TypeAlias = tuple[int, ...]
 Order: TypeAlias = tuple[int, ...]
-T = TypeVar("T")
 
 # A model has few shapes, and every node asks about them.
 REMEMBERED_SHAPES = 512
@@ -43,16 +43,8 @@ def channels_first(rank: int) -> Layout:
     return (0, rank - 1, *range(1, rank - 1))
 
 
-def permuted(items: Sequence[T], layout: Sequence[int]) -> tuple[T, ...]:
-    return tuple([items[axis] for axis in layout])
-
-
 def order_of(shape: Shape, layout: Layout) -> Order:
     return tuple([axis for axis in layout if shape[axis] != 1])
-
-
-def without_ones(shape: Sequence[Dim]) -> Shape:
-    return tuple([dim for dim in shape if dim != 1])
 
 
 def without_axes(layout: Layout, axes: Sequence[int]) -> Layout:
@@ -65,9 +57,9 @@ def layout_of(shape: Shape, order: Order, held: Shape) -> Layout:
     """A layout with that order: if possible, one in which the value has the shape `held`."""
     rank = len(shape)
     for usual in (natural(rank), channels_first(rank)) if rank > 2 else ():
-        if order_of(shape, usual) == order and permuted(shape, usual) == held:
+        if order_of(shape, usual) == order and pick(shape, usual) == held:
             return usual
-    fits = len(held) == rank and without_ones(held) == permuted(shape, order)
+    fits = len(held) == rank and long_dims(held) == pick(shape, order)
     if not fits and list(order) != sorted(order) and order_of(shape, channels_first(rank)) == order:
         return channels_first(rank)
     ones, others = (axis for axis in range(rank) if shape[axis] == 1), iter(order)
@@ -83,7 +75,7 @@ def placement(shape: Shape, layout: Layout) -> tuple[Layout, Order, Shape]:
     extra = len(layout) - len(shape)
     own = tuple([axis - extra for axis in layout if axis >= extra])
     first = layout.index(own[0] + extra) if own else len(layout)
-    return own, order_of(shape, own), permuted((1,) * extra + shape, layout[first:])
+    return own, order_of(shape, own), pick((1,) * extra + shape, layout[first:])
 
 
 def reshaped_order(old: Shape, order: Order, new: Shape) -> Order | None:
@@ -96,9 +88,9 @@ def reshaped_order(old: Shape, order: Order, new: Shape) -> Order | None:
     pieces: dict[int, list[int]] = {}
     targets = iter(new_axes)
     for stretch in sorted(_stretches(order, old_axes)):
-        wanted = product(permuted(old, stretch))
+        wanted = product(pick(old, stretch))
         piece = pieces[stretch[0]] = []
-        while product(permuted(new, piece)) != wanted:
+        while product(pick(new, piece)) != wanted:
             if (target := next(targets, None)) is None:
                 return None
             piece.append(target)

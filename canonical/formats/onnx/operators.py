@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from canonical.formats.onnx.layouts import without_ones
 from canonical.formats.onnx.model import Body, Initializer, Model, Operator, Tensor
 from canonical.ir import Array, DType, Shape
-from canonical.ir.types import I64
+from canonical.ir.axes import long_dims
+from canonical.ir.memory import view_key
+from canonical.ir.types import I64, compact
 
 # A longer constant that repeats its elements is stored once, and expanded by the runtime.
 MOST_REPEATED_ELEMENTS = 1 << 16
@@ -64,7 +64,7 @@ class Operators:
         if array.nbytes <= MOST_COMPARED_BYTES:
             key = array.dtype, shape, array.tobytes()
         else:
-            key = array.dtype, shape, array.ctypes.data, array.shape, array.strides
+            key = shape, view_key(array)
         if key not in self.model.constants:
             self.model.constants[key] = self._stored(array, shape)
         return self.model.constants[key]
@@ -89,8 +89,8 @@ class Operators:
 
     def _stored(self, array: Array, shape: tuple[int, ...]) -> Tensor:
         if array.size > MOST_REPEATED_ELEMENTS:
-            distinct = array[tuple(slice(None if step else 1) for step in array.strides)]
-            if math.prod(distinct.shape) < array.size:
+            distinct = compact(array)
+            if distinct.size < array.size:
                 main = Operators(self.model, self.model.body)
                 main.origin = self.origin
                 expanded = main.op("Expand", self.const(distinct), self.ints(array.shape))
@@ -102,7 +102,7 @@ class Operators:
 
 def reshapes_statically(old: Shape, new: Shape) -> bool:
     """Whether a tensor can go from one shape to the other with no sizes computed at run time."""
-    return _has_one_reading(new) or without_ones(old) == without_ones(new)
+    return _has_one_reading(new) or long_dims(old) == long_dims(new)
 
 
 def _has_one_reading(shape: Shape) -> bool:

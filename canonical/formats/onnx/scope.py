@@ -7,20 +7,12 @@ from typing import Any
 
 from canonical import ops
 from canonical.formats.onnx.demands import Demands
-from canonical.formats.onnx.layouts import (
-    Form,
-    Layout,
-    layout_of,
-    natural,
-    order_of,
-    permuted,
-    placement,
-    without_ones,
-)
+from canonical.formats.onnx.layouts import Form, Layout, layout_of, natural, order_of, placement
 from canonical.formats.onnx.model import Body, Model, Tensor
 from canonical.formats.onnx.operators import Operators
 from canonical.formats.onnx.registry import WRITERS
 from canonical.ir import DType, Graph, Node, Shape, Size, Value
+from canonical.ir.axes import long_dims, pick
 from canonical.ir.types import I64
 
 RESHAPE_COST, TRANSPOSE_COST = 1, 4
@@ -161,9 +153,9 @@ class Scope(Operators):
         return 0 if shape in shapes else RESHAPE_COST if shapes else TRANSPOSE_COST
 
     def _transposed(self, value: Value, form: Form, order: tuple[int, ...], shape: Shape) -> Tensor:
-        dims = permuted(value.shape, form.order)
+        dims = pick(value.shape, form.order)
         tensor, held = form.tensor, form.shape
-        if without_ones(held) != dims:
+        if long_dims(held) != dims:
             held = dims + (1,) * (len(shape) - len(dims))
             tensor = self.reshape(tensor, form.shape, held)
         places = [place for place, dim in enumerate(held) if dim != 1]
@@ -171,7 +163,7 @@ class Scope(Operators):
         ones = (place for place, dim in enumerate(held) if dim == 1)
         target = shape if len(shape) == len(held) else held
         perm = [next(ones if dim == 1 else moved) for dim in target]
-        return self.reshape(self.op("Transpose", tensor, perm=perm), permuted(held, perm), shape)
+        return self.reshape(self.op("Transpose", tensor, perm=perm), pick(held, perm), shape)
 
     def _size_vector(self, size: Value) -> Tensor:
         if size not in self.size_vectors:
@@ -182,4 +174,4 @@ class Scope(Operators):
 def _change_cost(shape: Shape, old: Layout, new: Layout) -> int:
     if order_of(shape, old) != order_of(shape, new):
         return TRANSPOSE_COST
-    return RESHAPE_COST * (permuted(shape, old) != permuted(shape, new))
+    return RESHAPE_COST * (pick(shape, old) != pick(shape, new))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from canonical.ir import Array, Graph, Node, TensorType, Value
+from canonical.ir.memory import view_key
 from canonical.ir.op import Const
 from canonical.ir.types import dtype_name, is_splat
 
@@ -103,8 +104,7 @@ class _Printer:
             elements = array.flat[:1] if is_splat(array) else array.flat
             return f"{{{', '.join(map(str, elements)).lower()}}}"
         # A region reads the weights of the graph around it through a Const of its own.
-        memory = array.__array_interface__["data"][0], array.dtype, array.shape, array.strides
-        number = self._weight_numbers.setdefault(memory, len(self.weights))
+        number = self._weight_numbers.setdefault(view_key(array), len(self.weights))
         if number == len(self.weights):
             self.weights.append(array)
         return f"@{number}"

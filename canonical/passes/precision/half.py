@@ -7,8 +7,8 @@ import numpy as np
 from canonical import ops
 from canonical.ir import Array, Graph, Node, Trait, Value
 from canonical.ir.evaluate import SHORT
-from canonical.ir.types import F16, F32
-from canonical.passes.constants import compact
+from canonical.ir.memory import view_key
+from canonical.ir.types import F16, F32, compact
 from canonical.passes.precision.retyping import Retyping
 from canonical.passes.precision.sensitivity import sensitive_nodes
 from canonical.rewrite import Knobs, Pass, Phase, Rewriter
@@ -92,7 +92,7 @@ def compress_weights_to_half(graph: Graph, knobs: Knobs) -> int:
             data = node.output.data
             if data is None or node in kept or not _is_compressible(node.output, data):
                 continue
-            memory = data.ctypes.data, data.shape, data.strides
+            memory = view_key(data)
             if memory not in halves:
                 halves[memory] = data, data.astype(F16)
             b.origin = node.origin

@@ -11,8 +11,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError
 from canonical.ir import Array, DType, Graph, Node, OpKind, Trait, Value
-from canonical.ir.types import BOOL, I32, dtype_name, highest, lowest
-from canonical.passes.constants import compact
+from canonical.ir.types import BOOL, I32, compact, dtype_name, highest, lowest
 
 PrecisionRule: TypeAlias = Callable[["Retyping", Node], Value | Sequence[Value]]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.ir import Graph, Node, Value
-from canonical.passes.layers import LAYERS
+from canonical.ops.linear import LAYERS
 from canonical.rewrite import Knobs, Pass
 
 MarkPrecisionSensitive = Pass(

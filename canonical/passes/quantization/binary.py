@@ -8,7 +8,8 @@ from canonical import ops
 from canonical.interpreter import evaluate
 from canonical.ir import Array, Node, Value
 from canonical.levels import dequantized, narrowed, stored_weights
-from canonical.passes.layers import LAYERS, weight_axes
+from canonical.ops.linear import LAYERS
+from canonical.passes.layers import weight_axes
 from canonical.passes.quantization.switches import quantization_pass
 from canonical.rewrite import Phase, Rewriter
 

@@ -18,6 +18,7 @@ from canonical.levels import (
     varying_axes,
     whole,
 )
+from canonical.ops.linear import LAYERS
 from canonical.passes import layers
 from canonical.passes.affine import STEPS, step_constant, step_input, step_map
 from canonical.passes.constants import varies_only_along
@@ -129,7 +130,7 @@ def _grid_keeper(x: Value) -> Node | None:
 
 def _follows_layer(x: Value) -> bool:
     for _ in range(MOST_VISITED):
-        if x.produced_only_for_me(*layers.LAYERS, ops.Add, ops.Concat):
+        if x.produced_only_for_me(*LAYERS, ops.Add, ops.Concat):
             return True
         node = _grid_keeper(x) or x.produced_only_for_me(ops.Relu, ops.Clamp)
         if node is None:
@@ -177,7 +178,7 @@ def fuse_step_into_weights(b: Rewriter, node: Node) -> Value | None:
     c is a scalar or one per output channel, and nothing else reads the layer or its weights.
     """
     x = step_input(node)
-    layer = x.produced_only_for_me(*layers.LAYERS) if x else None
+    layer = x.produced_only_for_me(*LAYERS) if x else None
     if layer is None or not layers.is_float_layer(layer) or len(layer.inputs[1].users) > 1:
         return None
     weights = stored_weights(layer.inputs[1])

@@ -10,7 +10,8 @@ from canonical import ops
 from canonical.ir import Array, Node, Value
 from canonical.ir.types import F32, I8, I32, highest, lowest
 from canonical.levels import Levels, dequantized, narrowed, quantized, stored_weights, varying_axes
-from canonical.passes.layers import LAYERS, weight_axes
+from canonical.ops.linear import LAYERS
+from canonical.passes.layers import weight_axes
 from canonical.passes.quantization.switches import quantization_pass, wants_flatbuffer, wants_pairs
 from canonical.rewrite import Phase, Rewriter
 

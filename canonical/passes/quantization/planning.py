@@ -8,7 +8,7 @@ from canonical import ops
 from canonical.ir import DType, Node
 from canonical.ir.types import I8, I32, U8, lowest
 from canonical.levels import Levels, dequantized, quantized, stored_weights
-from canonical.passes.layers import LAYERS
+from canonical.ops.linear import LAYERS
 from canonical.passes.quantization.switches import quantization_pass, wants_pairs
 from canonical.rewrite import Phase, Rewriter
 

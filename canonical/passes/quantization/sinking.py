@@ -10,8 +10,8 @@ from canonical import ops
 from canonical.ir import Node, Trait, Value
 from canonical.ir.types import highest, lowest
 from canonical.levels import Levels, dequantized, quantized
+from canonical.ops.linear import LAYERS
 from canonical.passes.affine import step_input
-from canonical.passes.layers import LAYERS
 from canonical.passes.quantization.commutation import TABLE, Commute
 from canonical.passes.quantization.reach import reaches
 from canonical.passes.quantization.switches import quantization_pass, wants_pairs

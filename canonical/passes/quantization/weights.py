@@ -10,9 +10,9 @@ from canonical.ir import Node, Trait, Value
 from canonical.ir.evaluate import run_kernel
 from canonical.ir.types import F32, I32
 from canonical.levels import dequantized, grid_of, store
+from canonical.ops.linear import LAYERS
 from canonical.passes.affine import STEPS
 from canonical.passes.folding import ConstantFolding
-from canonical.passes.layers import LAYERS
 from canonical.passes.quantization.commutation import through_moves
 from canonical.passes.quantization.reach import reaches
 from canonical.passes.quantization.switches import EARLY, quantization_pass

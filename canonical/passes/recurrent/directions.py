@@ -33,14 +33,14 @@ MOST_VIEWS = 6
 
 # Where time, the batch and the features lie. An axis of size 1 may have dropped out.
 TIME, BATCH, FEATURES = range(3)
-Axes = dict[int, int]
+Roles = dict[int, int]
 
 
 class _View(NamedTuple):
     """A value, and the transposes and reshapes of unit axes that link it to another."""
 
     value: Value
-    axes: Axes
+    axes: Roles
     nodes: list[Node]
 
     def rebuilt(self, b: Builder, value: Value) -> Value:
@@ -60,7 +60,7 @@ def _moves(node: Node | None) -> dict[int, int] | None:
     return dict(zip(old, new, strict=True)) if [*old.values()] == [*new.values()] else None
 
 
-def _upstream(value: Value, axes: Axes) -> _View:
+def _upstream(value: Value, axes: Roles) -> _View:
     nodes: list[Node] = []
     while len(nodes) < MOST_VIEWS and (node := value.node) and (moves := _moves(node)):
         back = {new: old for old, new in moves.items()}
@@ -85,7 +85,7 @@ def _parameters(layer: Node) -> tuple[list[Value], list[Value]]:
     return layer.inputs[1:end], layer.inputs[end:]
 
 
-def _reverses(node: Node, axes: Axes, layer: Node) -> bool:
+def _reverses(node: Node, axes: Roles, layer: Node) -> bool:
     """Whether the node reverses time just as the layer would."""
     lengths, steps = _parameters(layer)[1], layer.output.shape[0]
     if node.op is ops.Slice and TIME in axes:

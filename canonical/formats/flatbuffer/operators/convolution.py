@@ -23,6 +23,7 @@ from canonical.formats.flatbuffer.windows import (
 from canonical.formats.flatbuffer.writer import Port, Writer
 from canonical.ir import Node, Value
 from canonical.ir.types import F32, I32
+from canonical.ops.linear import is_depthwise
 from canonical.ops.windows import Steps, extents
 
 _UNKNOWN_FILTER = "needs a filter of known shape"
@@ -34,10 +35,6 @@ def spans(node: Node) -> Steps:
 
 def _mode(node: Node) -> str | None:
     return padding_mode(node.inputs[0], spans(node), node["strides"], node["padding"])
-
-
-def is_depthwise(node: Node) -> bool:
-    return bool(node["groups"] > 1 and node.inputs[1].shape[-2] == 1)
 
 
 def _conv_obstacle(node: Node) -> str | None:

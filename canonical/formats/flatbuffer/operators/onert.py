@@ -11,7 +11,6 @@ from canonical.formats.flatbuffer.operators.convolution import (
     by_patches,
     dilated,
     group_by_group,
-    is_depthwise,
     spans,
 )
 from canonical.formats.flatbuffer.operators.elementwise import in_fewer_axes
@@ -25,6 +24,7 @@ from canonical.formats.flatbuffer.schema import CIRCLE
 from canonical.ir import OPS, Node, Value
 from canonical.ir.types import F32, I8, I64
 from canonical.levels import Levels, dequantized, stored_weights
+from canonical.ops.linear import is_depthwise
 from canonical.rewrite.legalize import expand
 from canonical.rewrite.passes import Replacement
 

@@ -20,11 +20,11 @@ from canonical.formats.flatbuffer.writer import Port, Writer, cast_options
 from canonical.ir import Node, Value
 from canonical.ir.types import F32, I8, I32, U8, U64, highest, lowest
 from canonical.levels import Levels, dequantized, quantized
+from canonical.ops.linear import LAYERS
 
 # For each input of a kernel: the grid to put it on, or its constant levels.
 Inputs: TypeAlias = dict[Value, Levels | Tensor]
 
-_LAYERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
 # Quantizing before one of these or after it comes to the same.
 _COMMUTING = (
     *(ops.Reshape, ops.Squeeze, ops.Unsqueeze, ops.Transpose, ops.Concat, ops.Slice, ops.Pad),
@@ -122,7 +122,7 @@ def _input_grids(w: Writer, x: Value, grid: Levels, depth: int) -> Inputs | None
             dequantized(v) or _input_grids(w, v, grid, depth - 1) for v in variables
         )
         return dict.fromkeys(node.inputs, grid) if is_worthwhile else None
-    if node.op in _LAYERS:
+    if node.op in LAYERS:
         return _layer_grids(w, node, grid, depth)
     if node.op not in _AVERAGING + _RESCALING:
         return None

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from canonical import ops
-from canonical.formats.onnx.layouts import channels_first, natural, permuted
+from canonical.formats.onnx.layouts import channels_first, natural
 from canonical.formats.onnx.registry import SINGLE, Reads, detour, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Dim, Node
+from canonical.ir.axes import pick
 from canonical.ir.dims import exact_quotient
 from canonical.ir.types import F32, I8, I32, I64, U8
 from canonical.ops.image import source_positions
@@ -93,14 +94,12 @@ def resize(g: Scope, node: Node) -> None:
         attributes["coordinate_transformation_mode"], attributes["nearest_mode"] = mode
     image = g.read(x, layout)
     if factors := _whole_factors(node):
-        scales = g.const(permuted([1, *factors, 1], layout), F32)
+        scales = g.const(pick([1, *factors, 1], layout), F32)
         g.emit(node, "Resize", [image, None, scales], layout, **attributes)
         return
     batch, channels = (g.size(x, axis) for axis in (0, rank - 1))
     sizes = [batch, *node["shape"], channels]
-    g.emit(
-        node, "Resize", [image, None, None, g.sizes(permuted(sizes, layout))], layout, **attributes
-    )
+    g.emit(node, "Resize", [image, None, None, g.sizes(pick(sizes, layout))], layout, **attributes)
 
 
 @writes(ops.NonMaxSuppression, dtypes=(F32,))

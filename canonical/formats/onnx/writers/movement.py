@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.onnx.layouts import channels_first, permuted
+from canonical.formats.onnx.layouts import channels_first
 from canonical.formats.onnx.registry import EVERY, REAL, WIDE, Reads, detour, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Size, Value
+from canonical.ir.axes import pick
 from canonical.ir.types import BOOL, I8, I64, U8, highest, lowest
 from canonical.rewrite import expand
 
@@ -56,7 +57,7 @@ def reverse_then_slice(b: Builder, node: Node) -> Value:
 def slice_(g: Scope, node: Node) -> None:
     layout = g.choose_layout(node)
     x = g.read(node.inputs[0], layout)
-    bounds = permuted(list(zip(node["starts"], node["stops"], node["steps"], strict=True)), layout)
+    bounds = pick(list(zip(node["starts"], node["stops"], node["steps"], strict=True)), layout)
     cuts = [
         (
             (0 if step > 0 else -1) if start is None else start,
@@ -82,7 +83,7 @@ detour(ops.MirrorPad, when=_mirrors_beyond_edge)(expand)
 @writes(ops.Pad, ops.MirrorPad, dtypes=PADDED, reads=Reads.ANY)
 def pad(g: Scope, node: Node) -> None:
     (x, *fill), layout = node.inputs, g.choose_layout(node)
-    amounts = g.sizes(permuted(node["before"], layout) + permuted(node["after"], layout))
+    amounts = g.sizes(pick(node["before"], layout) + pick(node["after"], layout))
     mode = {"reflect": "reflect", "symmetric": "edge", None: "constant"}[node.attrs.get("mode")]
     g.emit(node, "Pad", [g.read(x, layout), amounts, *map(g.read, fill)], layout, mode=mode)
 
@@ -90,14 +91,14 @@ def pad(g: Scope, node: Node) -> None:
 @writes(ops.Broadcast, reads=Reads.ANY)
 def broadcast(g: Scope, node: Node) -> None:
     layout = g.choose_layout(node)
-    shape = g.sizes(permuted(node["shape"], layout))
+    shape = g.sizes(pick(node["shape"], layout))
     g.emit(node, "Expand", [g.read(node.inputs[0], layout), shape], layout)
 
 
 @writes(ops.Tile, dtypes=EVERY, reads=Reads.ANY)
 def tile(g: Scope, node: Node) -> None:
     layout = g.choose_layout(node)
-    repeats = g.sizes(permuted(node["repeats"], layout))
+    repeats = g.sizes(pick(node["repeats"], layout))
     g.emit(node, "Tile", [g.read(node.inputs[0], layout), repeats], layout)
 
 

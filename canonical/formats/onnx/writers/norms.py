@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from canonical import ops
-from canonical.formats.onnx.layouts import Layout, channels_first, permuted
+from canonical.formats.onnx.layouts import Layout, channels_first
 from canonical.formats.onnx.model import Tensor
 from canonical.formats.onnx.registry import SINGLE, Reads, detour, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node
+from canonical.ir.axes import pick
 from canonical.ir.types import static_shape
 from canonical.rewrite import expand
 
@@ -33,7 +34,7 @@ def _is_instance_norm(node: Node) -> bool:
 
 
 def _is_layer_norm(node: Node, opset: int) -> bool:
-    sizes = static_shape(permuted(node.output.shape, node["axes"]))
+    sizes = static_shape(pick(node.output.shape, node["axes"]))
     return opset >= 17 and bool(sizes and all(sizes))
 
 
@@ -47,7 +48,7 @@ detour(ops.Normalize, when=_has_no_operator)(expand)
 def _own_affine(g: Scope, node: Node, axes: Sequence[int]) -> list[Tensor] | None:
     """The scale and shift in the shape of `axes`, if they are constants that vary on no others."""
     rank, tensors = node.output.rank, []
-    sizes: Any = permuted(node.output.shape, axes)
+    sizes: Any = pick(node.output.shape, axes)
     others = [axis for axis in range(rank) if axis not in axes]
     for factor in node.inputs[1:]:
         shape = (1,) * (rank - factor.rank) + factor.shape
@@ -72,7 +73,7 @@ def normalize(g: Scope, node: Node) -> None:
     else:
         kind, scaled_axes = "InstanceNormalization", kept[1:]
     own = _own_affine(g, node, scaled_axes)
-    sizes: Any = permuted(x.shape, scaled_axes)
+    sizes: Any = pick(x.shape, scaled_axes)
     factors = own or [g.const(np.broadcast_to(x.dtype.type(n), sizes)) for n in (1, 0)]
     result = g.op(kind, g.read(x, layout), *factors, **attributes)
     if affine and not own:

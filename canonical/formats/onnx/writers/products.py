@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from canonical import ops
-from canonical.formats.onnx.layouts import Form, Layout, natural, order_of, permuted
+from canonical.formats.onnx.layouts import Form, Layout, natural, order_of
 from canonical.formats.onnx.model import Tensor
 from canonical.formats.onnx.operators import reshapes_statically
 from canonical.formats.onnx.registry import COMMON, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Value
+from canonical.ir.axes import pick
 from canonical.ir.types import static_shape
 
 
@@ -71,7 +72,7 @@ def absorb_flattening(g: Scope, reshape: Node) -> bool:
     features = static_shape(x.shape[1:])
     if weights is None or features is None or not _is_gemm(product) or not weights.size:
         return False
-    held = permuted(x.shape, layout)
+    held = pick(x.shape, layout)
     if flat.shape[0] != x.shape[0] or layout[0] or not reshapes_statically(held, flat.shape):
         return False
     inner = [axis - 1 for axis in layout[1:]]

@@ -16,9 +16,9 @@ from canonical.formats.onnx.writers.windows import filter_layout
 from canonical.ir import Node, Trait, Value
 from canonical.ir.types import F32, I8, I32, U8
 from canonical.levels import Levels, dequantized, quantized, varying_axes
+from canonical.ops.linear import LAYERS
 from canonical.rewrite import expand
 
-_LAYERS = (ops.Conv, ops.ConvTranspose, ops.MatMul)
 _SEEN_THROUGH = (ops.MaxPool, ops.Slice, ops.Transpose)
 
 
@@ -52,7 +52,7 @@ def _meets_float_weights(x: Value) -> bool:
         for user in (user for user in value.users if user.inputs[:1] == [value]):
             if user.op in _SEEN_THROUGH or Trait.RESHAPES in user.op.traits:
                 reached.append(user.output)
-            elif user.op in _LAYERS and user.inputs[1] is not value:
+            elif user.op in LAYERS and user.inputs[1] is not value:
                 weights = user.inputs[1].produced_by(ops.Dequantize)
                 if weights is None or not _is_linear_in_itself(weights):
                     return True
@@ -67,7 +67,7 @@ def _is_linear_in_itself(node: Node) -> bool:
     x = dequantized(node.output)
     if x is None or not x.is_integral or len(axes := varying_axes(x.q.rank, x.scale, x.zero)) > 1:
         return False
-    layers = (user for user in node.output.users if user.op in _LAYERS)
+    layers = (user for user in node.output.users if user.op in LAYERS)
     if not all(_varies_by_output(layer, node.output, axis) for axis in axes for layer in layers):
         return False
     # Beside a float input, ONNX Runtime would quantize that input itself, or else dequantize the

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.onnx.layouts import Form, Layout, order_of, permuted, without_axes
+from canonical.formats.onnx.layouts import Form, Layout, order_of, without_axes
 from canonical.formats.onnx.model import Tensor
 from canonical.formats.onnx.registry import (
     COMMON,
@@ -20,6 +20,7 @@ from canonical.formats.onnx.registry import (
 )
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Value
+from canonical.ir.axes import pick
 from canonical.ir.types import F16, F32, I32, I64, U8, highest, lowest
 
 
@@ -89,7 +90,7 @@ def mean(g: Scope, node: Node) -> None:
     x, y = node.inputs[0], node.output
     tensor, places, layout = _placed(g, node)
     if x.rank > 3 and places == list(range(2, x.rank)) and x.dtype in SINGLE:
-        shape = permuted(y.shape, layout)[:2] + (1,) * len(places)
+        shape = pick(y.shape, layout)[:2] + (1,) * len(places)
         g.forms[y] = [Form(g.op("GlobalAveragePool", tensor), order_of(y.shape, layout), shape)]
     else:
         reduce(g, node)

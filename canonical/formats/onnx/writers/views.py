@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from canonical import ops
-from canonical.formats.onnx.layouts import Form, natural, order_of, permuted, reshaped_order
+from canonical.formats.onnx.layouts import Form, natural, order_of, reshaped_order
 from canonical.formats.onnx.model import Tensor
 from canonical.formats.onnx.operators import reshapes_statically
 from canonical.formats.onnx.registry import Reads, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.formats.onnx.writers.products import absorb_flattening
 from canonical.ir import Node, Value, as_dim
+from canonical.ir.axes import pick
 
 
 @writes(ops.Transpose, reads=Reads.NOTHING)
 def transpose(g: Scope, node: Node) -> None:
     x, perm = node.inputs[0], node["perm"]
-    if x.data is None and permuted(x.shape, perm) == node.output.shape:
+    if x.data is None and pick(x.shape, perm) == node.output.shape:
         g.forms[node.output] = [
             form._replace(order=tuple(map(perm.index, form.order))) for form in g.forms[x]
         ]
@@ -44,7 +45,7 @@ def _regrouped_forms(g: Scope, x: Value, y: Value) -> list[Form]:
         form._replace(order=order)
         for form in g.forms[x]
         if (order := reshaped_order(x.shape, form.order, y.shape)) is not None
-        and reshapes_statically(form.shape, permuted(y.shape, order))
+        and reshapes_statically(form.shape, pick(y.shape, order))
     ]
 
 
