@@ -16,10 +16,8 @@ from canonical import ops
 from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.ir import Dim, DType, Graph, Operand, OpKind, Size, TensorType, Value, as_dim, known
 from canonical.ir.axes import long_dims
-from canonical.ir.copy import with_copied_regions
 from canonical.ir.dims import unknown
 from canonical.ir.emitter import Emitter
-from canonical.ir.graph import fill_slots
 from canonical.ir.types import I32, I64, highest, lowest, normalize_axis
 from canonical.ops.windows import Padding, Steps, extents, same_padding
 
@@ -309,12 +307,8 @@ class Builder(Emitter):
                 copies[node.output] = self.const(node.output.data)
                 continue
             operands = [copies[operand] for operand in node.operands]
-            attrs = with_copied_regions(node, node.attrs)
-            attrs |= {name: fill_slots(attrs[name], operands) for name in node.op.sizes}
-            results = self.emit_all(node.op, *operands[: len(node.inputs)], **attrs)
-            for old, new in zip(node.outputs, results, strict=True):
-                dims = zip(old.shape, new.shape, strict=True)
-                copies[old] = self.assume(new, [m if isinstance(m, int) else n for m, n in dims])
+            for old, new in zip(node.outputs, self.copy(node, operands), strict=True):
+                copies[old] = self.assume_known(new, old.shape)
         self.origin = outer_origin
         return [copies[output] for output in wanted or graph.outputs]
 

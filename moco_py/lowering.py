@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from canonical.builder import Builder
 from canonical.errors import Error, UnsupportedError
 from canonical.ir import Graph, Node, TensorType, Value
+from canonical.ir.copy import copy_node
 from canonical.ir.graph import dependencies
 from canonical.passes.folding import ConstantFolding
 from canonical.rewrite import Knobs, Progress
@@ -100,9 +101,7 @@ class Lowering:
         """Carries over a node that is canonical already."""
         if (data := node.output.data) is not None:
             return [self._b.const(data)]
-        inputs, sizes = operands[: len(node.inputs)], operands[len(node.inputs) :]
-        types = [output.type for output in node.outputs]
-        return Node(self._b.graph, node.op, inputs, node.attrs, types, node.origin, sizes).outputs
+        return copy_node(self._b.graph, node, operands, node.attrs).outputs
 
     def _keep(
         self, op: TFOp, faults: Sequence[Leftover], results: Sequence[Lowered] = ()

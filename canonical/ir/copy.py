@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from canonical.ir.graph import Graph, Node, Value
+from canonical.ir.graph import Graph, Node, Value, fill_slots
 
 
 def copy_graph(graph: Graph) -> Graph:
@@ -13,10 +13,7 @@ def copy_graph(graph: Graph) -> Graph:
     copies: dict[Value, Value] = {x: result.add_input(x.type) for x in graph.inputs}
     for node in graph.nodes:
         operands = [copies[operand] for operand in node.operands]
-        inputs, sizes = operands[: len(node.inputs)], operands[len(node.inputs) :]
-        types = [output.type for output in node.outputs]
-        attrs = with_copied_regions(node, node.attrs)
-        copy = Node(result, node.op, inputs, attrs, types, node.origin, sizes)
+        copy = copy_node(result, node, operands, _with_copied_regions(node))
         copies.update(zip(node.outputs, copy.outputs, strict=True))
     for value, copied in copies.items():
         copied.contents, copied.data = value.contents, value.data
@@ -24,6 +21,19 @@ def copy_graph(graph: Graph) -> Graph:
     return result
 
 
-def with_copied_regions(node: Node, attrs: dict[str, Any]) -> dict[str, Any]:
+def copy_node(graph: Graph, node: Node, operands: list[Value], attrs: dict[str, Any]) -> Node:
+    """The node on other operands of the same types. Nothing is inferred or folded."""
+    inputs, sizes = operands[: len(node.inputs)], operands[len(node.inputs) :]
+    types = [output.type for output in node.outputs]
+    return Node(graph, node.op, inputs, attrs, types, node.origin, sizes)
+
+
+def attributes_on(node: Node, operands: list[Value]) -> dict[str, Any]:
+    """The attributes with which to emit the node again, its sizes taken from other operands."""
+    attrs = _with_copied_regions(node)
+    return attrs | {name: fill_slots(attrs[name], operands) for name in node.op.sizes}
+
+
+def _with_copied_regions(node: Node) -> dict[str, Any]:
     """Passes rewrite regions in place, so two nodes must never hold the same one."""
-    return attrs | {name: copy_graph(attrs[name]) for name in node.op.regions}
+    return node.attrs | {name: copy_graph(node.attrs[name]) for name in node.op.regions}

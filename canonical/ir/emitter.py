@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from canonical.errors import InvalidGraphError, UnsupportedError
+from canonical.ir.copy import attributes_on
 from canonical.ir.dims import Expr
 from canonical.ir.evaluate import infer_contents, infer_types, known
 from canonical.ir.graph import (
@@ -96,12 +97,22 @@ class Emitter:
         kept = node.inputs[len(inputs) :]
         return self.emit_all(node.op, *inputs, *kept, **node.attributes | changes)
 
+    def copy(self, node: Node, operands: list[Value], **changes: Any) -> list[Value]:
+        """The node again on other operands, sizes included, as when it moves to another graph."""
+        attrs = attributes_on(node, operands) | changes
+        return self.emit_all(node.op, *operands[: len(node.inputs)], **attrs)
+
     def assume(self, value: Value, shape: Sequence[int | Expr]) -> Value:
         """Records what the caller knows, and the type rule cannot, of a result just built."""
         # What holds inside a branch need not hold for a value from outside it.
         if value.node is not None and value.graph is self.graph:
             value.shape = merge_shapes(shape, value.shape)
         return value
+
+    def assume_known(self, value: Value, shape: Sequence[int | Expr]) -> Value:
+        """As `assume`, for a shape from another graph, whose unknown sizes mean nothing here."""
+        pairs = zip(shape, value.shape, strict=True)
+        return self.assume(value, [m if isinstance(m, int) else n for m, n in pairs])
 
     def trace(
         self, build: Callable[..., Sequence[Value]], types: Sequence[TensorType]

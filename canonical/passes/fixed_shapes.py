@@ -6,6 +6,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.ir import Graph, Node, Size, Value
+from canonical.ir.copy import attributes_on
 from canonical.ir.dims import product
 from canonical.passes.rebuilding import Rebuilder
 from canonical.rewrite import Knobs, Pass, Phase
@@ -62,7 +63,7 @@ class _Relaxer(Rebuilder):
         return self.b.reshape(x, [-1, *shape[1:]]) if is_loose else None
 
     def positions(self, node: Node, operands: list[Value]) -> Value | None:
-        data, shape = operands[0].data, self.attributes(node, operands)["shape"]
+        data, shape = operands[0].data, attributes_on(node, operands)["shape"]
         if data is None or data.size < 2 or data.size not in data.shape or data.dtype.kind == "b":
             return None
         axis = data.shape.index(data.size) - data.ndim

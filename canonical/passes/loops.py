@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.ir import Graph, Node, Trait, Value
-from canonical.ir.graph import fill_slots
 from canonical.passes.counting import CountedLoop
 from canonical.rewrite import Pass, Phase, Rewriter
 
@@ -51,10 +50,8 @@ def _built_outside(b: Rewriter, loop: Node, region: Graph) -> dict[Value, Value]
             continue
         if any(x in outer for x in operands):
             copies = [outer.get(x) or b.const(x.data) for x in operands]
-            attrs = node.attrs | {a: fill_slots(node.attrs[a], copies) for a in node.op.sizes}
             b.origin = node.origin
-            results = b.emit_all(node.op, *copies[: len(node.inputs)], **attrs)
-            outer.update(zip(node.outputs, results, strict=True))
+            outer.update(zip(node.outputs, b.copy(node, copies), strict=True))
             moved[node] = None
     b.origin = loop.origin
     return {x: outer[x] for node in moved for x in node.outputs if x.users.keys() - moved.keys()}

@@ -11,6 +11,7 @@ from typing import Any
 
 from canonical import ops
 from canonical.ir import Dim, Graph, Node, Trait, Value
+from canonical.ir.copy import attributes_on
 from canonical.ir.dims import product
 from canonical.ir.types import compact, with_dim
 from canonical.passes.rebuilding import Rebuilder
@@ -50,16 +51,14 @@ class Rebatcher(Rebuilder):
             axis = self.follow(node, operands)
         changes = {}
         if is_random or node.op is ops.Broadcast or Trait.RESHAPES in node.op.traits:
-            shape = self.attributes(node, operands).get("shape")
+            shape = attributes_on(node, operands).get("shape")
             if shape is None:
                 raise self.refusal(node, "needs known sizes")
             changes["shape"] = with_dim(shape, axis, self.scaled(shape[axis]))
-        results = self.copy(node, operands, **changes)
+        results = self.b.copy(node, operands, **changes)
         for old, new in zip(node.outputs, results, strict=True):
-            dims = zip(
-                with_dim(old.shape, axis, self.scaled(old.shape[axis])), new.shape, strict=True
-            )
-            self.axes[self.b.assume(new, [m if isinstance(m, int) else n for m, n in dims])] = axis
+            self.b.assume_known(new, with_dim(old.shape, axis, self.scaled(old.shape[axis])))
+            self.axes[new] = axis
         return results
 
     def follow(self, node: Node, operands: list[Value]) -> int:

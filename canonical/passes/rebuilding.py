@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import InvalidGraphError, UnsupportedError
 from canonical.ir import Graph, Node, Shape, TensorType, Value
-from canonical.ir.copy import with_copied_regions
-from canonical.ir.graph import fill_slots
 
 
 class Rebuilder:
@@ -64,20 +61,11 @@ class Rebuilder:
                 lambda *values: self.region(node["body"], [*values, *invariants]),
                 state,
             )
-        results = self.copy(node, operands)
+        results = self.b.copy(node, operands)
         if all(map(_keeps_known_sizes, node.operands, operands)):
             for old, new in zip(node.outputs, results, strict=True):
-                dims = zip(old.shape, new.shape, strict=True)
-                self.b.assume(new, [m if isinstance(m, int) else n for m, n in dims])
+                self.b.assume_known(new, old.shape)
         return results
-
-    def attributes(self, node: Node, operands: list[Value]) -> dict[str, Any]:
-        attrs = with_copied_regions(node, node.attrs)
-        return attrs | {name: fill_slots(attrs[name], operands) for name in node.op.sizes}
-
-    def copy(self, node: Node, operands: list[Value], **changes: Any) -> list[Value]:
-        attrs = self.attributes(node, operands) | changes
-        return self.b.emit_all(node.op, *operands[: len(node.inputs)], **attrs)
 
 
 def _keeps_known_sizes(old: Value, new: Value) -> bool:

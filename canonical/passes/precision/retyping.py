@@ -11,6 +11,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError
 from canonical.ir import Array, DType, Graph, Node, OpKind, Trait, Value
+from canonical.ir.copy import copy_node
 from canonical.ir.types import BOOL, I32, compact, dtype_name, highest, lowest
 
 PrecisionRule: TypeAlias = Callable[["Retyping", Node], Value | Sequence[Value]]
@@ -101,9 +102,7 @@ class Retyping:
     def unchanged(self, node: Node) -> list[Value]:
         """The node in its old types."""
         operands = [self.read(x, x.dtype) for x in node.operands]
-        inputs, sizes = operands[: len(node.inputs)], operands[len(node.inputs) :]
-        types = [y.type for y in node.outputs]
-        copy = Node(self.b.graph, node.op, inputs, node.attrs, types, node.origin, sizes)
+        copy = copy_node(self.b.graph, node, operands, node.attrs)
         for old, new in zip(node.outputs, copy.outputs, strict=True):
             new.contents, new.data = old.contents, old.data
         return copy.outputs
