@@ -7,7 +7,7 @@ from typing import Any
 
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError, require
-from canonical.ir import Dim, Size, Value
+from canonical.ir import Dim, Value
 from canonical.ir.types import static_shape
 from canonical.ops.checks import check_rank
 from canonical.ops.windows import Padding, Steps, same_padding
@@ -69,20 +69,3 @@ def padding(op: TFOp, spatial: Sequence[Any], spans: Sequence[Any], strides: Ste
     pairs = list(zip(amounts[::2], amounts[1::2], strict=True))
     explicit: Any = spatial_part(op, "explicit_paddings", pairs, len(spatial) + 2, idle=(0, 0))
     return tuple(explicit)
-
-
-def same_amounts(b: Builder, size: Size, span: int, stride: int) -> tuple[Size, Size]:
-    """SAME's padding before and after one axis, whose size may be unknown."""
-    reach = ((size + (stride - 1)) // stride - 1) * stride + span
-    total = b.as_size(b.maximum(b.scalar(reach - size), 0))
-    return total // 2, total - total // 2
-
-
-def padding_amounts(
-    b: Builder, op: TFOp, x: Value, spans: Steps, strides: Steps
-) -> Sequence[tuple[Size, Size]]:
-    """The op's padding of channels-last x, computed at run time if need be."""
-    amounts = padding(op, x.shape[1:-1], spans, strides)
-    if amounts != "same":
-        return amounts
-    return [same_amounts(b, *axis) for axis in zip(b.sizes(x)[1:-1], spans, strides, strict=True)]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from canonical.builder import Builder
 from canonical.ir import Value
 from canonical.ir.types import I32, lowest, merge_shapes
 from canonical.ops.windows import Steps, extents, slid_shape
+from canonical.sliding import padded, sliced_taps
 from moco_py.canonicalizers import geometry
 from moco_py.canonicalizers.pooling import max_pool_window, window_and_strides
 from moco_py.canonicalizers.table import canonicalizer
@@ -23,28 +22,17 @@ from moco_py.tf_op import TFOp
 MOST_SLICED_PLACES = 9
 
 
-def _padded(b: Builder, op: TFOp, x: Value, spans: Steps, strides: Steps, fill: Any) -> Value:
-    amounts = geometry.padding_amounts(b, op, x, spans, strides)
-    return b.pad(x, [(0, 0), *amounts, (0, 0)], b.const(fill, x.dtype))
-
-
 def patches(
     b: Builder, op: TFOp, x: Value, window: Steps, strides: Steps, rates: Steps, fill: Any = 0
 ) -> Value:
     """[batch, *positions, places in the window × channels], under the op's padding."""
     spans = extents(window, rates)
-    dims = slid_shape(
-        x.shape[1:-1], spans, strides, geometry.padding(op, x.shape[1:-1], spans, strides)
-    )
+    padding = geometry.padding(op, x.shape[1:-1], spans, strides)
+    dims = slid_shape(x.shape[1:-1], spans, strides, padding)
     shape = [x.shape[0], *dims, x.shape[-1] * math.prod(window)]
-    x = _padded(b, op, x, spans, strides, fill)
+    x = padded(b, x, spans, strides, padding, fill)
     if math.prod(window) <= MOST_SLICED_PLACES:
-        places = itertools.product(
-            *(range(0, n, rate) for n, rate in zip(spans, rates, strict=True))
-        )
-        return b.assume(
-            b.concat([_tap(b, x, place, spans, strides) for place in places], -1), shape
-        )
+        return b.assume(b.concat(sliced_taps(b, x, window, strides, rates), -1), shape)
     for axis in reversed(range(1, x.rank - 1)):
         span, stride, rate = spans[axis - 1], strides[axis - 1], rates[axis - 1]
         starts = b.iota((b.size(x, axis) - span) // stride + 1) * stride
@@ -52,11 +40,6 @@ def patches(
         x = b.move_axis(x, axis + 1, -2)
         x = b.reshape(x, [*b.sizes(x)[:-2], b.count(x, [-2, -1])])
     return b.assume(x, shape)
-
-
-def _tap(b: Builder, x: Value, place: Sequence[int], spans: Steps, strides: Steps) -> Value:
-    axes = enumerate(zip(place, spans, strides, strict=True), start=1)
-    return b.slices(x, {a: slice(at, at + 1 - span or None, step) for a, (at, span, step) in axes})
 
 
 def _windows(

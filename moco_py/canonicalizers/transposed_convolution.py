@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from canonical import ops
 from canonical.builder import Builder
@@ -12,6 +13,7 @@ from canonical.ir import Size, Value, as_dim
 from canonical.ir.types import merge_shapes
 from canonical.ops.checks import check_sizes
 from canonical.ops.windows import Amounts, Steps, extents, slid_shape
+from canonical.sliding import convolve_spread, same_amounts
 from moco_py.canonicalizers import geometry
 from moco_py.canonicalizers.convolution import GPU_HINTS, depthwise_filter, group_count
 from moco_py.canonicalizers.pooling import window_and_strides
@@ -84,12 +86,11 @@ def _undo(
     surplus = [(n - 1) * s + k - m for n, s, k, m in zip(counts, strides, spans, dims, strict=True)]
 
     def spread(crops: Amounts) -> Value:
-        if groups > 1:
-            return _spread_groups(b, x, weights, groups, strides, dilations, crops)
-        flipped = b.move_axis(weights, -1, -2)
-        return b.emit(
-            ops.ConvTranspose, x, flipped, strides=strides, dilations=dilations, crops=crops
-        )
+        attrs: dict[str, Any] = {"strides": strides, "dilations": dilations, "crops": crops}
+        if groups == 1:
+            return b.emit(ops.ConvTranspose, x, b.move_axis(weights, -1, -2), **attrs)
+        # ConvTranspose has no groups.
+        return convolve_spread(b, x, _flipped_by_group(b, weights, groups), groups=groups, **attrs)
 
     if padding != "same" and all(isinstance(extra, int) for extra in surplus):
         y = spread(tuple((low, n - low) for (low, _), n in zip(padding, surplus, strict=True)))
@@ -97,42 +98,16 @@ def _undo(
         y = spread(tuple((0, 1 - stride) for stride in strides))
         cuts = {}
         for axis, (size, span, stride) in enumerate(zip(wanted[1:-1], spans, strides, strict=True)):
-            amounts = (
-                geometry.same_amounts(b, size, span, stride) if padding == "same" else padding[axis]
-            )
+            amounts = same_amounts(b, size, span, stride) if padding == "same" else padding[axis]
             cuts[axis + 1] = slice(amounts[0], amounts[0] + size)
         y = b.slices(y, cuts)
     return b.assume(y, [y.shape[0], *dims, y.shape[-1]])
 
 
-def _spread_groups(
-    b: Builder,
-    x: Value,
-    weights: Value,
-    groups: int,
-    strides: Steps,
-    dilations: Steps,
-    crops: Amounts,
-) -> Value:
-    """ConvTranspose has no groups, so this puts zeros between the pixels and convolves."""
+def _flipped_by_group(b: Builder, weights: Value, groups: int) -> Value:
+    """The filter with its window reversed, and each group's inputs and outputs exchanged."""
     *window, inputs, outputs = geometry.known_window(weights.shape)
     require(outputs % groups == 0, f"cannot make {groups} groups of {outputs} channels")
-    backwards = b.slice(
-        b.reshape(weights, [-1, inputs, groups, outputs // groups]), 0, None, None, -1
-    )
-    backwards = b.transpose(backwards, [0, 3, 2, 1])
-    backwards = b.reshape(backwards, [*window, outputs // groups, groups * inputs])
-
-    margins = []
-    axes = zip(extents(window, dilations), strides, crops, strict=True)
-    for axis, (span, stride, (low, high)) in enumerate(axes, start=1):
-        if stride > 1:
-            sizes = b.sizes(x)
-            rows = b.reshape(x, [b.product(sizes[: axis + 1]), 1, b.product(sizes[axis + 1 :])])
-            sizes[axis] *= stride
-            x = b.reshape(b.pad(rows, [(0, 0), (0, stride - 1), (0, 0)]), sizes)
-        margins.append((span - 1 - low, span - stride - high))
-    padding = tuple((max(low, 0), max(high, 0)) for low, high in margins)
-    y = b.conv(x, backwards, dilations=dilations, padding=padding, groups=groups)
-    cuts = (slice(max(-low, 0), min(high, 0) or None) for low, high in margins)
-    return b.slices(y, dict(enumerate(cuts, start=1)))
+    by_group = b.reshape(weights, [-1, inputs, groups, outputs // groups])
+    flipped = b.transpose(b.slice(by_group, 0, None, None, -1), [0, 3, 2, 1])
+    return b.reshape(flipped, [*window, outputs // groups, groups * inputs])

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-
 from canonical.builder import Builder
-from canonical.ir import Node, Size, Value
-from canonical.ops.windows import Amounts, Padding, Steps, extents, same_padding
+from canonical.ir import Node, Value
+from canonical.ops.windows import Padding, Steps, same_padding
 
 
 def padding_mode(x: Value, spans: Steps, strides: Steps, padding: Padding) -> str | None:
@@ -16,37 +14,6 @@ def padding_mode(x: Value, spans: Steps, strides: Steps, padding: Padding) -> st
     if not any(map(any, padding)):
         return "VALID"
     return "SAME" if padding == same_padding(x.shape[1:-1], spans, strides) else None
-
-
-def unpadded(rank: int) -> Amounts:
-    return ((0, 0),) * (rank - 2)
-
-
-def padded(
-    b: Builder, x: Value, spans: Steps, strides: Steps, padding: Padding, fill: float = 0
-) -> Value:
-    """x with its padding made real."""
-    amounts: list[tuple[Size, Size]] = []
-    for axis, (span, stride) in enumerate(zip(spans, strides, strict=True)):
-        if padding == "same":
-            size = b.scalar(b.size(x, axis + 1))
-            total = b.maximum(span - 1 - (size - 1) % stride, 0)
-            amounts.append((total // 2, total - total // 2))
-        else:
-            amounts.append(padding[axis])
-    return b.pad(x, [(0, 0), *amounts, (0, 0)], b.const(fill, x.dtype))
-
-
-def taps(b: Builder, x: Value, window: Steps, strides: Steps, dilations: Steps) -> list[Value]:
-    """For each place in the window, in row-major order, the element that every result sees."""
-    spans = extents(window, dilations)
-    seen = []
-    for place in itertools.product(*map(range, window)):
-        starts = [index * dilation for index, dilation in zip(place, dilations, strict=True)]
-        cuts = zip(starts, spans, strides, strict=True)
-        slices = [slice(start, start + 1 - span or None, step) for start, span, step in cuts]
-        seen.append(b.slices(x, dict(enumerate(slices, start=1))))
-    return seen
 
 
 def with_height(b: Builder, node: Node, *filters: Value) -> Value:

@@ -12,19 +12,13 @@ from canonical.formats.flatbuffer.model import Tensor
 from canonical.formats.flatbuffer.ranks import merged
 from canonical.formats.flatbuffer.registry import adapts, writes
 from canonical.formats.flatbuffer.schema import PADDINGS
-from canonical.formats.flatbuffer.windows import (
-    by_axis,
-    padded,
-    padding_mode,
-    taps,
-    unpadded,
-    with_height,
-)
+from canonical.formats.flatbuffer.windows import by_axis, padding_mode, with_height
 from canonical.formats.flatbuffer.writer import Port, Writer
 from canonical.ir import Node, Value
 from canonical.ir.types import F32, I32
 from canonical.ops.linear import is_depthwise
 from canonical.ops.windows import Steps, extents
+from canonical.sliding import crop_afterwards, padded, sliced_taps, unpadded
 
 _UNKNOWN_FILTER = "needs a filter of known shape"
 
@@ -85,7 +79,7 @@ def _padded_input(b: Builder, node: Node) -> Value:
 def by_patches(b: Builder, node: Node) -> Value:
     _, weights, *bias = node.inputs
     window: Any = weights.shape[:-2]
-    seen = taps(b, _padded_input(b, node), window, node["strides"], node["dilations"])
+    seen = sliced_taps(b, _padded_input(b, node), window, node["strides"], node["dilations"])
     matrix = merged(b, weights, [range(weights.rank - 1), [weights.rank - 1]])
     return b.matmul(b.concat(seen, -1), matrix, *bias)
 
@@ -140,7 +134,7 @@ def _result_shape(w: Writer, node: Node) -> Tensor:
 
 @adapts(ops.ConvTranspose)
 def simplify_conv_transpose(b: Builder, node: Node) -> Value | None:
-    x, weights, *bias = node.inputs
+    x, weights, *_ = node.inputs
     if weights.static_shape is None or x.rank > 5:
         return None
     if x.rank == 3:
@@ -149,11 +143,7 @@ def simplify_conv_transpose(b: Builder, node: Node) -> Value | None:
         return b.like(
             node, x, dilated(b, weights, node["dilations"]), dilations=(1,) * (x.rank - 2)
         )
-    y = b.emit(node.op, x, weights, **node.attributes | {"crops": unpadded(x.rank)})
-    y = b.pad(y, [(0, 0), *((0, max(-high, 0)) for _, high in node["crops"]), (0, 0)])
-    cuts = (slice(low, -high if high > 0 else None) for low, high in node["crops"])
-    y = b.slices(y, dict(enumerate(cuts, start=1)))
-    return y + bias[0] if bias else y
+    return crop_afterwards(b, node)
 
 
 def dilated(b: Builder, x: Value, steps: Steps) -> Value:

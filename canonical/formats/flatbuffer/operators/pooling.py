@@ -12,17 +12,11 @@ from canonical.builder import Builder
 from canonical.formats.flatbuffer.ranks import merged, restored
 from canonical.formats.flatbuffer.registry import adapts, fuses, writes
 from canonical.formats.flatbuffer.schema import PADDINGS
-from canonical.formats.flatbuffer.windows import (
-    by_axis,
-    padded,
-    padding_mode,
-    taps,
-    unpadded,
-    with_height,
-)
+from canonical.formats.flatbuffer.windows import by_axis, padding_mode, with_height
 from canonical.formats.flatbuffer.writer import Writer
 from canonical.ir import Node, Value
 from canonical.ir.types import F32, lowest
+from canonical.sliding import padded, sliced_taps, unpadded
 
 
 def _mode(node: Node) -> str | None:
@@ -71,7 +65,7 @@ def simplify_pool(b: Builder, node: Node) -> Value:
     (x,), geometry = node.inputs, (node["window"], node["strides"], node["padding"])
     if x.dtype != F32:
         x = padded(b, x, *geometry, lowest(x.dtype))
-        seen = taps(b, x, node["window"], node["strides"], (1,) * (x.rank - 2))
+        seen = sliced_taps(b, x, node["window"], node["strides"], (1,) * (x.rank - 2))
         return functools.reduce(b.maximum, seen)
     if x.rank == 3:
         return with_height(b, node)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from canonical.formats.onnx.registry import SINGLE, detour, refuse
 from canonical.ir import Node, Size, Value
 from canonical.ir.types import F64, I64, U64, lowest
 from canonical.ops.windows import Steps, extents
+from canonical.sliding import convolve_spread, crop_afterwards, same_total, sliced_taps, unpadded
 
 MOST_POOLED_AXES = 3
 
@@ -52,9 +52,8 @@ def _amounts(b: Builder, node: Node) -> Sequence[tuple[Size, Size]]:
         window = b.sizes(node.inputs[1])[:-2]
     amounts = []
     for axis, span in enumerate(extents(window, dilations)):
-        size, stride = b.scalar(b.size(x, axis + 1)), node["strides"][axis]
-        total = b.maximum(span - 1 - (size + (stride - 1)) % stride, 0)
-        low = total / 2
+        total = same_total(b, b.size(x, axis + 1), span, node["strides"][axis])
+        low = total / 2  # ONNX has no floored division.
         amounts.append((b.as_size(low), b.as_size(total - low)))
     return amounts
 
@@ -63,23 +62,16 @@ def _amounts(b: Builder, node: Node) -> Sequence[tuple[Size, Size]]:
 def pad_first(b: Builder, node: Node) -> Value:
     x, amounts = node.inputs[0], [(0, 0), *_amounts(b, node), (0, 0)]
     fill = b.const(lowest(x.dtype), x.dtype) if node.op is ops.MaxPool else None
-    changes: dict[str, Any] = {"padding": ((0, 0),) * (x.rank - 2)}
-    result = b.like(node, b.pad(x, amounts, fill), **changes)
+    result = b.like(node, b.pad(x, amounts, fill), padding=unpadded(x.rank))
     if node.op is ops.AvgPool and not node["counts_padding"]:
         ones = b.full([1, *b.sizes(x)[1:-1], 1], 1, x.dtype)
-        result = result / b.like(node, b.pad(ones, amounts), **changes)
+        result = result / b.like(node, b.pad(ones, amounts), padding=unpadded(x.rank))
     return result
 
 
 def _taps(b: Builder, node: Node) -> list[Value]:
-    """For each place in an unpadded window, the elements that the results see there."""
     window, dilations = _geometry(node)
-    cuts = [
-        [slice(i * step, (i + 1 - size) * step or None, stride) for i in range(size)]
-        for size, step, stride in zip(window, dilations, node["strides"], strict=True)
-    ]
-    x = node.inputs[0]
-    return [b.slices(x, dict(enumerate(cut, start=1))) for cut in itertools.product(*cuts)]
+    return sliced_taps(b, node.inputs[0], window, node["strides"], dilations)
 
 
 @detour(ops.MaxPool, when=_needs_taps)
@@ -116,20 +108,10 @@ def product_of_taps(b: Builder, node: Node) -> Value:
 
 @detour(ops.ConvTranspose, when=lambda node, opset: node.output.dtype == F64)
 def convolve_spread_input(b: Builder, node: Node) -> Value:
-    """A plain convolution with the flipped filter, over the input with zeros between its pixels."""
     x, weights, *bias = node.inputs
-    spans = extents(weights.shape[:-2], node["dilations"])
-    for axis, stride in enumerate(node["strides"], start=1):
-        sizes, gaps = b.sizes(x), [(0, 0)] * (x.rank + 1)
-        sizes[axis], gaps[axis + 1] = sizes[axis] * stride, (0, stride - 1)
-        x = b.reshape(b.pad(b.unsqueeze(x, [axis + 1]), gaps), sizes)
-    axes = list(zip(spans, node["strides"], node["crops"], strict=True))
-    ends = [(span - 1 - low, span - stride - high) for span, stride, (low, high) in axes]
-    x = b.pad(x, [(0, 0), *((max(low, 0), max(high, 0)) for low, high in ends), (0, 0)])
-    cuts = [slice(max(-low, 0), min(high, 0) or None) for low, high in ends]
     flipped = b.slices(weights, dict.fromkeys(range(x.rank - 2), slice(None, None, -1)))
-    x = b.slices(x, dict(enumerate(cuts, start=1)))
-    return b.conv(x, flipped, *bias, dilations=node["dilations"])
+    y = convolve_spread(b, x, flipped, **node.attributes)
+    return y + bias[0] if bias else y
 
 
 def _extends_too_far(node: Node, opset: int) -> bool:
@@ -139,12 +121,4 @@ def _extends_too_far(node: Node, opset: int) -> bool:
     )
 
 
-@detour(ops.ConvTranspose, when=_extends_too_far)
-def extend_afterwards(b: Builder, node: Node) -> Value:
-    x, weights, *bias = node.inputs
-    attrs = node.attributes | {"crops": ((0, 0),) * (x.rank - 2)}
-    extensions = [(0, max(-high, 0)) for _, high in node["crops"]]
-    full = b.pad(b.emit(ops.ConvTranspose, x, weights, **attrs), [(0, 0), *extensions, (0, 0)])
-    cuts = [slice(low, -high if high > 0 else None) for low, high in node["crops"]]
-    result = b.slices(full, dict(enumerate(cuts, start=1)))
-    return result + bias[0] if bias else result
+detour(ops.ConvTranspose, when=_extends_too_far)(crop_afterwards)
