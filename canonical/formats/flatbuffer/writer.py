@@ -180,12 +180,14 @@ class Writer:
 
     def copy(self, x: Value) -> Tensor:
         result = self.scratch(x.dtype, x.shape)
-        if x.static_shape is None:
+        sizes = [dim if isinstance(dim, int) else -1 for dim in x.shape]
+        # onert cannot slice five axes, so Circle reshapes wherever it can.
+        if sizes.count(-1) <= (1 if self.schema is CIRCLE else 0):
+            self.reshape(x, self.constant(sizes), result)
+        else:
             whole = self.constant([0] * x.rank), self.constant([1] * x.rank)
             masks = dict.fromkeys(("begin_mask", "end_mask"), 2**x.rank - 1)
             self.emit("STRIDED_SLICE", [x, whole[0], *whole], [result], **masks)
-        else:
-            self.reshape(x, self.constant(x.shape), result)
         return result
 
     def may_be_overwritten(self, x: Value) -> bool:

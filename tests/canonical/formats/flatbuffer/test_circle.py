@@ -92,3 +92,18 @@ def test_shared_arguments_of_regions_and_unusual_products(tmp_path):
     assert not isinstance(outputs, str), outputs
     for got, want in zip(outputs, model.answers, strict=True):
         assert_same(got, want)
+
+
+def test_a_shared_argument_with_five_axes_and_an_unknown_size(tmp_path):
+    def build(x):
+        shared = tf.abs(x)
+        other = tf.sin(shared * 1.5)
+        return tf.cond(tf.reshape(x, [-1])[0] > -9, lambda: shared - 0.25, lambda: other)
+
+    model = trace(build, floats(2, 3, 2, 3, 4), also=[[floats(3, 3, 2, 3, 4)]])
+    canonical.save(model.convert("circle").graph, tmp_path / "model.circle")
+    runs = [list(feeds.values()) for feeds in model.samples]
+    (outputs,) = run_circles([(tmp_path / "model.circle", runs)])
+    assert not isinstance(outputs, str), outputs
+    for got, want in zip(outputs, model.answers, strict=True):
+        assert_same(got, want)
