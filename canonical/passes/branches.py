@@ -9,6 +9,7 @@ from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.passes import layers
 from canonical.passes.constants import fitted
+from canonical.passes.pointwise import is_pointwise
 from canonical.rewrite import Pass, Phase
 
 # Without a limit, a long run of nested concats would be rebuilt in quadratic time.
@@ -19,12 +20,12 @@ MergeConcats = Pass(
     "Merges nested concats along one axis.",
     phases=[Phase.RESTRUCTURE],
 )
-# The concat costs ONNX Runtime what the sum did, and LiteRT a little more.
+# The concat costs ONNX Runtime and LiteRT what the sum did.
 MergeSummedConvs = Pass(
     "MergeSummedConvs",
     "Turns the sum of two 1×1 convolutions into one convolution of their joined inputs.",
     phases=[Phase.RESTRUCTURE],
-    default=("onnx",),
+    default=("onnx", "tflite"),
 )
 
 
@@ -66,5 +67,4 @@ def _pointwise_conv(term: Value) -> Node | None:
     conv = term.produced_only_for_me(ops.Conv)
     if conv is None or not layers.is_float_layer(conv) or not layers.owns_weights(conv):
         return None
-    sizes = {*conv.inputs[1].shape[:-2], *conv["strides"], conv["groups"]}
-    return conv if sizes == {1} and set(conv["padding"]) == {(0, 0)} else None
+    return conv if is_pointwise(conv) else None

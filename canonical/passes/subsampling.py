@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Trait, Value
-from canonical.ops.windows import Steps
-from canonical.rewrite import Pass, Phase
+from canonical.ops.windows import Steps, same_padding
+from canonical.rewrite import Pass, Phase, Rewriter
 
 # How many elementwise ops a stride may be lifted through.
 MOST_LIFTED = 6
@@ -18,12 +20,10 @@ SinkRelu = Pass(
     phases=[Phase.RESTRUCTURE],
     default=("canon",),
 )
-# In TFLite the lifted stride costs a Pad and a pool, more operators than the original has.
 PropagateStrides = Pass(
     "PropagateStrides",
     "Lifts the stride of 1×1 convolutions into earlier layers, which then compute less.",
     phases=[Phase.RESTRUCTURE],
-    default=("canon", "onnx"),
     counterparts=(
         "StridesOptimization",
         "ConvStridesPropagation",
@@ -49,10 +49,11 @@ def sink_relu(b: Builder, node: Node) -> Value | None:
 
 
 @PropagateStrides.rule(ops.Conv, ops.MaxPool)
-def propagate_strides(b: Builder, node: Node) -> dict[Value, Value] | None:
+def propagate_strides(b: Rewriter, node: Node) -> dict[Value, Value] | None:
     """conv₁ₓ₁(f(conv(x), y), stride s) → conv₁ₓ₁(f(conv(x, stride s), subsample(y))).
 
     f is elementwise. All readers of its result must be unpadded 1×1 windows with one stride.
+    For TFLite and Circle, the filter gains a last row and column of zeros if that spares a PAD.
     """
     x, strides = node.inputs[0], _subsampling(node)
     if strides is None or next(iter(x.users)) is not node:
@@ -99,14 +100,27 @@ def _reaches_conv(x: Value, depth: int) -> bool:
     return _takes_stride(x) or any(_reaches_conv(y, depth + 1) for y in _spatial_operands(x, depth))
 
 
-def _subsampled(b: Builder, x: Value, strides: Steps, depth: int) -> Value:
+def _subsampled(b: Rewriter, x: Value, strides: Steps, depth: int) -> Value:
     node = x.node
     if node is None or not _reaches_conv(x, depth):
         ones, padding = (1,) * len(strides), ((0, 0),) * len(strides)
         return b.emit(ops.MaxPool, x, window=ones, strides=strides, padding=padding)
     if node.op is ops.Conv:
-        return b.like(
-            node, strides=tuple(m * n for m, n in zip(node["strides"], strides, strict=True))
-        )
+        strides = tuple(m * n for m, n in zip(node["strides"], strides, strict=True))
+        widened = _widened(b, node, strides) if b.knobs.target in ("tflite", "circle") else None
+        return widened or b.like(node, strides=strides)
     sparse = {y: _subsampled(b, y, strides, depth + 1) for y in _spatial_operands(x, depth)}
     return b.like(node, *[sparse.get(y, y) for y in node.inputs])
+
+
+def _widened(b: Builder, conv: Node, strides: Steps) -> Value | None:
+    """The convolution with these strides and one more tap, if only that makes its padding SAME."""
+    x, weights, padding = conv.inputs[0], conv.inputs[1].data, conv["padding"]
+    if weights is None or len(conv.inputs[1].users) > 1 or min(weights.shape[:-2]) < 3:
+        return None
+    sizes, window = x.shape[1:-1], weights.shape[:-2]
+    if conv.output.shape[1:-1] != sizes or same_padding(sizes, window, strides) == padding:
+        return None
+    if same_padding(sizes, tuple(n + 1 for n in window), strides) != padding:
+        return None
+    return b.like(conv, x, np.pad(weights, [(0, 1)] * len(window) + [(0, 0)] * 2), strides=strides)

@@ -197,3 +197,31 @@ def projected_residual(d):
     x = d.image()
     wide = [convolve(d, y, 8, d.pick(1, 1, 1, 2), 1, "SAME") for y in (x, d.peer(x))]
     return d.add(*(d.tap(affine(d, y)) if d.chance() else y for y in wide))
+
+
+@recipe(3)
+def pointwise_beside_resampling(d):
+    def pointwise(x, outputs):
+        return tf.nn.bias_add(convolve(d, x, outputs, 1, 1, "VALID"), d.array(outputs))
+
+    def enlarged(x):
+        method = d.pick("bilinear", "nearest")
+        return d.tap(tf.image.resize(x, tf.shape(x)[1:3] * factor, method))
+
+    x, factor = d.image(), d.number(1, 3)
+    x = zero_pad(d, x) if d.chance(0.2) else x
+    return d.pick(
+        lambda: max_or_average_pool(d, d.tap(pointwise(x, d.number(3, 5)))),
+        lambda: pointwise(d.tap(tf.nn.avg_pool2d(x, d.number(2, 3), 1, "SAME")), 1),
+        lambda: pointwise(enlarged(x), d.number(1, 3)),
+        lambda: pointwise(d.tap(tf.concat([enlarged(x), enlarged(tf.tanh(x))], 3)), 1),
+    )()
+
+
+@recipe(2)
+def layer_norm_before_layers(d):
+    x = d.tensor(2, 3, 4, channels=True)
+    mean, variance = tf.nn.moments(x, [-1], keepdims=True)
+    shift, scale = d.array(x.shape[-1]), d.array(x.shape[-1])
+    y = d.tap(tf.nn.batch_normalization(x, mean, variance, shift, scale, 0.1))
+    return linear_map(d, y)

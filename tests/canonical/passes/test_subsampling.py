@@ -66,3 +66,11 @@ def test_a_stride_stays_where_other_pixels_are_needed():
         ]
 
     trace(build, IMAGE).holds_back("PropagateStrides")
+
+
+@pytest.mark.parametrize(("side", "window"), [(8, 4), (7, 3)])
+def test_a_lifted_stride_keeps_the_padding_same_for_tflite(side, window):
+    model = trace(lambda x: conv(tf.nn.relu(conv(x, 3)), stride=2), floats(2, side, side, 3))
+    for target, size in {"tflite": window, "onnx": 3}.items():
+        first = next(n for n in model.compare(target).graph.nodes if n.op.name == "Conv")
+        assert (first["strides"], first.inputs[1].shape[:2]) == ((2, 2), (size, size))

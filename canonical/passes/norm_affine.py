@@ -1,0 +1,63 @@
+"""Takes the scale and shift out of a normalization."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Array, Node, Value
+from canonical.ir.types import F32
+from canonical.passes import layers
+from canonical.passes.constants import compact, fitted, varies_only_along
+from canonical.rewrite import Pass, Phase
+
+# ONNX's operators scale and shift as they normalize, for free.
+FuseNormIntoFollowing = Pass(
+    "FuseNormIntoFollowing",
+    "Folds the scale and shift of a layer norm into the dense layers that read it.",
+    phases=[Phase.RESTRUCTURE],
+    default=("tflite", "circle"),
+)
+
+
+@FuseNormIntoFollowing.rule(ops.Normalize)
+def fuse_norm_into_following(b: Builder, norm: Node) -> dict[Value, Value] | None:
+    """(n·γ + β)∗W + b → n∗(W·γ) + (β∗W + b), where n is the normalized float32 value.
+
+    γ and β are constants along the channels. Every reader is a dense layer, or a convolution
+    without padding or groups.
+    """
+    x, *affine = norm.inputs
+    factors = [y.data for y in affine if y.data is not None and varies_only_along(y.data, -1)]
+    readers = list(norm.output.users)
+    if len(factors) != 2 or x.dtype != F32 or not all(_absorbs(n, norm.output) for n in readers):
+        return None
+    scale, shift = (compact(factor).ravel() for factor in factors)
+    normal, fused = b.emit(ops.Normalize, x, **norm.attributes), {}
+    for layer in readers:
+        weights = layers.scaled_by_input(layer, scale)
+        bias = fitted(layers.bias_of(layer) + _response(layer, shift), F32)
+        if weights is None or bias is None:
+            return None
+        fused[layer.output] = b.emit(layer.op, normal, weights, bias, **layer.attributes)
+    return fused
+
+
+def _absorbs(layer: Node, x: Value) -> bool:
+    if not (layers.reads_as_channels(layer, x) and layers.is_float_layer(layer)):
+        return False
+    if layer.op is ops.Conv:
+        is_dense = layer["groups"] == 1 and set(layer["padding"]) == {(0, 0)}
+    else:
+        is_dense = layer.op is ops.MatMul and layer.inputs[1].rank == 2
+    return is_dense and layers.owns_weights(layer)
+
+
+def _response(layer: Node, channels: Array) -> Array:
+    """What the weights make of an input that has these channels at every pixel."""
+    weights = layer.inputs[1].data
+    assert weights is not None
+    weights = np.moveaxis(weights, layers.weight_axes(layer), (-2, -1))
+    taps = np.broadcast_to(channels, weights.shape[-2]) @ weights
+    return np.asarray(taps.reshape(-1, weights.shape[-1]).sum(0))

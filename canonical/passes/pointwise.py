@@ -1,0 +1,127 @@
+"""Swaps a 1×1 convolution, which mixes channels, with an op that mixes only pixels."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from canonical import ops
+from canonical.builder import Builder
+from canonical.ir import Node, Value
+from canonical.ir.dims import exact_quotient
+from canonical.ir.types import F16, static_shape
+from canonical.passes import layers
+from canonical.rewrite import Pass, Phase
+
+# To pool a channel more costs about as much as to convolve it for this many outputs.
+FEWEST_OUTPUTS = 16
+
+PoolBeforeConv = Pass(
+    "PoolBeforeConv",
+    "Takes an average before the 1×1 convolution that fed it, which then has fewer pixels.",
+    phases=[Phase.RESTRUCTURE],
+)
+ConvBeforePool = Pass(
+    "ConvBeforePool",
+    "Moves a 1×1 convolution before a moving average, which then has fewer channels.",
+    phases=[Phase.RESTRUCTURE],
+)
+# In TFLite it adds an operator: the sum, or the activation that the convolution held.
+ConvBeforeResize = Pass(
+    "ConvBeforeResize",
+    "Moves a 1×1 convolution before an upsampling, so that it has fewer pixels.",
+    phases=[Phase.RESTRUCTURE],
+    default=("onnx",),
+)
+
+
+def is_pointwise(conv: Node) -> bool:
+    """Whether the convolution is one matrix that is applied to every pixel."""
+    sizes = {*conv.inputs[1].shape[:-2], *conv["strides"], conv["groups"]}
+    return sizes == {1} and set(conv["padding"]) == {(0, 0)}
+
+
+def _channels(conv: Node | None) -> tuple[int, ...] | None:
+    """The numbers of inputs and outputs of a 1×1 convolution that may be moved."""
+    if conv is None or not is_pointwise(conv) or not layers.is_float_layer(conv):
+        return None
+    weights = conv.inputs[1].data
+    # In half precision, what was never computed before may overflow.
+    return None if weights is None or weights.dtype == F16 else weights.shape[-2:]
+
+
+def _keeps_bias(pool: Node) -> bool:
+    return not pool["counts_padding"] or set(pool["padding"]) == {(0, 0)}
+
+
+@PoolBeforeConv.rule(ops.AvgPool)
+def pool_before_conv(b: Builder, pool: Node) -> Value | None:
+    """avg_pool(conv₁ₓ₁(x)) → conv₁ₓ₁(avg_pool(x)), as between DenseNet's blocks.
+
+    The pool has a stride and counts no padding, and nothing else reads the convolution.
+    """
+    conv = pool.inputs[0].produced_only_for_me(ops.Conv)
+    if conv is None or max(pool["strides"]) == 1 or not _keeps_bias(pool):
+        return None
+    if not (channels := _channels(conv)) or channels[1] < min(channels[0], FEWEST_OUTPUTS):
+        return None
+    return b.like(conv, b.like(pool, conv.inputs[0]))
+
+
+@ConvBeforePool.rule(ops.Conv)
+def conv_before_pool(b: Builder, conv: Node) -> Value | None:
+    """conv₁ₓ₁(avg_pool(x)) → avg_pool(conv₁ₓ₁(x)), as in Inception's pooling branches.
+
+    The pool keeps the image's size and counts no padding, and the channels are at least halved.
+    """
+    pool = conv.inputs[0].produced_only_for_me(ops.AvgPool)
+    if pool is None or max(pool["strides"]) > 1 or pool.inputs[0].shape != pool.output.shape:
+        return None
+    if not (channels := _channels(conv)) or channels[0] < 2 * channels[1] or not _keeps_bias(pool):
+        return None
+    return b.like(pool, b.like(conv, pool.inputs[0]))
+
+
+def _upsampling(x: Value) -> Node | None:
+    """The resize that makes x for one reader, if it at least doubles the pixels."""
+    resize = x.produced_only_for_me(ops.Resize)
+    if resize is None:
+        return None
+    old, new = resize.inputs[0].shape[1:-1], x.shape[1:-1]
+    if (before := static_shape(old)) and (after := static_shape(new)):
+        return resize if math.prod(after) >= 2 * math.prod(before) else None
+    factor = exact_quotient(new, old)
+    return resize if isinstance(factor, int) and factor > 1 else None
+
+
+@ConvBeforeResize.rule(ops.Conv)
+def conv_before_resize(b: Builder, conv: Node) -> Value | None:
+    """conv₁ₓ₁(resize(x)) → resize(conv₁ₓ₁(x)), if the resize enlarges and the channels do not."""
+    resize = _upsampling(conv.inputs[0])
+    if resize is None or not (channels := _channels(conv)) or channels[0] < channels[1]:
+        return None
+    return b.like(resize, b.like(conv, resize.inputs[0]))
+
+
+@ConvBeforeResize.rule(ops.Conv)
+def conv_before_joined_resize(b: Builder, conv: Node) -> Value | None:
+    """concat(resize(x), y)∗[V; W] → resize(x∗V) + y∗W, as at the end of a U-Net.
+
+    The convolution is 1×1, and has at most half as many outputs as x has channels.
+    """
+    concat = conv.inputs[0].produced_only_for_me(ops.Concat)
+    if concat is None or concat["axis"] != conv.output.rank - 1 or len(concat.inputs) != 2:
+        return None
+    weights, first = conv.inputs[1].data, concat.inputs[0].shape[-1]
+    if weights is None or not _channels(conv) or not layers.owns_weights(conv):
+        return None
+    if not isinstance(first, int) or concat.inputs[0] is concat.inputs[1]:
+        return None
+    halves = list(zip(concat.inputs, np.split(weights, [first], -2), strict=True))
+    for (x, own), (y, rest) in (halves, halves[::-1]):
+        resize = _upsampling(x)
+        if resize and own.shape[-2] >= 2 * own.shape[-1]:
+            coarse = b.conv(resize.inputs[0], b.const(own))
+            return b.like(resize, coarse) + b.like(conv, y, rest)
+    return None
