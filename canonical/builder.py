@@ -53,8 +53,10 @@ class Builder(Emitter):
                 result = size if result == 1 else size * result
         return result
 
-    def scalar(self, size: Size) -> Value:
-        return size if isinstance(size, Value) else self.const(size, I32)
+    def scalar(self, size: Size, dtype: DType | None = None) -> Value:
+        """The size as a tensor: i32, or cast to `dtype`."""
+        value = size if isinstance(size, Value) else self.const(size, I32)
+        return value if dtype is None else self.cast(value, dtype)
 
     def vector(self, sizes: Sequence[Size]) -> Value:
         if all(isinstance(size, int) for size in sizes):
@@ -83,8 +85,16 @@ class Builder(Emitter):
 
         return [element(position, dim) for position, dim in enumerate(dims)]
 
-    def iota(self, length: Size) -> Value:
-        return self.emit(ops.Iota, length=length)
+    def larger(self, m: Size, n: Size) -> Size:
+        gap = as_dim(m) - as_dim(n)
+        return (m if gap >= 0 else n) if isinstance(gap, int) else self.maximum(m, n)
+
+    def smaller(self, m: Size, n: Size) -> Size:
+        gap = as_dim(m) - as_dim(n)
+        return (m if gap <= 0 else n) if isinstance(gap, int) else self.minimum(m, n)
+
+    def iota(self, length: Size, dtype: DType = I32) -> Value:
+        return self.cast(self.emit(ops.Iota, length=length), dtype)
 
     # Elementwise
 
@@ -294,6 +304,20 @@ class Builder(Emitter):
         test = self.trace(lambda *values: [condition(*values)], types)
         invariants = _share_captures([test, step], len(state))
         return self.emit_all(ops.While, *state, *invariants, condition=test[0], body=step[0])
+
+    def repeat(
+        self, count: Size, step: Branch, state: Sequence[Value], unrolled_up_to: int = 0
+    ) -> list[Value]:
+        """The state after `step(n, *state)` for each scalar n below `count`. Shapes must stay."""
+        if isinstance(count, int) and count <= unrolled_up_to:
+            for n in range(count):
+                state = step(self.scalar(n), *state)
+            return list(state)
+
+        def body(n: Value, *old: Value) -> list[Value]:
+            return [n + 1, *map(self.assume, step(n, *old), [x.shape for x in old])]
+
+        return self.loop(lambda n, *_: self.less(n, count), body, [self.scalar(0), *state])[1:]
 
     def inline(
         self, graph: Graph, arguments: Sequence[Value], wanted: Sequence[Value] | None = None

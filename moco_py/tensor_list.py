@@ -182,7 +182,7 @@ class TensorList(Bundle):
 
     def reaching(self, b: Builder, length: Size) -> Self:
         """The list, lengthened if it is shorter than `length`."""
-        longer = _larger(b, self.length(b), length)
+        longer = b.larger(self.length(b), length)
         if self.rows is None:
             return self.resized(b, longer)
         return self._mapped(lambda x: _fitted(b, x, {0: longer}))
@@ -216,7 +216,7 @@ class TensorList(Bundle):
         pairs = enumerate(zip(declared, rows.shape[1:], items.shape[1:], strict=False))
         uneven = [a for a, (size, m, n) in pairs if size is None and m != n and not self.uniform]
         whole = whole._with_extents(b, uneven)
-        room = {a + 1: _larger(b, b.size(rows, a + 1), b.size(items, a + 1)) for a in whole.extents}
+        room = {a + 1: b.larger(b.size(rows, a + 1), b.size(items, a + 1)) for a in whole.extents}
         coordinates = b.unsqueeze(positions, [1])
 
         def put(x: Value, updates: Value) -> Value:
@@ -248,13 +248,6 @@ def _counts_up(positions: Value) -> bool:
     if positions.contents is None:
         return positions.produced_by(ops.Iota) is not None
     return positions.rank == 1 and positions.contents.tolist() == [*range(positions.contents.size)]
-
-
-def _larger(b: Builder, m: Size, n: Size) -> Size:
-    difference = as_dim(m) - as_dim(n)
-    if isinstance(difference, int):
-        return m if difference >= 0 else n
-    return b.maximum(b.scalar(m), b.scalar(n))
 
 
 def _fitted(b: Builder, x: Value, sizes: dict[int, Size]) -> Value:

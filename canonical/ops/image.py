@@ -86,8 +86,8 @@ def build_positions(b: Builder, old: Size, new: Size, coordinates: str, method: 
     """`source_positions`, for sizes that may be unknown."""
     if isinstance(old, int) and isinstance(new, int):
         return b.const(source_positions(old, new, coordinates, method))
-    source, target = (b.cast(b.scalar(size), F32) for size in (old, new))
-    pixels = b.cast(b.iota(new), F32)
+    source, target = (b.scalar(size, F32) for size in (old, new))
+    pixels = b.iota(new, F32)
     if coordinates == "align_corners":
         positions = pixels * ((source - 1) / b.maximum(target - 1, 1))
         positions = positions + 0.5 if method == "nearest" else positions
@@ -208,14 +208,10 @@ class CropAndResize(Op):
 
         def positions(axis: int) -> tuple[Value, Value]:
             low, high = corners[axis::2]
-            last, gaps = (
-                b.cast(b.scalar(n - 1), x.dtype) for n in (b.size(x, axis + 1), shape[axis])
-            )
+            last, gaps = (b.scalar(n - 1, x.dtype) for n in (b.size(x, axis + 1), shape[axis]))
             at = (low + high) * 0.5 * last
             if shape[axis] != 1:
-                spread = low * last + b.cast(b.iota(shape[axis]), x.dtype) * (
-                    (high - low) * last / gaps
-                )
+                spread = low * last + b.iota(shape[axis], x.dtype) * ((high - low) * last / gaps)
                 at = (
                     spread
                     if isinstance(shape[axis], int)

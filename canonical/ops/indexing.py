@@ -130,7 +130,7 @@ class OneHot(Op):
     def expand(
         b: Builder, positions: Value, on: Value, off: Value, *, depth: Any, axis: int
     ) -> Value:
-        classes = b.along_axis(b.cast(b.iota(depth), positions.dtype), axis, positions.rank + 1)
+        classes = b.along_axis(b.iota(depth, positions.dtype), axis, positions.rank + 1)
         return b.select(b.emit(Equal, b.unsqueeze(positions, [axis]), classes), on, off)
 
 

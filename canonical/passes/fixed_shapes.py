@@ -69,7 +69,7 @@ class _Relaxer(Rebuilder):
         axis = data.shape.index(data.size) - data.ndim
         if isinstance(shape[axis], int) or not np.array_equal(data.flat, np.arange(data.size)):
             return None
-        counted = self.b.cast(self.b.iota(shape[axis]), data.dtype)
+        counted = self.b.iota(shape[axis], data.dtype)
         return self.b.broadcast(self.b.along_axis(counted, axis, len(shape)), shape)
 
     def states(self, node: Node, operands: list[Value]) -> Value | None:

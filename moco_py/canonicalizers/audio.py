@@ -28,7 +28,7 @@ def spectrogram(b: Builder, op: TFOp) -> Value:
     (x,), window, stride = op.inputs, op["window_size"], op["stride"]
     check_rank(x, 2, 2)
     require(1 < window <= LONGEST and stride > 0, "its window_size or stride is out of range")
-    count = b.maximum(b.scalar((b.size(x, 0) - window) // stride + 1), 0)
+    count = b.larger((b.size(x, 0) - window) // stride + 1, 0)
     positions = b.unsqueeze(b.iota(count) * stride, [1]) + np.arange(window, dtype=I32)
     hann = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(window) / window)
     frames = b.gather(b.transpose(x, [1, 0]), positions, 1) * hann
@@ -42,8 +42,8 @@ def _filterbank(b: Builder, op: TFOp, rate: Value, bins: Size) -> Value:
     """[bins, channels]: triangles, evenly spaced on the mel scale, that each span two gaps."""
     lower, count = op["lower_frequency_limit"], op["filterbank_channel_count"]
     low, high = math.log1p(lower / 700), math.log1p(op["upper_frequency_limit"] / 700)
-    places = b.unsqueeze(b.cast(b.iota(bins), rate.dtype), [1])
-    hertz_per_bin = rate * 0.5 / b.cast(b.scalar(bins - 1), rate.dtype)
+    places = b.unsqueeze(b.iota(bins, rate.dtype), [1])
+    hertz_per_bin = rate * 0.5 / b.scalar(bins - 1, rate.dtype)
     mels = b.emit(ops.Log, places * hertz_per_bin / 700 + 1)
     distances = b.emit(
         ops.Abs, (mels - low) * ((count + 1) / (high - low)) - np.arange(1, count + 1)

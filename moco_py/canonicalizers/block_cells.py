@@ -7,7 +7,7 @@ from canonical.builder import Builder
 from canonical.ir import Value
 from canonical.ir.types import merge_shapes
 from canonical.ops.checks import check_rank
-from moco_py.canonicalizers.counting import repeat, with_row
+from moco_py.canonicalizers.scattering import with_row
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
 
@@ -63,7 +63,7 @@ def lstm_sequence(b: Builder, op: TFOp) -> list[Value]:
         written = [with_row(b, history, time, results[position]) for history, position in pairs]
         return [results[CELL], results[HIDDEN], *written]
 
-    final = repeat(b, b.scalar(op.size(0)), step, [cell, hidden, *[zeros] * len(read)])
+    final = b.repeat(b.scalar(op.size(0)), step, [cell, hidden, *[zeros] * len(read)])
     histories = dict(zip(read, final[2:], strict=True))
     return [histories.get(position, zeros) for position in range(len(op.node.outputs))]
 

@@ -10,7 +10,7 @@ from canonical.errors import require
 from canonical.ir import Operand, Size, Value, as_dim, known
 from canonical.ir.types import I32, merge_shapes
 from canonical.ops.checks import check_rank
-from moco_py.canonicalizers.sizing import flatten, larger, plus, smaller
+from moco_py.canonicalizers.sizing import flatten, plus
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
 
@@ -43,7 +43,7 @@ class Band(NamedTuple):
         for size, reach in ((rows, -self.low), (columns, self.high)):
             fits = not isinstance(size, int) or reach < max(size, 1)
             require(fits, f"diagonals {self.low} to {self.high} lie outside the matrix")
-        return smaller(b, plus(rows, min(self.high, 0)), plus(columns, -max(self.low, 0)))
+        return b.smaller(plus(rows, min(self.high, 0)), plus(columns, -max(self.low, 0)))
 
     def indents(self, b: Builder, d: Value, rows: Size, columns: Size) -> Value:
         """Where each diagonal starts in its packed row."""
@@ -130,10 +130,10 @@ def matrix_diag(b: Builder, op: TFOp) -> Value:
     if given == [-1, -1]:
         given = [plus(longest, max(-band.high, band.low, 0))] * 2
     elif any(isinstance(size, Value) for size in given):
-        neither = b.cast(b.less(larger(b, *given), 0), I32)
-        least = [larger(b, size, neither * larger(b, *least)) for size in least]
+        neither = b.cast(b.less(b.larger(*given), 0), I32)
+        least = [b.larger(size, neither * b.larger(*least)) for size in least]
     rows, columns = (
-        size if isinstance(size, int) and size != -1 else larger(b, size, fitting)
+        size if isinstance(size, int) and size != -1 else b.larger(size, fitting)
         for size, fitting in zip(given, least, strict=True)
     )
     fill = settings[3] if settings else b.const(0, packed.dtype)

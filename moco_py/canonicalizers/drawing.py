@@ -42,7 +42,7 @@ def draw_boxes(b: Builder, op: TFOp) -> Value:
     def spans(axis: int) -> list[Value]:
         """By image, box, row and column: whether the box covers that line, and ends on it."""
         size = b.size(x, axis)
-        last, lines = b.cast(b.scalar(size - 1), F32), b.iota(size)
+        last, lines = b.scalar(size - 1, F32), b.iota(size)
         low, high = (b.cast(corner * last, I32) for corner in corners[axis - 1 :: 2])
         covers = b.emit(ops.LessEqual, low, lines) & b.emit(ops.LessEqual, lines, high)
         ends = b.equal(low, lines) | b.equal(high, lines)

@@ -32,7 +32,7 @@ def _roots(b: Builder, rows: Size, columns: Size, length: Size, sign: int, dtype
         roots = np.exp(sign * 2j * np.pi * turns).round(15)  # Exact zeros keep real results real.
         return Complex(b.const(roots.real + 0, dtype), b.const(roots.imag + 0, dtype))
     steps = b.unsqueeze(b.iota(rows), [1]) * b.iota(columns) % b.scalar(length)
-    angles = b.cast(steps, dtype) * (sign * 2 * math.pi / b.cast(b.scalar(length), dtype))
+    angles = b.cast(steps, dtype) * (sign * 2 * math.pi / b.scalar(length, dtype))
     return Complex(b.emit(ops.Cos, angles), b.emit(ops.Sin, angles))
 
 
@@ -133,7 +133,7 @@ def fft(b: Builder, op: TFOp) -> Complex:
     axes = range(-_axis_count(op, z.real), 0)
     if "IFFT" not in op.type:
         return _transform_axes(b, z, axes, FORWARD)
-    count = b.cast(b.scalar(b.count(z.real, axes)), z.real.dtype)
+    count = b.scalar(b.count(z.real, axes), z.real.dtype)
     return _transform_axes(b, z, axes, INVERSE).scaled(1 / count)
 
 
@@ -154,6 +154,6 @@ def inverse_real_fft(b: Builder, op: TFOp) -> Value:
     z = _transform_axes(b, z, range(-len(lengths), -1), INVERSE)
     # A term stands for its mirror image too, unless it is its own.
     is_mirrored = b.less(0, b.iota(length // 2 + 1) * 2 % b.scalar(length))
-    count = b.cast(b.scalar(b.product(lengths)), z.real.dtype)
+    count = b.scalar(b.product(lengths), z.real.dtype)
     weights = (b.cast(is_mirrored, z.real.dtype) + 1) / count
     return transform(b, z.scaled(weights), length, length, INVERSE).real

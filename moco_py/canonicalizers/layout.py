@@ -18,7 +18,6 @@ from moco_py.canonicalizers.sizing import (
     fold_around,
     is_constant,
     is_opaque,
-    larger,
     read_axes,
     read_axis,
     splice,
@@ -32,8 +31,8 @@ from moco_py.tf_op import TFOp
 def reshape(b: Builder, op: TFOp) -> Value:
     x, sizes = op.input(0), op.sizes(1)
     if 0 in sizes and -1 in sizes:  # TensorFlow then leaves the zeros out on both sides.
-        held = b.product([larger(b, size, 1) for size in b.sizes(x)])
-        given = b.product([larger(b, size, 1) for size in sizes])
+        held = b.product([b.larger(size, 1) for size in b.sizes(x)])
+        given = b.product([b.larger(size, 1) for size in sizes])
         sizes[sizes.index(-1)] = held // given
     return b.reshape(x, sizes)
 
@@ -136,7 +135,7 @@ def split_unevenly(b: Builder, op: TFOp) -> list[Value]:
 def roll(b: Builder, op: TFOp) -> Value:
     def rolled(x: Value, axis: int, shift: Size) -> Value:
         length = b.size(x, axis)
-        cut = -shift % larger(b, length, 1)
+        cut = -shift % b.larger(length, 1)
         if cut == 0:
             return x
         head, tail = b.split(x, axis, [cut, length - cut])

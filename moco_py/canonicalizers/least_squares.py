@@ -48,7 +48,7 @@ def _of_least_norm(b: Builder, x: Value, rhs: Value) -> Value:
     rotated = orthogonalized(b, b.concat([x, rhs], -1) / scale, width)
     rows, targets = b.split(rotated, -1, [width, b.size(rhs, -1)])
     squares = b.reduce(ops.ReduceSum, rows * rows, [-1], keep_dims=True)
-    size = b.cast(b.minimum(b.scalar(b.size(x, -2)), width), x.dtype)
+    size = b.scalar(b.smaller(b.size(x, -2), width), x.dtype)
     noise = size * float(np.finfo(x.dtype).eps)
     floor = b.reduce(ops.ReduceMax, squares, [-2], keep_dims=True) * noise * noise
     return b.matmul(rows, b.select(b.less(floor, squares), targets / squares, 0), transpose_x=True)

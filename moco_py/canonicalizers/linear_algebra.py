@@ -13,7 +13,6 @@ from canonical.builder import Builder
 from canonical.ir import DType, Size, Value
 from canonical.ir.types import FLOATS, I32, merge_shapes
 from canonical.ops.checks import check_rank, common_dtype
-from moco_py.canonicalizers.counting import repeat
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
 
@@ -82,7 +81,7 @@ def _eliminate(b: Builder, x: Value) -> list[Value]:
         return [x, swapped(order), b.select(b.equal(largest, k), sign, -sign)]
 
     state = [x, b.broadcast(rows, [*batch, size, 1]), b.full([*batch, 1], 1, x.dtype)]
-    factors, order, sign = repeat(b, size, step, state, MOST_UNROLLED)
+    factors, order, sign = b.repeat(size, step, state, MOST_UNROLLED)
     return [factors, b.squeeze(order, [-1]), b.squeeze(sign, [-1])]
 
 
@@ -97,7 +96,7 @@ def _substitute(b: Builder, triangle: Value, rhs: Value, lower: bool) -> Value:
         unsolved = b.less(k, rows) if lower else b.less(rows, k)
         return [b.select(unsolved, x - line(b, scaled, k, -1) * line(b, x, k, -2), x)]
 
-    return repeat(b, size - 1, step, [rhs / pivots], MOST_UNROLLED)[0]
+    return b.repeat(size - 1, step, [rhs / pivots], MOST_UNROLLED)[0]
 
 
 def solve(b: Builder, x: Value, rhs: Value) -> Value:
@@ -162,7 +161,7 @@ def cholesky(b: Builder, op: TFOp) -> Value:
         column = b.select(b.less(rows, k), 0, column / b.emit(ops.Sqrt, line(b, column, k, -2)))
         return [b.select(b.equal(columns, k), column, x - column * transposed(b, column))]
 
-    return repeat(b, b.size(x, -1), step, [x], MOST_UNROLLED)[0]
+    return b.repeat(b.size(x, -1), step, [x], MOST_UNROLLED)[0]
 
 
 @canonicalizer("Qr")
@@ -174,7 +173,7 @@ def householder(b: Builder, x: Value, full: bool) -> list[Value]:
     """Q and R by reflections, with the signs that TensorFlow's CPU kernel gives."""
     *batch, height, width = b.sizes(x)
     rows, columns = grid(b, x)
-    rank = b.as_size(b.minimum(b.scalar(height), width))
+    rank = b.smaller(height, width)
 
     def squared_norm(column: Value) -> Value:
         return b.reduce(ops.ReduceSum, column * column, [-2], keep_dims=True)
@@ -189,7 +188,7 @@ def householder(b: Builder, x: Value, full: bool) -> list[Value]:
         return [b.select(reflects, both - normal * (shares * (2 / squared_norm(normal))), both)]
 
     start = b.broadcast(identity(b, height, height, x.dtype), [*batch, height, height])
-    (both,) = repeat(b, rank, step, [b.concat([x, start], -1)], MOST_UNROLLED)
+    (both,) = b.repeat(rank, step, [b.concat([x, start], -1)], MOST_UNROLLED)
     r, q_rows = b.split(both, -1, [width, height])
     r = b.select(b.less(columns, rows), 0, r)
     if not full:

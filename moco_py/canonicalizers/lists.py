@@ -164,7 +164,7 @@ def from_tensor(b: Builder, op: TFOp) -> TensorList:
 
 @canonicalizer("TensorListScatterV2", "TensorListScatter")
 def scatter_to_new_list(b: Builder, op: TFOp) -> TensorList:
-    length = b.as_size(b.maximum(b.scalar(op.size(3)), 0)) if len(op.arguments) > 3 else 0
+    length = b.larger(op.size(3), 0) if len(op.arguments) > 3 else 0
     return _scatter(b, _new_list(b, op, length, 2), op.input(1), op.input(0), grows=True)
 
 

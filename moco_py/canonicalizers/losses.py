@@ -27,7 +27,7 @@ def sparse_cross_entropy(b: Builder, op: TFOp) -> list[Value]:
     logits, labels = op.inputs
     check_rank(logits, 2, 2)
     merge_shapes(labels.shape, logits.shape[:1])
-    is_label = b.equal(b.unsqueeze(labels, [1]), b.cast(b.iota(b.size(logits, 1)), labels.dtype))
+    is_label = b.equal(b.unsqueeze(labels, [1]), b.iota(b.size(logits, 1), labels.dtype))
     surprise = -b.emit(ops.LogSoftmax, logits, axis=1)
     loss = b.reduce(ops.ReduceSum, b.select(is_label, surprise, 0), [1])
     return [loss, b.emit(ops.Softmax, logits, axis=1) - b.cast(is_label, logits.dtype)]

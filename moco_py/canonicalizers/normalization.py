@@ -58,7 +58,7 @@ def fused_batch_norm(b: Builder, op: TFOp) -> list[Value]:
 
     batch_mean = b.reduce(ops.ReduceMean, wide, others)
     centred = wide - b.along_axis(batch_mean, axis, x.rank)
-    count = b.cast(b.scalar(b.count(x, others)), wide.dtype)
+    count = b.scalar(b.count(x, others), wide.dtype)
     batch_variance = b.reduce(ops.ReduceMean, centred * centred, others)
     running = [batch_mean, batch_variance * (count / b.maximum(count - 1, 1))]
     if factor != 1:

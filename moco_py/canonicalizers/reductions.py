@@ -7,15 +7,7 @@ from canonical.builder import Builder
 from canonical.errors import require
 from canonical.ir import OpKind, Value
 from canonical.ir.types import BOOL, F16, F32, F64, I32, I64, U64
-from moco_py.canonicalizers.sizing import (
-    along,
-    choose,
-    fixed_size,
-    flatten,
-    is_constant,
-    larger,
-    read_axis,
-)
+from moco_py.canonicalizers.sizing import along, choose, fixed_size, flatten, is_constant, read_axis
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
 
@@ -70,7 +62,7 @@ def mean(b: Builder, op: TFOp) -> Value:
     else:
         pairs = zip(_chosen_axes(b, op), b.sizes(x), strict=True)
         count = b.product([choose(b, chosen, size, 1) for chosen, size in pairs])
-    return b.cast(total / b.cast(b.scalar(larger(b, count, 1)), wide), x.dtype)
+    return b.cast(total / b.scalar(b.larger(count, 1), wide), x.dtype)
 
 
 @canonicalizer("EuclideanNorm")

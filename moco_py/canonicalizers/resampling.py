@@ -37,16 +37,8 @@ def _resample(b: Builder, op: TFOp, weigh: Weigher) -> Value:
     return x
 
 
-def _real(b: Builder, size: Size) -> Value:
-    return b.cast(b.scalar(size), F32)
-
-
-def _counting(b: Builder, count: Size) -> Value:
-    return b.cast(b.iota(count), F32)
-
-
 def _new_pixels(b: Builder, count: Size) -> Value:
-    return b.unsqueeze(_counting(b, count), [1])
+    return b.unsqueeze(b.iota(count, F32), [1])
 
 
 def _whole_above(b: Builder, x: Value) -> Size:
@@ -54,7 +46,7 @@ def _whole_above(b: Builder, x: Value) -> Size:
 
 
 def _scale(b: Builder, op: TFOp, old: Size, new: Size) -> Value:
-    source, target = _real(b, old), _real(b, new)
+    source, target = b.scalar(old, F32), b.scalar(new, F32)
     if coordinates(op) != "align_corners":
         return source / target
     return b.select(b.less(1, target), (source - 1) / b.maximum(target - 1, 1), source)
@@ -114,7 +106,7 @@ def resize_bicubic(b: Builder, op: TFOp) -> Value:
         positions, distances = floors + offsets, b.emit(ops.Abs, shares - offsets)
         if not half_pixel:
             return positions, _keys(b, distances, a=-0.75)
-        inside = b.less(-1, positions) & b.less(positions, _real(b, old))
+        inside = b.less(-1, positions) & b.less(positions, b.scalar(old, F32))
         return positions, _normalized(b, b.select(inside, _keys(b, distances), 0))
 
     return _resample(b, op, weigh)
@@ -125,7 +117,7 @@ def resize_area(b: Builder, op: TFOp) -> Value:
     def weigh(_: int, old: Size, new: Size) -> tuple[Value, Value]:
         pixels, scale = _new_pixels(b, new), _scale(b, op, old, new)
         starts, stops = pixels * scale, (pixels + 1) * scale
-        positions = b.emit(ops.Floor, starts) + _counting(b, _whole_above(b, scale) + 1)
+        positions = b.emit(ops.Floor, starts) + b.iota(_whole_above(b, scale) + 1, F32)
         covered = b.minimum(positions + 1, stops) - b.maximum(positions, starts)
         return positions, b.maximum(covered, 0) / scale
 
@@ -142,12 +134,12 @@ def scale_and_translate(b: Builder, op: TFOp) -> Value:
 
     def weigh(axis: int, old: Size, new: Size) -> tuple[Value, Value]:
         scale, shift = (b.gather(pair, b.scalar(axis - 1), 0) for pair in (scales, shifts))
-        step, extent = 1 / scale, _real(b, old)
+        step, extent = 1 / scale, b.scalar(old, F32)
         stretch = b.maximum(step, 1) if op["antialias"] else b.const(1, F32)
         centres, reach = (_new_pixels(b, new) + 0.5) * step - step * shift, stretch * radius
         firsts = b.maximum(b.emit(ops.Ceil, centres - reach - 0.5), 0)
-        taps = b.minimum(b.scalar(_whole_above(b, reach) * 2 + 1), old)
-        positions = firsts + _counting(b, taps)
+        taps = b.smaller(_whole_above(b, reach) * 2 + 1, old)
+        positions = firsts + b.iota(taps, F32)
         weights = kernel(b, b.emit(ops.Abs, (positions + 0.5 - centres) * (1 / stretch)))
         outside = b.less(centres, 0) | b.less(extent, centres) | b.less(extent - 1, positions)
         return positions, _normalized(b, b.select(outside, 0, weights))

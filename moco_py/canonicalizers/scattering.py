@@ -22,6 +22,11 @@ def scatter_rows(b: Builder, x: Value, rows: Value, updates: Value, combine: str
     return x if 0 in rows.shape else y
 
 
+def with_row(b: Builder, rows: Value, position: Value, row: Value) -> Value:
+    positions = b.reshape(position, [1, 1])
+    return b.emit(ops.ScatterND, rows, positions, b.unsqueeze(row, [0]), combine="replace")
+
+
 def count_to_hold(b: Builder, ids: Value) -> Size:
     """One more than the largest id, or 0 if there are none."""
     highest = b.reduce(ops.ReduceMax, b.cast(ids, I32), range(ids.rank))
@@ -30,7 +35,7 @@ def count_to_hold(b: Builder, ids: Value) -> Size:
 
 def inverse_permutation(b: Builder, order: Value) -> Value:
     count = b.size(order, 0)
-    places = b.cast(b.iota(count), order.dtype)
+    places = b.iota(count, order.dtype)
     return scatter_rows(b, b.full([count], 0, order.dtype), order, places, "add")
 
 

@@ -91,7 +91,7 @@ def in_top_k(b: Builder, op: TFOp) -> Value:
     scores, targets = op.input(0), op.input(1)
     check_rank(scores, 2, 2)
     merge_shapes(targets.shape, scores.shape[:1])
-    last = b.cast(b.scalar(b.size(scores, 1) - 1), targets.dtype)
+    last = b.scalar(b.size(scores, 1) - 1, targets.dtype)
     classes = b.maximum(b.minimum(targets, last), 0)
     own = gather_batches(b, scores, b.unsqueeze(classes, [1]), 1, 1)
     ahead = b.reduce(ops.ReduceSum, b.cast(b.less(own, scores), I32), [1])

@@ -38,7 +38,7 @@ def _reduce_listed(
 ) -> Value:
     """Like `reduce_segments`, but drops the rows whose id is out of range."""
     ids = positions_of(b, ids)
-    spare = b.cast(b.scalar(count), ids.dtype)
+    spare = b.scalar(count, ids.dtype)
     listed = b.less(-1, ids) & b.less(ids, spare)
     if (verdicts := known(listed)) is not None and verdicts.all():
         return reduce_segments(b, rows, ids, count, combine, start)
@@ -123,7 +123,7 @@ def bincount(b: Builder, op: TFOp) -> Value:
         check_rank(ids, 0, 2)
         sizes.insert(0, b.size(ids, 0))
         starts = b.cast(b.unsqueeze(b.iota(sizes[0]) * count, [1]), ids.dtype)
-        ids = b.select(b.less(ids, b.cast(b.scalar(count), ids.dtype)), ids + starts, -1)
+        ids = b.select(b.less(ids, b.scalar(count, ids.dtype)), ids + starts, -1)
     bins = b.reshape(_reduce_listed(b, weights, flatten(b, ids), b.product(sizes)), sizes)
     return b.minimum(bins, 1) if binary else bins
 
@@ -134,6 +134,6 @@ def histogram(b: Builder, op: TFOp) -> Value:
     values, count = b.cast(flatten(b, op.input(0)), F64), op.size(2)
     require(not isinstance(count, int) or count > 0, "needs at least one bin")
     low, high = b.split(b.cast(flatten(b, op.input(1)), F64), 0, [1, 1])
-    bins = b.cast(b.scalar(count), F64)
+    bins = b.scalar(count, F64)
     places = b.minimum((b.maximum(values, low) - low) / (high / bins - low / bins), bins - 1)
     return b.cast(segment_lengths(b, b.cast(places, I32), count), op.dtype("dtype"))

@@ -12,7 +12,7 @@ from canonical.ir.dims import unknown
 from canonical.ir.types import I32, I64, broadcast_shapes, merge_shapes, normalize_axis
 from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.indexing import true_positions
-from moco_py.canonicalizers.sizing import choose, larger
+from moco_py.canonicalizers.sizing import choose
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import Lowered, TFOp
 
@@ -25,7 +25,7 @@ def shape(b: Builder, op: TFOp) -> list[Value]:
 @canonicalizer("Size")
 def size(b: Builder, op: TFOp) -> Value:
     (x,) = op.inputs
-    return b.cast(b.scalar(b.count(x, range(x.rank))), op.dtype("out_type"))
+    return b.scalar(b.count(x, range(x.rank)), op.dtype("out_type"))
 
 
 @canonicalizer("Rank")
@@ -129,7 +129,7 @@ def arithmetic_range(b: Builder, op: TFOp) -> Value:
     else:
         span = b.cast(limit, I64) - b.cast(start, I64)
         length = b.cast(-(-span // b.cast(delta, I64)), I32)
-    result = b.cast(b.iota(length), start.dtype)
+    result = b.iota(length, start.dtype)
     result = result if delta.scalar == 1 else result * delta
     return result if start.scalar == 0 else result + start
 
@@ -139,6 +139,6 @@ def evenly_spaced(b: Builder, op: TFOp) -> Value:
     """The last of several elements is exactly the stop."""
     start, stop, count = b.reshape(op.input(0), []), b.reshape(op.input(1), []), op.size(2)
     require(count != 0, "needs at least one element")
-    steps, last = b.iota(count), b.scalar(larger(b, count - 1, 1))
+    steps, last = b.iota(count), b.scalar(b.larger(count - 1, 1))
     spacing = (stop - start) / b.cast(last, start.dtype)
     return b.select(b.equal(steps, last), stop, start + spacing * b.cast(steps, start.dtype))

@@ -11,18 +11,6 @@ from canonical.ir.types import normalize_axis
 from moco_py.tf_op import TFOp
 
 
-def smaller(b: Builder, m: Size, n: Size) -> Size:
-    if isinstance(m, int) and isinstance(n, int):
-        return min(m, n)
-    return m if as_dim(m) == as_dim(n) else b.minimum(m, n)
-
-
-def larger(b: Builder, m: Size, n: Size) -> Size:
-    if isinstance(m, int) and isinstance(n, int):
-        return max(m, n)
-    return m if as_dim(m) == as_dim(n) else b.maximum(m, n)
-
-
 def choose(b: Builder, condition: Value, m: Size, n: Size) -> Size:
     return m if as_dim(m) == as_dim(n) else b.select(condition, b.scalar(m), b.scalar(n))
 

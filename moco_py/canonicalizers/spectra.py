@@ -11,7 +11,6 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError
 from canonical.ir import Size, Value
-from moco_py.canonicalizers.counting import repeat
 from moco_py.canonicalizers.indexing import gather_batches
 from moco_py.canonicalizers.linear_algebra import (
     diagonal,
@@ -47,7 +46,7 @@ def orthogonalized(b: Builder, x: Value, width: Size | None = None) -> Value:
 
     # A round-robin tournament: row i meets row n − 1 − i, then all but the first move on a seat.
     seats = b.iota(half * 2)
-    others = b.maximum(b.scalar(half * 2 - 1), 1)
+    others = b.larger(half * 2 - 1, 1)
     next_seats = b.select(b.equal(seats, 0), 0, seats % others + 1)
 
     def dot(u: Value, v: Value) -> Value:
@@ -72,7 +71,7 @@ def orthogonalized(b: Builder, x: Value, width: Size | None = None) -> Value:
         rotated = (x - tangent * partners) / b.emit(ops.Sqrt, tangent * tangent + 1)
         return [b.gather(rotated, next_seats, -2)]
 
-    return repeat(b, others * SWEEPS, rotate, [x])[0]
+    return b.repeat(others * SWEEPS, rotate, [x])[0]
 
 
 def _decomposed(b: Builder, x: Value, with_vectors: bool) -> list[Value]:
@@ -88,7 +87,7 @@ def _decomposed(b: Builder, x: Value, with_vectors: bool) -> list[Value]:
     rotated = b.slice(orthogonalized(b, b.concat(parts, -1), width), -2, None, height)
     rows = b.slice(rotated, -1, None, width)
     lengths = b.emit(ops.Sqrt, b.reduce(ops.ReduceSum, rows * rows, [-1])) * b.squeeze(scale, [-1])
-    values, order = b.emit_all(ops.TopK, lengths, k=b.minimum(b.scalar(height), width))
+    values, order = b.emit_all(ops.TopK, lengths, k=b.smaller(height, width))
     if not with_vectors:
         return [values]
     columns = transposed(b, gather_batches(b, rotated, order, len(batch), len(batch)))

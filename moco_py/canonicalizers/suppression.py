@@ -12,7 +12,7 @@ from canonical.errors import require
 from canonical.ir import Size, Value, as_dim, known
 from canonical.ir.types import F32, I32, merge_shapes
 from canonical.ops.checks import check_rank, check_sizes
-from moco_py.canonicalizers.counting import repeat, with_row
+from moco_py.canonicalizers.scattering import with_row
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
 
@@ -40,10 +40,6 @@ def _limit(op: TFOp, position: int) -> Size:
 def _padded(b: Builder, vector: Value, length: Size, fill: Value | None = None) -> Value:
     padded = b.pad(vector, [(0, length - b.size(vector, 0))], fill)
     return b.assume(padded, [as_dim(length)])
-
-
-def _least(b: Builder, x: Size, y: Size) -> Size:
-    return b.as_size(b.minimum(b.scalar(x), y))
 
 
 @canonicalizer(
@@ -155,20 +151,20 @@ def combined_suppression(b: Builder, op: TFOp) -> list[Value]:
     (images, candidates, classes), box_sets = b.sizes(scores), b.size(boxes, 2)
     require(0 not in (classes, box_sets), "needs a class")
     if op["pad_per_class"]:
-        total = _least(b, total, per_class * classes)
+        total = b.smaller(total, per_class * classes)
 
     # A row is one class of one image.
     rows, rows_per_set = images * classes, classes // box_sets
     boxes = b.reshape(b.move_axis(boxes, 2, 1), [images * box_sets, candidates, 4])
     scores = b.reshape(b.move_axis(scores, 2, 1), [rows, candidates])
-    width = _least(b, per_class, candidates)
+    width = b.smaller(per_class, candidates)
 
     def suppress(row: Value, picks: Value) -> list[Value]:
         inputs = b.gather(boxes, row // rows_per_set, 0), b.gather(scores, row, 0)
         picked = b.emit(ops.NonMaxSuppression, *inputs, *thresholds, limit=width)
         return [with_row(b, picks, row, _padded(b, picked, width, b.const(-1, I32)))]
 
-    (picks,) = repeat(b, rows, suppress, [b.full([rows, width], -1, I32)])
+    (picks,) = b.repeat(rows, suppress, [b.full([rows, width], -1, I32)])
     row = b.unsqueeze(b.iota(rows), [1])
     filled, places = b.less(-1, picks), b.maximum(picks, 0)
     picked_scores = b.gather(b.reshape(scores, [-1]), row * candidates + places, 0)
@@ -179,7 +175,7 @@ def combined_suppression(b: Builder, op: TFOp) -> list[Value]:
     # As in TensorFlow, an empty slot competes as a box of zeros with score and class −1.
     slots = classes * width
     ranks = b.reshape(b.select(filled, picked_scores, -1), [images, slots])
-    ranks = b.pad(ranks, [(0, 0), (0, total - _least(b, total, slots))], b.const(-np.inf, F32))
+    ranks = b.pad(ranks, [(0, 0), (0, total - b.smaller(total, slots))], b.const(-np.inf, F32))
     best_scores, best = b.emit_all(ops.TopK, ranks, k=total)
     best = b.minimum(best, slots - 1) + b.unsqueeze(b.iota(images), [1]) * slots
     counts = b.reduce(ops.ReduceSum, b.reshape(b.cast(filled, I32), [images, slots]), [1])

@@ -15,7 +15,7 @@ from moco_py.tf_op import TFOp
 
 
 def _extents(b: Builder, x: Value) -> list[Value]:
-    return [b.cast(b.scalar(b.size(x, axis)), F32) for axis in (1, 2)]
+    return [b.scalar(b.size(x, axis), F32) for axis in (1, 2)]
 
 
 def _read(b: Builder, x: Value, rows: Value, columns: Value, fill: Operand) -> Value:
@@ -59,7 +59,7 @@ def projective_transform(b: Builder, op: TFOp) -> Value:
     mode = op.choice("fill_mode", "CONSTANT", "REFLECT", "WRAP", "NEAREST")
     fill = b.cast(b.reshape(op.input(3), []) if op.type.endswith("3") else b.const(0, F32), x.dtype)
     t = b.split(b.unsqueeze(transforms, [1]), 2, [1] * 8)
-    down, across = (b.cast(b.iota(size), F32) for size in target_size(op, 2))
+    down, across = (b.iota(size, F32) for size in target_size(op, 2))
     down = b.unsqueeze(down, [1])
     depth = t[6] * across + t[7] * down + 1
     height, width = _extents(b, x)
@@ -100,6 +100,6 @@ def extract_glimpse(b: Builder, op: TFOp) -> Value:
         if centered:
             at = (at / 2 if is_legacy or normalized else at) + extent / 2
         if is_legacy or (normalized and centered):
-            at = at - b.cast(b.scalar(size), F32) / 2
-        coordinates.append(_truncated(b, at) + b.cast(b.iota(size), F32))
+            at = at - b.scalar(size, F32) / 2
+        coordinates.append(_truncated(b, at) + b.iota(size, F32))
     return _read(b, x, b.unsqueeze(coordinates[0], [2]), b.unsqueeze(coordinates[1], [1]), 0)

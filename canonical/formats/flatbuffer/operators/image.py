@@ -57,7 +57,7 @@ def _set_apart(b: Builder, boxes: Value, unless: Value) -> Value:
     first, second = b.split(boxes, 1, [2, 2])
     areas = b.reduce(ops.ReduceProd, b.emit(ops.Abs, second - first), [1], keep_dims=True)
     reach = b.reduce(ops.ReduceMax, b.emit(ops.Abs, boxes), [0, 1]) + 1
-    places = b.unsqueeze(b.cast(b.iota(b.size(boxes, 0)), F32), [1])
+    places = b.unsqueeze(b.iota(b.size(boxes, 0), F32), [1])
     apart = (places * np.array([1, 0, 1, 0]) + np.array([1, 0, 1.5, 1])) * reach
     return b.select(b.less(0, areas) & unless, boxes, apart)
 

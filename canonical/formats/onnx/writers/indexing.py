@@ -50,9 +50,9 @@ def scatter_one_by_one(b: Builder, node: Node) -> Value:
         row = b.gather(rows, turn, 0)
         old, new = b.emit(ops.GatherND, x, row), b.gather(slices, turn, 0)
         combined = b.emit(COMBINERS[node["combine"]], old, new)
-        return [turn + 1, b.emit(ops.ScatterND, x, row, combined, combine="replace")]
+        return [b.emit(ops.ScatterND, x, row, combined, combine="replace")]
 
-    return b.loop(lambda turn, _: b.less(turn, count), step, [b.scalar(0), x])[1]
+    return b.repeat(count, step, [x])[0]
 
 
 def _combines_at_coordinates(node: Node, opset: int) -> bool:

@@ -57,10 +57,9 @@ def _product_along(b: Builder, x: Value, axis: int) -> Value:
         return functools.reduce(operator.mul, b.split(x, axis, [1] * length))
 
     def step(turn: Value, product: Value) -> list[Value]:
-        return [turn + 1, product * b.gather(x, b.vector([turn]), axis)]
+        return [product * b.gather(x, b.vector([turn]), axis)]
 
-    ones = b.full(sizes, 1, x.dtype)
-    return b.loop(lambda turn, _: b.less(turn, length), step, [b.scalar(0), ones])[1]
+    return b.repeat(length, step, [b.full(sizes, 1, x.dtype)])[0]
 
 
 @detour(ops.ReduceMax, ops.ReduceMin, when=lambda node, opset: node.output.dtype == I16)

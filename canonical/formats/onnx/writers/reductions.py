@@ -81,7 +81,7 @@ def divide_sum(b: Builder, node: Node) -> Value | list[Value]:
     (x,) = node.inputs
     if x.dtype == F16:  # The sum or the count might overflow.
         return computed_in(F32, b, node)
-    count = b.cast(b.scalar(b.count(x, node["axes"])), x.dtype)
+    count = b.scalar(b.count(x, node["axes"]), x.dtype)
     return b.emit(ops.ReduceSum, x, **node.attributes) / count
 
 
