@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from canonical.errors import InvalidGraphError
 from canonical.ir import Graph, Node, Value
-from canonical.rewrite import Knobs, Progress
 from moco_py.importer.dialect import tf_name
-from moco_py.lowering import Lowering
+from moco_py.lowering import trial_lowering
 from moco_py.reader.dtypes import UNKNOWN, spoken
 from moco_py.reader.registry import Signature, signature_of
 
@@ -56,7 +55,7 @@ class ShapeInferencePass:
     """Takes shapes from what each op's canonicalizer builds, so that no rule is written twice."""
 
     def run(self, graph: Graph) -> None:
-        trial = Lowering(graph, Knobs({"ConstantFolding": False}), Progress())
+        trial = trial_lowering(graph)
         for value, lowered in trial.lowered.items():
             if isinstance(lowered, Value) and lowered.ranked:
                 value.shape, value.ranked = lowered.shape, True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from canonical import Error, Knobs, Progress
+from canonical import Error
 from canonical.ir import Shape, TensorType, dims
 from moco_py.importer import import_graph
 from moco_py.importer.detection import IMAGE_DECODERS, likely_inputs
@@ -10,7 +10,7 @@ from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface, settle_interface, with_named_sizes
 from moco_py.importer.specs import Tensor
 from moco_py.inference import TypeInferencePass
-from moco_py.lowering import Lowering
+from moco_py.lowering import Lowering, trial_lowering
 from moco_py.reader.attributes import decode
 
 HIGHEST_RANK_TRIED = 6
@@ -35,7 +35,7 @@ def with_found_shapes(index: NodeIndex, interface: Interface) -> Interface:
 def _lower(index: NodeIndex, interface: Interface) -> Lowering:
     graph = import_graph(index, interface)
     TypeInferencePass().run(graph)
-    return Lowering(graph, Knobs({"ConstantFolding": False}), Progress())
+    return trial_lowering(graph)
 
 
 def _unnamed(sizes: Shape) -> Shape:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from canonical import Error, Graph, Knobs, Progress, Value, ops
+from canonical import Error, Graph, Value, ops
 from canonical.ir.dims import format_dim
 from moco_py.importer import import_graph
 from moco_py.importer.detection import training_flags
@@ -17,7 +17,7 @@ from moco_py.importer.interface import Interface, settle_interface
 from moco_py.inference import TypeInferencePass
 from moco_py.input_shapes import with_found_shapes
 from moco_py.leftovers import Leftover, find_cut
-from moco_py.lowering import Lowering
+from moco_py.lowering import trial_lowering
 from moco_py.reader import dtypes
 from moco_py.reader.requests import InputRequest
 
@@ -48,7 +48,7 @@ def describe_model(index: NodeIndex, interface: Interface, path: str) -> Facts:
 
     source = import_graph(index, interface)
     TypeInferencePass().run(source)
-    lowering = Lowering(source, Knobs({"ConstantFolding": False}), Progress())
+    lowering = trial_lowering(source)
     leftovers = lowering.leftovers()
     results = [
         result if result.ranked else original

@@ -131,3 +131,8 @@ def _checked_results(canonicalizer: Canonicalizer, b: Builder, op: TFOp) -> Sequ
             if result.ranked and wanted not in (result.dtype, dtypes.UNKNOWN):
                 raise UnsupportedError(f"cannot give {dtypes.spoken(output.dtype)}")
     return results
+
+
+def trial_lowering(source: Graph) -> Lowering:
+    """For its types and leftovers alone, so it spends no time on folding weights."""
+    return Lowering(source, Knobs({ConstantFolding.name: False}), Progress())

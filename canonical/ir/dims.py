@@ -89,6 +89,11 @@ def unknown() -> Expr:
     return _of_atom(Atom(serial=next(_serials)))
 
 
+def from_sizes(sizes: Iterable[int]) -> Shape:
+    """A shape as files give it, where a negative size is unknown."""
+    return tuple([unknown() if size < 0 else size for size in sizes])
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     result: Dim = 1
     for dim in dims:

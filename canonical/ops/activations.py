@@ -9,8 +9,8 @@ import numpy as np
 
 from canonical.errors import require
 from canonical.ir import Array, Op, TensorType, Trait, Value
-from canonical.ir.types import FLOATS, NUMBERS, broadcast_shapes, shapes_may_equal
-from canonical.ops.checks import check_axes, common_dtype, widened
+from canonical.ir.types import FLOATS, NUMBERS
+from canonical.ops.checks import check_axes, check_within, common_dtype, widened
 from canonical.ops.elementwise import Abs, Erf, Erfc, Exp, Log, Tanh, Unary
 from canonical.ops.reductions import ReduceMax, ReduceSum
 
@@ -89,8 +89,7 @@ class PRelu(Activation):
 
     @staticmethod
     def infer(x: Value, slope: Value) -> TensorType:
-        shape = broadcast_shapes(x.shape, slope.shape)
-        require(shapes_may_equal(shape, x.shape), "the slope must not enlarge x")
+        check_within(x, "the slope", slope)
         return TensorType(common_dtype(FLOATS, x, slope), x.shape)
 
     @staticmethod

@@ -4,9 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from canonical.errors import InvalidGraphError, UnsupportedError
+from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.ir import Array, Dim, DType, Value
-from canonical.ir.types import F16, F32, dtype_name, format_shape
+from canonical.ir.types import (
+    F16,
+    F32,
+    broadcast_shapes,
+    dtype_name,
+    format_shape,
+    shapes_may_equal,
+)
 
 
 def common_dtype(kinds: str, first: Value, *others: Value | None) -> DType:
@@ -35,6 +42,13 @@ def check_axes(axes: Sequence[int], rank: int) -> None:
 def check_sizes(sizes: Sequence[Dim], what: str) -> None:
     if any(isinstance(size, int) and size < 0 for size in sizes):
         raise InvalidGraphError(f"{what} {format_shape(sizes)} must not be negative")
+
+
+def check_within(x: Value, what: str, *operands: Value) -> None:
+    """Each operand must broadcast to the shape of x."""
+    for operand in operands:
+        shape = broadcast_shapes(x.shape, operand.shape)
+        require(shapes_may_equal(shape, x.shape), f"{what} must not enlarge x")
 
 
 def check_choice(name: str, value: str, *choices: str) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from canonical.errors import require
 from canonical.ir import Array, Op, TensorType, Value
 from canonical.ir.axes import Axes
-from canonical.ir.types import FLOATS, broadcast_shapes, shapes_may_equal
-from canonical.ops.checks import check_axes, check_rank, common_dtype, widened
+from canonical.ir.types import FLOATS
+from canonical.ops.checks import check_axes, check_rank, check_within, common_dtype, widened
 from canonical.ops.elementwise import Pow, Rsqrt, Sqrt
 from canonical.ops.reductions import ReduceMean, ReduceSum
 
@@ -54,9 +54,7 @@ class Normalize(Op):
     ) -> TensorType:
         check_axes(axes, x.rank)
         require(len(affine) in (0, 2), "takes both a scale and a shift, or neither")
-        for factor in affine:
-            shape = broadcast_shapes(x.shape, factor.shape)
-            require(shapes_may_equal(shape, x.shape), "scale and shift must not enlarge x")
+        check_within(x, "scale and shift", *affine)
         return TensorType(common_dtype(FLOATS, x, *affine), x.shape)
 
     @staticmethod

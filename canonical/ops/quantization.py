@@ -17,9 +17,9 @@ import numpy as np
 
 from canonical.errors import require
 from canonical.ir import Array, DType, Op, TensorType, Trait, Value
-from canonical.ir.types import FLOATS, I32, NUMBERS, U8, broadcast_shapes, shapes_may_equal
+from canonical.ir.types import FLOATS, I32, NUMBERS, U8
 from canonical.ops.activations import Clamp
-from canonical.ops.checks import check_choice, common_dtype
+from canonical.ops.checks import check_choice, check_within, common_dtype
 from canonical.ops.elementwise import Abs, Cast, Floor, Round, Sign
 
 if TYPE_CHECKING:
@@ -27,9 +27,7 @@ if TYPE_CHECKING:
 
 
 def _check_grid(x: Value, *parameters: Value) -> DType:
-    for parameter in parameters:
-        shape = broadcast_shapes(x.shape, parameter.shape)
-        require(shapes_may_equal(shape, x.shape), "the grid must not enlarge x")
+    check_within(x, "the grid", *parameters)
     return common_dtype(FLOATS, *parameters)
 
 

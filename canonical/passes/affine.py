@@ -16,14 +16,9 @@ from canonical.rewrite import Pass, Phase
 
 STEPS = (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg)
 _ROUNDINGS: tuple[OpKind, ...] = (
-    ops.Floor,
-    ops.Ceil,
-    ops.Round,
-    ops.FloorDiv,
-    ops.FloorMod,
-    ops.Rem,
+    *(ops.Floor, ops.Ceil, ops.Round, ops.FloorDiv, ops.FloorMod, ops.Rem),
+    *(ops.Quantize, ops.FakeQuant),
 )
-_ROUNDINGS += (ops.Quantize, ops.FakeQuant)
 _ROUNDING_HORIZON = 4
 _MOST_STEPS = 32
 

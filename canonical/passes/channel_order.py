@@ -143,7 +143,7 @@ def _crossed(b: Builder, user: Node, x: Value, permuted: Permuted) -> Permuted |
         return None
     traits = user.op.traits
     if Trait.ELEMENTWISE in traits:
-        if Trait.KEEPS_CONSTANTS in traits or "axis" in user.attrs:
+        if Trait.KEEPS_CONSTANTS in traits:
             return None
         inputs = [source if y is x else _restored(b, y, order, axis) for y in user.inputs]
         return Permuted(b.like(user, *inputs), order, axis) if len(order) > 1 else None

@@ -99,7 +99,7 @@ def fold_under_broadcast(b: Builder, node: Node) -> Value | None:
     spread = spreads[0] if len(spreads) == 1 else None
     if spread is None or (source := spread.inputs[0]).data is None or source.rank:
         return None
-    if "axis" in node.attrs or Trait.KEEPS_CONSTANTS in node.op.traits:
+    if Trait.KEEPS_CONSTANTS in node.op.traits:
         return None
     element = b.like(node, *[source if x is spread.output else x for x in node.inputs])
     return b.like(spread, element)

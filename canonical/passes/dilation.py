@@ -83,7 +83,7 @@ def _pixelwise_input(y: Value) -> Value | None:
     (x,) = variables
     if Trait.RESHAPES in y.node.op.traits:
         return x if moves_only_unit_axes(y.node) and x.shape[-1:] == y.shape[-1:] else None
-    if Trait.ELEMENTWISE not in y.node.op.traits or "axis" in y.node.attrs or x.shape != y.shape:
+    if Trait.ELEMENTWISE not in y.node.op.traits or x.shape != y.shape:
         return None
     constants = (c.data for c in y.node.inputs if c.data is not None)
     return x if all(varies_only_along(c, -1) for c in constants) else None

@@ -33,7 +33,7 @@ _PAIRWISE: dict[OpKind, OpKind] = {
 }
 
 
-@MergeReductions.rule(*_PAIRWISE, ops.ReduceMean, ops.ReduceProd, ops.ReduceAny, ops.ReduceAll)
+@MergeReductions.rule(Trait.REDUCES)
 def merge_reductions(b: Builder, outer: Node) -> Value | None:
     """reduce(reduce(x, a), b) → reduce(x, a and b), for one kind of reduction."""
     if not (inner := outer.inputs[0].produced_only_for_me(outer.op)):

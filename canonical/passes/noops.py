@@ -97,15 +97,7 @@ def remove_unit_pool(b: Builder, pool: Node) -> Value | None:
     return pool.inputs[0] if is_unit and pool.inputs[0].shape == pool.output.shape else None
 
 
-@RemoveNoOps.rule(
-    ops.ReduceSum,
-    ops.ReduceMean,
-    ops.ReduceProd,
-    ops.ReduceMax,
-    ops.ReduceMin,
-    ops.ReduceAny,
-    ops.ReduceAll,
-)
+@RemoveNoOps.rule(Trait.REDUCES)
 def remove_unit_reduction(b: Builder, node: Node) -> Value | None:
     """A reduction over axes of size 1 → x, squeezed unless it keeps them."""
     x = node.inputs[0]

@@ -88,7 +88,7 @@ def _spatial_operands(x: Value, depth: int) -> list[Value]:
     node = x.node
     if node is None or depth == MOST_LIFTED or Trait.ELEMENTWISE not in node.op.traits:
         return []
-    if Trait.KEEPS_CONSTANTS in node.op.traits or "axis" in node.attrs:
+    if Trait.KEEPS_CONSTANTS in node.op.traits:
         return []
     spatial = [y for y in dict.fromkeys(node.inputs) if set(y.shape[1 - x.rank : -1]) - {1}]
     return spatial if all(y.shape == x.shape and y.dtype.kind == "f" for y in spatial) else []

@@ -146,7 +146,7 @@ class _Analysis:
         if y.dtype.kind != "f" or not y.rank or not isinstance(y.shape[-1], int):
             return None
         if Trait.ELEMENTWISE in node.op.traits:
-            is_plain = Trait.KEEPS_CONSTANTS not in node.op.traits and "axis" not in node.attrs
+            is_plain = Trait.KEEPS_CONSTANTS not in node.op.traits
             return self.elementwise(node, y.shape[-1]) if is_plain else None
         if node.op is ops.Concat:
             return self.concat(node)

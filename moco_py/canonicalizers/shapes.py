@@ -8,7 +8,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import require
 from canonical.ir import Size, Value, as_dim
-from canonical.ir.dims import unknown
+from canonical.ir.dims import from_sizes
 from canonical.ir.types import I32, I64, broadcast_shapes, merge_shapes, normalize_axis
 from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.indexing import true_positions
@@ -40,7 +40,7 @@ def ensure_shape(b: Builder, op: TFOp) -> Lowered:
     if promised is None or not isinstance(x, Value):
         return x
     x = op.input(0)
-    merge_shapes(x.shape, [unknown() if size < 0 else size for size in promised])
+    merge_shapes(x.shape, from_sizes(promised))
     return b.reshape(x, [b.size(x, a) if size < 0 else size for a, size in enumerate(promised)])
 
 

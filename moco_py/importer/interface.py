@@ -78,9 +78,8 @@ def declared_dtype(index: NodeIndex, tensor: Tensor) -> DType:
             f"there is no tensor '{tensor}': {spec} has no such output", hint=hint
         )
     attrs = {**signature.defaults, **spec.attrs}
-    return [dtype for argument in signature.outputs for dtype in argument.dtypes(attrs)][
-        tensor.port
-    ]
+    results = [dtype for argument in signature.outputs for dtype in argument.dtypes(attrs)]
+    return results[tensor.port]
 
 
 def declared_shape(index: NodeIndex, tensor: Tensor) -> tuple[int, ...] | None:
@@ -104,9 +103,9 @@ def _input_type(index: NodeIndex, tensor: Tensor, request: InputRequest) -> Tens
         dtype = request.dtype
     if request.shape is None and declared is None:
         return TensorType(dtype, (), ranked=False)
-    own = [dims.unknown() if size < 0 else size for size in declared or ()]
+    own = dims.from_sizes(declared or ())
     if request.shape is None:
-        return TensorType(dtype, tuple(own))
+        return TensorType(dtype, own)
     asked = [_requested_dim(size) for size in request.shape]
     if declared is not None and not shapes_may_equal(own, asked):
         raise InvalidGraphError(
@@ -156,7 +155,7 @@ def _fixed_value(index: NodeIndex, tensor: Tensor, value: Any) -> tuple[DType, A
     if stored.kind != "f" and not np.array_equal(array, given):
         raise misfit
     if declared is not None:
-        own = [dims.unknown() if size < 0 else size for size in declared]
+        own = dims.from_sizes(declared)
         if not shapes_may_equal(own, array.shape):
             shown = f"{format_shape(own)}, not {format_shape(array.shape)}"
             raise InvalidGraphError(f"the fixed tensor '{tensor}' has the shape {shown}")

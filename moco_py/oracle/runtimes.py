@@ -171,7 +171,7 @@ def _flatbuffer_type(tensor: Any) -> TensorType:
     (dtype,) = (dtype for dtype, code in TENSOR_TYPES.items() if code == tensor.Type())
     size = tensor.ShapeSignature if tensor.ShapeSignatureLength() else tensor.Shape
     sizes = map(size, range(tensor.ShapeLength()))
-    return TensorType(dtype, tuple(dims.unknown() if n < 0 else int(n) for n in sizes))
+    return TensorType(dtype, dims.from_sizes(map(int, sizes)))
 
 
 class _Lite(_Flatbuffer):

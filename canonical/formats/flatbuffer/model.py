@@ -17,7 +17,7 @@ class Quantization(NamedTuple):
 
 
 class Tensor:
-    __slots__ = ("data", "dtype", "is_variable", "name", "quantization", "shape")
+    __slots__ = ("data", "dtype", "name", "quantization", "shape")
 
     def __init__(
         self, dtype: DType, shape: Sequence[Dim], name: str = "", data: Array | None = None
@@ -27,7 +27,6 @@ class Tensor:
         self.name = name
         self.data = data
         self.quantization: Quantization | None = None
-        self.is_variable = False
 
     @property
     def rank(self) -> int:

@@ -89,7 +89,7 @@ class _Tables:
             0 if tensor.data is None or not tensor.data.size else self.buffer(tensor.data),
             tensor.name,
             tensor.quantization and _quantization(tensor.quantization),
-            tensor.is_variable or None,
+            None,
             None,
             signature,
             True,  # It has a rank, so an empty shape means a scalar.

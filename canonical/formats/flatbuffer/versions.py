@@ -89,7 +89,6 @@ BY_FEATURE: dict[str, Callable[[Operator], int]] = {
     "DEPTHWISE_CONV_2D": lambda op: 1 + (op.options["dilation_h"] * op.options["dilation_w"] > 1),
     "DEQUANTIZE": lambda op: 5 if _is_per_channel(_input(op, 0)) else 1,
     "DIV": _broadcasts_beyond_rank_4(2),
-    "FAKE_QUANT": _options(narrow_range=2),
     "FULLY_CONNECTED": lambda op: (
         12 if _is_per_channel(_input(op, 1)) else _options(keep_num_dims=5)(op)
     ),

@@ -12,6 +12,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Array, OpKind, Value
 from canonical.ir.types import F32
+from canonical.passes.constants import uniform
 from canonical.passes.recurrent.gates import (
     Affine,
     Gate,
@@ -99,8 +100,7 @@ class Layer(NamedTuple):
 
 
 def is_zero(value: Value) -> bool:
-    spread = value.produced_by(ops.Broadcast)
-    return bool((spread.inputs[0] if spread else value).scalar == 0)
+    return bool(uniform(value) == 0)
 
 
 def read_cell(output: Value) -> Cell | None:
@@ -149,9 +149,8 @@ def _lstms(output: Value) -> Iterator[Cell]:
             i, o, f, g = gates
             if not (i and o and f and g and i.activation == o.activation == f.activation):
                 continue
-            if squash == "hard_sigmoid" or {len(x.argument.bias) for x in (i, o, f)} != {
-                width(new)
-            }:
+            widths = {len(x.argument.bias) for x in (i, o, f)}
+            if squash == "hard_sigmoid" or widths != {width(new)}:
                 continue
             pairs = [_without_peephole(x.argument, c) for x, c in ((i, old), (o, new), (f, old))]
             arguments = [argument for argument, _ in pairs] + [g.argument]
