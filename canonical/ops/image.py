@@ -163,15 +163,10 @@ class CropAndResize(Op):
         x: Array, boxes: Array, sources: Array, *, shape: tuple[int, ...], method: str, fill: float
     ) -> Any:
         def positions(axis: int) -> tuple[Array, Array]:
-            low, high, last, count = (
-                boxes[:, [axis]],
-                boxes[:, [axis + 2]],
-                x.shape[axis + 1] - 1,
-                shape[axis],
-            )
-            spread = low * last + np.arange(count, dtype=x.dtype) * (
-                (high - low) * last / (count - 1)
-            )
+            low, high = boxes[:, [axis]], boxes[:, [axis + 2]]
+            last, count = x.shape[axis + 1] - 1, shape[axis]
+            gap = (high - low) * last / (count - 1)
+            spread = low * last + np.arange(count, dtype=x.dtype) * gap
             at = np.expand_dims(spread if count > 1 else (low + high) * 0.5 * last, 2 - axis)
             inside = (at >= 0) & (at <= last)
             return np.where(inside, at, 0), inside

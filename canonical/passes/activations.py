@@ -13,13 +13,13 @@ from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ops.activations import GELU_CUBIC
 from canonical.passes.algebra import (
-    Affine,
+    Relation,
+    affine_results,
+    affine_sources,
     near,
     polynomial_in_one_value,
     replace_factors,
-    results,
     same_polynomial,
-    sources,
 )
 from canonical.rewrite import Pass, Phase, Replacement
 
@@ -93,7 +93,7 @@ def _ramps(clamp: Node) -> Iterator[tuple[Value, float]]:
     """Each x and slope for which the clamp is high·hard_sigmoid(x, slope)."""
     high, dtype = clamp["high"], clamp.output.dtype
     if clamp["low"] == 0 < high and dtype.kind == "f":
-        for x, scale, offset in sources(clamp.inputs[0]):
+        for x, scale, offset in affine_sources(clamp.inputs[0]):
             if near(offset, high / 2, dtype):
                 yield x, scale / high
 
@@ -133,17 +133,17 @@ def fuse_hard_sigmoid(b: Builder, clamp: Node) -> Replacement:
     return replace_factors(1 / clamp["high"], {clamp.output: 1}, build)
 
 
-def _one_plus(x: Value, sign: float = 1) -> Affine | None:
+def _one_plus(x: Value, sign: float = 1) -> Relation | None:
     """The first later value that is offset·(1 + sign·x)."""
     return next(
-        (y for y in results(x) if y.offset and near(y.scale * sign, y.offset, x.dtype)), None
+        (y for y in affine_results(x) if y.offset and near(y.scale * sign, y.offset, x.dtype)), None
     )
 
 
 @FuseSwish.rule(ops.Sigmoid)
 def fuse_swish(b: Builder, sigmoid: Node) -> Replacement:
     """x·σ(βx) → swish(x, β), for a scalar β."""
-    x, beta, offset = sources(sigmoid.inputs[0])[-1]
+    x, beta, offset = affine_sources(sigmoid.inputs[0])[-1]
     if offset or len(x.users) == 1:
         return None
     return replace_factors(1, {sigmoid.output: 1, x: 1}, lambda: b.emit(ops.Swish, x, beta=beta))
@@ -152,7 +152,7 @@ def fuse_swish(b: Builder, sigmoid: Node) -> Replacement:
 @FuseSwish.rule(ops.Exp)
 def fuse_swish_quotient(b: Builder, exp: Node) -> Replacement:
     """x/(1 + exp(−βx)) → swish(x, β), for a scalar β."""
-    x, scale, offset = sources(exp.inputs[0])[-1]
+    x, scale, offset = affine_sources(exp.inputs[0])[-1]
     if offset or not (divisor := _one_plus(exp.output)):
         return None
     powers = {divisor.value: -1, x: 1}
@@ -162,7 +162,7 @@ def fuse_swish_quotient(b: Builder, exp: Node) -> Replacement:
 @FuseSoftplus.rule(ops.Log)
 def fuse_softplus(b: Builder, log: Node) -> Value | None:
     """ln(1 + eˣ) → softplus(x). They differ only where eˣ overflowed."""
-    power, scale, offset = sources(log.inputs[0])[-1]
+    power, scale, offset = affine_sources(log.inputs[0])[-1]
     exp = power.produced_only_for_me(ops.Exp)
     return b.emit(ops.Softplus, *exp.inputs) if exp and scale == offset == 1 else None
 
@@ -186,7 +186,7 @@ def _gelu(b: Builder, x: Value, gate: Value, height: float, approximate: bool) -
 @FuseGelu.rule(ops.Erf, ops.Erfc)
 def fuse_exact_gelu(b: Builder, node: Node) -> Replacement:
     """½x(1 + erf(x/√2)) or ½x·erfc(−x/√2) → gelu(x)."""
-    x, scale, offset = sources(node.inputs[0])[-1]
+    x, scale, offset = affine_sources(node.inputs[0])[-1]
     if offset or not near(abs(scale), math.sqrt(0.5), x.dtype):
         return None
     if node.op is ops.Erfc:

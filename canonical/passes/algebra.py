@@ -42,7 +42,7 @@ def number(operand: Value, x: Value) -> float | None:
     return scalar if scalar is not None and math.isfinite(scalar) else None
 
 
-class Affine(NamedTuple):
+class Relation(NamedTuple):
     """A value, with the numbers that relate it to another."""
 
     value: Value
@@ -50,12 +50,12 @@ class Affine(NamedTuple):
     offset: float = 0.0
 
 
-def affine_step(node: Node | None) -> Affine | None:
+def affine_step(node: Node | None) -> Relation | None:
     """The node as scale·value + offset."""
     if node is None or node.op not in ARITHMETIC or node.op is ops.Pow:
         return None
     if node.op is ops.Neg:
-        return Affine(node.inputs[0], -1.0)
+        return Relation(node.inputs[0], -1.0)
     x, y = node.inputs
     swapped = y.data is None
     if swapped:
@@ -64,29 +64,29 @@ def affine_step(node: Node | None) -> Affine | None:
     if c is None:
         return None
     if node.op is ops.Div:
-        return Affine(x, 1 / c) if c and not swapped else None
+        return Relation(x, 1 / c) if c and not swapped else None
     if node.op is ops.Sub:
-        return Affine(x, -1.0, c) if swapped else Affine(x, 1.0, -c)
-    return Affine(x, c) if node.op is ops.Mul else Affine(x, 1.0, c)
+        return Relation(x, -1.0, c) if swapped else Relation(x, 1.0, -c)
+    return Relation(x, c) if node.op is ops.Mul else Relation(x, 1.0, c)
 
 
-def sources(y: Value) -> list[Affine]:
+def affine_sources(y: Value) -> list[Relation]:
     """Each way to write y as scale·value + offset, from y itself back to the earliest value."""
-    found = [Affine(y)]
+    found = [Relation(y)]
     while len(found) < MOST_STEPS:
         value, scale, offset = found[-1]
         step = affine_step(value.node) if len(value.users) == 1 else None
         if step is None:
             break
-        found.append(Affine(step.value, scale * step.scale, scale * step.offset + offset))
+        found.append(Relation(step.value, scale * step.scale, scale * step.offset + offset))
     return found
 
 
-def results(x: Value) -> Iterator[Affine]:
+def affine_results(x: Value) -> Iterator[Relation]:
     """x, and each later value that equals scale·x + offset."""
     value, scale, offset = x, 1.0, 0.0
     for _ in range(MOST_STEPS):
-        yield Affine(value, scale, offset)
+        yield Relation(value, scale, offset)
         user = value.only_user
         step = affine_step(user)
         if user is None or step is None:

@@ -8,7 +8,8 @@ from canonical.ir import Node, Value
 from canonical.ir.axes import pick
 from canonical.ir.types import F16
 from canonical.passes.algebra import affine_step
-from canonical.passes.axes import RESHAPES, follows_weights, is_reshaped_soon, swap_last_axes
+from canonical.passes.axes import RESHAPES, swap_last_axes
+from canonical.passes.neighbours import follows_weights, is_reshaped_soon
 from canonical.rewrite import Pass, Phase, Replacement
 
 SimplifyMatMulLayout = Pass(

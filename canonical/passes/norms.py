@@ -8,7 +8,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ir.axes import pick
-from canonical.passes.algebra import fits, number, replace_factors, sources, squared
+from canonical.passes.algebra import affine_sources, fits, number, replace_factors, squared
 from canonical.passes.axes import RESHAPES, regrouped_axes, regrouped_constant
 from canonical.passes.constants import uniform
 from canonical.passes.moments import Moments
@@ -99,7 +99,7 @@ def fuse_normalize(b: Builder, mean: Node) -> Replacement:
 
     Any arithmetic that comes to this will do, and ε may stand outside the root.
     """
-    x = sources(mean.inputs[0])[-1].value
+    x = affine_sources(mean.inputs[0])[-1].value
     if x.dtype.kind != "f" or len(x.users) == 1:
         return None
     return Moments(x, mean["axes"]).normalization(b, mean.output)

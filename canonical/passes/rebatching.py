@@ -106,11 +106,8 @@ class Rebatcher(Rebuilder):
             return int(node["perm"].index(axis))
         if op in (ops.Slice, ops.Pad, ops.MirrorPad, ops.Tile, ops.Broadcast):
             own = axis + y.rank - x.rank
-            is_forward = op is not ops.Slice or (node["steps"][axis], node["stops"][axis]) == (
-                1,
-                None,
-            )
-            return own if is_forward and x.shape[axis] == y.shape[own] else None
+            cut = (node["steps"][axis], node["stops"][axis]) if op is ops.Slice else (1, None)
+            return own if cut == (1, None) and x.shape[axis] == y.shape[own] else None
         if op is ops.OneHot:
             return axis + 1 if node["axis"] <= axis else axis
         if op in (*_ALONG_AXES, ops.ArgMax, ops.ArgMin, ops.Gather) or Trait.REDUCES in op.traits:

@@ -8,14 +8,12 @@ from canonical.ir import Node, Size, Trait, Value
 from canonical.ir.axes import long_axes
 from canonical.passes.axes import (
     RESHAPES,
-    feeds_window,
-    follows_weights,
-    is_reshaped_soon,
     moves_only_unit_axes,
     regrouped_axes,
     regrouped_constant,
     reshape_like,
 )
+from canonical.passes.neighbours import feeds_window, follows_weights, is_reshaped_soon
 from canonical.rewrite import EVERY_PHASE, Pass, Phase
 
 # Mobile runtimes broadcast slowly beyond this rank, or not at all.

@@ -14,7 +14,7 @@ from canonical.ops.image import build_positions
 from canonical.ops.quantization import build_rounded
 from moco_py.canonicalizers import geometry
 from moco_py.canonicalizers.convolution import convolve
-from moco_py.canonicalizers.ranges import Range, quantize
+from moco_py.canonicalizers.level_ranges import Range, quantize
 from moco_py.canonicalizers.resizing import coordinates, resize
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp

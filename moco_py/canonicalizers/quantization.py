@@ -15,7 +15,7 @@ from canonical.ir import DType, Operand, Value
 from canonical.ir.types import F32, highest, lowest, merge_shapes, normalize_axis
 from canonical.ops.checks import check_rank
 from canonical.ops.quantization import build_rounded
-from moco_py.canonicalizers.ranges import Range, quantize
+from moco_py.canonicalizers.level_ranges import Range, quantize
 from moco_py.canonicalizers.table import canonicalizer
 from moco_py.tf_op import TFOp
 

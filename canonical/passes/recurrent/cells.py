@@ -14,7 +14,7 @@ from canonical.ir import Array, OpKind, Value
 from canonical.ir.types import F32
 from canonical.passes.constants import uniform
 from canonical.passes.recurrent.gates import (
-    Affine,
+    Dense,
     Gate,
     Term,
     read_activation,
@@ -29,7 +29,7 @@ class Cell(NamedTuple):
 
     op: OpKind
     attrs: dict[str, Any]
-    gates: list[Affine]
+    gates: list[Dense]
     # h′, and for an LSTM c′.
     results: list[Value]
     # A GRU's h, or an LSTM's c. Which source is an LSTM's h, only the step before can tell.
@@ -159,7 +159,7 @@ def _lstms(output: Value) -> Iterator[Cell]:
             yield Cell(ops.LSTM, attrs, arguments, [output, new], old, peepholes)
 
 
-def _without_peephole(gate: Affine, c: Value) -> tuple[Affine, Array]:
+def _without_peephole(gate: Dense, c: Value) -> tuple[Dense, Array]:
     weights, others = np.zeros_like(gate.bias), []
     for term in gate.terms:
         if term.source is c and term.factor.ndim == 1 and width(c) and term.is_whole:
@@ -215,12 +215,12 @@ def _grus(output: Value) -> Iterator[Cell]:
                 yield Cell(ops.GRU, attrs, gates, [output], h, inner.bias)
 
 
-def _under_reset(term: Term, operand: Value, h: Value) -> Affine | None:
+def _under_reset(term: Term, operand: Value, h: Value) -> Dense | None:
     """The candidate's term r·operand as a function of h, as if r were 1."""
     if term.factor.ndim == 2:
         is_state = operand is h or (is_zero(operand) and is_zero(h))
         bias = np.zeros(term.factor.shape[1], F32)
-        return Affine([Term(h, 0, term.factor)], bias) if is_state else None
+        return Dense([Term(h, 0, term.factor)], bias) if is_state else None
     inner = read_affine(operand) if term.is_whole and width(operand) == len(term.factor) else None
     if inner is None or any(other.source is not h for other in inner.terms):
         return None

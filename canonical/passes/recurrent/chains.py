@@ -8,7 +8,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ir.graph import Origin
-from canonical.passes.counting import behind_reshapes
+from canonical.passes.counted_loops import behind_reshapes
 from canonical.passes.recurrent.cells import Cell, Layer, is_zero, read_cell
 from canonical.passes.recurrent.gates import width
 from canonical.rewrite import Pass, Phase, Rewriter

@@ -26,22 +26,24 @@ class Term(NamedTuple):
         return self.source.shape[1] == len(self.factor)
 
 
-class Affine(NamedTuple):
+class Dense(NamedTuple):
+    """The sum of the terms and the bias."""
+
     terms: list[Term]
     bias: Array
 
-    def mapped(self, scale: Any, offset: float = 0) -> Affine:
+    def mapped(self, scale: Any, offset: float = 0) -> Dense:
         if np.all(scale == 1) and not offset:
             return self
         terms = [term._replace(factor=term.factor * scale) for term in self.terms]
-        return Affine(terms, self.bias * scale + offset)
+        return Dense(terms, self.bias * scale + offset)
 
 
 class Gate(NamedTuple):
     """`activation` is a key of CELL_ACTIVATIONS."""
 
     activation: str
-    argument: Affine
+    argument: Dense
 
     def complement(self) -> Gate | None:
         """1 − the gate."""
@@ -98,10 +100,10 @@ def _clamped_to_unit(value: Value) -> Value | None:
 
 def read_affine(
     value: Value, stops: Collection[Value] = (), start: int = 0, count: int | None = None
-) -> Affine | None:
+) -> Dense | None:
     """Some columns of a matrix, as a function of what lies behind one layer of weights."""
     count = width(value) if count is None else count
-    result = Affine([], np.zeros(count, F32))
+    result = Dense([], np.zeros(count, F32))
     pending = [Term(value, start, np.ones(count, F32))]
     for _ in range(MOST_VISITS):
         if not pending:

@@ -8,7 +8,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Array, Dim, Node, Trait, Value, as_dim
 from canonical.ir.dims import never_negative
-from canonical.passes.counting import CountedLoop, behind_reshapes
+from canonical.passes.counted_loops import CountedLoop, behind_reshapes
 from canonical.passes.recurrent.cells import Cell, is_zero, read_cell
 from canonical.passes.recurrent.gates import width
 from canonical.rewrite import Pass, Phase

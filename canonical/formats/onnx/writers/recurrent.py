@@ -11,6 +11,7 @@ from canonical.ir import Node, Value
 from canonical.ir.types import F32, I32
 from canonical.rewrite import expand
 
+_DIRECTIONS = {(False,): "forward", (True,): "reverse", (False, True): "bidirectional"}
 # Each activation's name, and its alpha and beta if it has them.
 _ACTIVATIONS: dict[str, tuple[str, tuple[float, float] | None]] = {
     "sigmoid": ("Sigmoid", None),
@@ -50,11 +51,7 @@ def recurrent(g: Scope, node: Node) -> None:
     activations = [_ACTIVATIONS[name] for name in node["activations"]] * len(reverse)
     attributes: dict[str, Any] = {
         "hidden_size": node.inputs[2].shape[2],
-        "direction": "bidirectional"
-        if len(reverse) > 1
-        else "reverse"
-        if reverse[0]
-        else "forward",
+        "direction": _DIRECTIONS[reverse],
         "activations": [name for name, _ in activations],
     }
     if any(pair for _, pair in activations):

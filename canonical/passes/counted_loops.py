@@ -15,20 +15,19 @@ def behind_reshapes(value: Value) -> Value:
 
 
 class CountedLoop:
-    """The loop runs until its counters reach the least of `bounds`; without any, who knows."""
+    """The loop runs until its counters reach the least of `bounds`; none if that cannot be told."""
 
     def __init__(self, b: Builder, node: Node) -> None:
         self._b, self.node = b, node
         self.body: Graph = node["body"]
         self.state = self.body.inputs[: len(node.outputs)]
+        count = len(self.state)
         self._arguments = {
             inner: outer
             for region in node.regions
-            for inner, outer in list(zip(region.inputs, node.inputs, strict=True))[
-                len(self.state) :
-            ]
+            for inner, outer in zip(region.inputs[count:], node.inputs[count:], strict=True)
         }
-        places = [place for place in range(len(self.state)) if self._counts(place)]
+        places = [place for place in range(count) if self._counts(place)]
         self.counters = {region.inputs[place] for region in node.regions for place in places}
         self.bounds = self._bounds(node["condition"].outputs[0])
 

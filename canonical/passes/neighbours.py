@@ -1,0 +1,43 @@
+"""Looks a few ops up or down a chain, to tell whether moving an op would let it fuse."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.ir import Trait, Value
+from canonical.ops.linear import LAYERS
+from canonical.passes.axes import RESHAPES
+
+LAYOUT_OPS = (*RESHAPES, ops.Transpose)
+# How far a rule looks up or down a chain.
+HORIZON = 4
+
+
+def follows_weights(x: Value) -> bool:
+    """Whether x is, layout aside, the unshared result of an op that can take a scale or a bias."""
+    for _ in range(HORIZON):
+        if not (layout := x.produced_only_for_me(*LAYOUT_OPS)):
+            break
+        x = layout.inputs[0]
+    return bool(x.produced_only_for_me(*LAYERS, ops.Normalize))
+
+
+def feeds_window(x: Value) -> bool:
+    """Whether x is, layout aside, read only by an op that can pad for itself."""
+    for _ in range(HORIZON):
+        if (user := x.only_user) is None or user.inputs[0] is not x:
+            break
+        if user.op not in LAYOUT_OPS:
+            return user.op in (ops.Conv, ops.AvgPool)
+        x = user.output
+    return False
+
+
+def is_reshaped_soon(x: Value) -> bool:
+    """Whether a short chain of elementwise ops leads from x to a reshape."""
+    for _ in range(HORIZON):
+        if (user := x.only_user) is None:
+            break
+        if Trait.ELEMENTWISE not in user.op.traits:
+            return user.op in RESHAPES
+        x = user.output
+    return False
