@@ -13,6 +13,7 @@ import numpy as np
 import canonical
 from canonical import Graph, Knobs, Progress, formats
 from canonical.ir import Array
+from canonical.passes.channel_order import colour_axis
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface, declared_shape, settle_interface
 from moco_py.importer.specs import Tensor
@@ -82,7 +83,9 @@ class Trial:
 
     def answers(self, tensors: Sequence[str], feeds: Feeds) -> list[Array]:
         """TensorFlow's, allowing for the edits that were made to the interface."""
-        feeds = {name: x[..., ::-1] if name in self._reversed else x for name, x in feeds.items()}
+        inputs = self.file.inputs
+        flipped = {n: np.flip(feeds[n], colour_axis(inputs[n].shape)) for n in self._reversed}
+        feeds = {**feeds, **flipped}
         if "batch" not in self.file.notes:
             return self._reference.run(tensors, {**feeds, **self._fixed})
         batch = int(self.file.notes["batch"])

@@ -52,6 +52,12 @@ def test_the_signature_comes_from_the_file(model, flags):
     assert (found.matches, found.warnings) == (True, [])
 
 
+@pytest.mark.parametrize("shape", [(1, 4, 5, 3), (1, 3, 4, 5)], ids=["last", "first"])
+def test_reversed_channels_verify_in_either_layout(write, shape):
+    model = write("m.pb", trace(lambda x: x * weights(*shape), floats(*shape)).data)
+    assert verdict(model, "canon", "--reverse_input_channels").matches
+
+
 def test_fixed_values_and_given_feeds_are_used(write, tmp_path):
     model = write(
         "m.pb", trace(lambda ids, k: tf.gather(weights(50), ids) * k, ints(3), floats()).data
