@@ -31,6 +31,12 @@ class CountedLoop:
         self.counters = {region.inputs[place] for region in node.regions for place in places}
         self.bounds = self._bounds(node["condition"].outputs[0])
 
+    @property
+    def step_count(self) -> int | None:
+        """How many steps the loop takes, if constants alone decide that."""
+        bounds = [bound.scalar for bound in self.bounds]
+        return None if not bounds or None in bounds else max(int(min(bounds)), 0)
+
     def outside(self, value: Value) -> Value | None:
         """A constant or an invariant, as the graph around the loop has it."""
         return self._arguments.get(value) if value.data is None else self._b.const(value.data)

@@ -75,11 +75,8 @@ def _is_safe(node: Node) -> bool:
 def unroll_loop(b: Rewriter, node: Node) -> list[Value] | None:
     """while(t < 2: s = f(t, s)) → f(1, f(0, s)), up to 20,000 nodes."""
     loop = CountedLoop(b, node)
-    bounds = [bound.scalar for bound in loop.bounds]
-    if not bounds or None in bounds:
-        return None
-    steps = min(bounds)
-    if steps * len(loop.body.all_nodes()) > MOST_UNROLLED_NODES:
+    steps = loop.step_count
+    if steps is None or steps * len(loop.body.all_nodes()) > MOST_UNROLLED_NODES:
         return None
     count = len(node.outputs)
     state, invariants = node.inputs[:count], node.inputs[count:]

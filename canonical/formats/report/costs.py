@@ -1,4 +1,4 @@
-"""The size and work of a canonical graph. An unknown size counts as 1, and a loop's body once."""
+"""The size and work of a canonical graph. An unknown size or number of steps counts as 1."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import math
 from collections.abc import Sequence
 
 from canonical import ops
+from canonical.builder import Builder
 from canonical.ir import Dim, Graph, Node
+from canonical.passes.counted_loops import CountedLoop
 
 
 def parameters(graph: Graph) -> int:
@@ -15,7 +17,7 @@ def parameters(graph: Graph) -> int:
 
 def multiply_adds(graph: Graph) -> int:
     """Those of convolutions, matrix products and recurrent cells."""
-    return sum(map(_multiply_adds, graph.all_nodes()))
+    return sum(map(_multiply_adds, graph.nodes))
 
 
 def _count(dims: Sequence[Dim]) -> int:
@@ -30,4 +32,8 @@ def _multiply_adds(node: Node) -> int:
     if node.op is ops.MatMul:
         depth = node.inputs[0].shape[-2 if node["transpose_x"] else -1]
         return _count([*node.output.shape, depth])
-    return 0
+    if issubclass(node.op, ops.Recurrent):
+        x, weights, recurrent = node.inputs[:3]
+        return _count(x.shape[:2]) * (_count(weights.shape) + _count(recurrent.shape))
+    steps = CountedLoop(Builder(), node).step_count if node.op is ops.While else None
+    return sum(map(multiply_adds, node.regions)) * (1 if steps is None else steps)
