@@ -85,7 +85,8 @@ def quantize_and_dequantize(b: Builder, op: TFOp) -> Value:
     require(0 < bits < 63 - signed, f"cannot have {bits} bits")
     narrow = op.get("narrow_range", False)
     first, last = (narrow - 2 ** (bits - 1), 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1)
-    rounding = ROUNDINGS[op.get("round_mode", "HALF_TO_EVEN")]
+    has_mode = op.get("round_mode") is not None
+    rounding = ROUNDINGS[op.choice("round_mode", "HALF_TO_EVEN", "HALF_UP")] if has_mode else "even"
     low, high = _range_to_cover(b, op, axis)
     from_low, from_high = _symmetric_gains(b, low, high, first, last)
     gain = b.minimum(from_low, from_high)

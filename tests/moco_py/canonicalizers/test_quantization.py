@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import canonical
+import moco_py
 from tests.harness import Cases, Model, floats, ints, trace, weights
 
 raw = tf.raw_ops
@@ -143,3 +144,12 @@ def test_bfloat16_results_are_refused_by_name():
 
     with pytest.raises(canonical.UnsupportedError, match="bfloat16"):
         trace(build, floats(3)).convert()
+
+
+def test_an_unknown_round_mode_is_refused_by_name():
+    model = trace(lambda x: tf.quantization.quantize_and_dequantize_v2(x, -1, 1), floats(3))
+    graph_def = model.graph_def
+    (node,) = (node for node in graph_def.node if node.op == "QuantizeAndDequantizeV4")
+    node.attr["round_mode"].s = b"HALF_DOWN"
+    with pytest.raises(canonical.UnsupportedError, match="round_mode='HALF_DOWN'"):
+        moco_py.convert(graph_def)
