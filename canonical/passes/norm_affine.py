@@ -7,9 +7,9 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Array, Node, Value
-from canonical.ir.types import F32
+from canonical.ir.types import F32, compact
 from canonical.passes import layers
-from canonical.passes.constants import compact, fitted, varies_only_along
+from canonical.passes.constants import fitted, varies_only_along
 from canonical.rewrite import Pass, Phase
 
 # ONNX's operators scale and shift as they normalize, for free.
