@@ -23,6 +23,10 @@ def extents(window: Sequence[Any], dilations: Steps) -> tuple[Any, ...]:
     return tuple([(size - 1) * step + 1 for size, step in zip(window, dilations, strict=True)])
 
 
+def is_unpadded(padding: Padding) -> bool:
+    return padding != "same" and not any(map(any, padding))
+
+
 def same_padding(spatial: Sequence[Dim], spans: Sequence[Dim], strides: Steps) -> Padding:
     """The amounts that give ⌈size/stride⌉ results, the odd one at the end."""
     amounts = []

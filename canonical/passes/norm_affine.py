@@ -8,6 +8,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Array, Node, Value
 from canonical.ir.types import F32, compact
+from canonical.ops.windows import is_unpadded
 from canonical.passes import layers
 from canonical.passes.constants import fitted, varies_only_along
 from canonical.rewrite import Pass, Phase
@@ -48,7 +49,7 @@ def _absorbs(layer: Node, x: Value) -> bool:
     if not (layers.reads_as_channels(layer, x) and layers.is_float_layer(layer)):
         return False
     if layer.op is ops.Conv:
-        is_dense = layer["groups"] == 1 and set(layer["padding"]) == {(0, 0)}
+        is_dense = layer["groups"] == 1 and is_unpadded(layer["padding"])
     else:
         is_dense = layer.op is ops.MatMul and layer.inputs[1].rank == 2
     return is_dense and layers.owns_weights(layer)

@@ -11,6 +11,7 @@ from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ir.dims import exact_quotient
 from canonical.ir.types import F16, static_shape
+from canonical.ops.windows import is_unpadded
 from canonical.passes import layers
 from canonical.rewrite import Pass, Phase
 
@@ -39,7 +40,7 @@ ConvBeforeResize = Pass(
 def is_pointwise(conv: Node) -> bool:
     """Whether the convolution is one matrix that is applied to every pixel."""
     sizes = {*conv.inputs[1].shape[:-2], *conv["strides"], conv["groups"]}
-    return sizes == {1} and set(conv["padding"]) == {(0, 0)}
+    return sizes == {1} and is_unpadded(conv["padding"])
 
 
 def _channels(conv: Node | None) -> tuple[int, ...] | None:
@@ -52,7 +53,7 @@ def _channels(conv: Node | None) -> tuple[int, ...] | None:
 
 
 def _keeps_bias(pool: Node) -> bool:
-    return not pool["counts_padding"] or set(pool["padding"]) == {(0, 0)}
+    return not pool["counts_padding"] or is_unpadded(pool["padding"])
 
 
 @PoolBeforeConv.rule(ops.AvgPool)

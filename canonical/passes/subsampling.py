@@ -7,7 +7,7 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Trait, Value
-from canonical.ops.windows import Steps, same_padding
+from canonical.ops.windows import Steps, is_unpadded, same_padding
 from canonical.rewrite import Pass, Phase, Rewriter
 
 # How many elementwise ops a stride may be lifted through.
@@ -74,7 +74,7 @@ def _subsampling(node: Node) -> Steps | None:
     if node.op not in (ops.Conv, ops.MaxPool) or max(node["strides"]) == 1:
         return None
     window = node.inputs[1].shape[:-2] if node.op is ops.Conv else node["window"]
-    is_pointwise = set(window) == {1} and set(node["padding"]) == {(0, 0)}
+    is_pointwise = set(window) == {1} and is_unpadded(node["padding"])
     return node["strides"] if is_pointwise else None
 
 

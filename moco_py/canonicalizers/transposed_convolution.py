@@ -12,7 +12,7 @@ from canonical.errors import UnsupportedError, require
 from canonical.ir import Size, Value, as_dim
 from canonical.ir.types import merge_shapes
 from canonical.ops.checks import check_sizes
-from canonical.ops.windows import Amounts, Steps, extents, slid_shape
+from canonical.ops.windows import Amounts, Steps, extents, is_unpadded, slid_shape
 from canonical.sliding import convolve_spread, same_amounts
 from moco_py.canonicalizers import geometry
 from moco_py.canonicalizers.convolution import GPU_HINTS, depthwise_filter, group_count
@@ -58,7 +58,7 @@ def avg_unpool(b: Builder, op: TFOp) -> Value:
     window, strides = window_and_strides(op, op["ksize"], op["strides"], x.rank)
     ones = b.full([1, *outer[1:], 1], 1, x.dtype)
     padding = geometry.padding(op, ones.shape[1:-1], window, strides)
-    if padding == "same" or any(map(any, padding)):
+    if not is_unpadded(padding):
         attrs = {"window": window, "strides": strides, "padding": padding}
         x = x / b.emit(ops.AvgPool, ones, counts_padding=True, **attrs)
     weights = b.full([*window, 1, channels], 1 / math.prod(window), x.dtype)

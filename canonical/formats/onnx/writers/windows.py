@@ -10,7 +10,7 @@ from canonical.formats.onnx.registry import REAL, SINGLE, Reads, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node
 from canonical.ir.types import I8, U8
-from canonical.ops.windows import Padding
+from canonical.ops.windows import Padding, is_unpadded
 
 
 def _padding(padding: Padding) -> dict[str, Any]:
@@ -52,8 +52,7 @@ def conv_transpose(g: Scope, node: Node) -> None:
 def _pool(g: Scope, node: Node, kind: str, **attributes: Any) -> None:
     x, padding = node.inputs[0], node["padding"]
     layout = channels_first(x.rank)
-    unpadded = padding != "same" and not any(map(any, padding))
-    if unpadded and node["window"] == x.shape[1:-1] and x.dtype in SINGLE:
+    if is_unpadded(padding) and node["window"] == x.shape[1:-1] and x.dtype in SINGLE:
         g.emit(node, f"Global{kind}", [g.read(x, layout)], layout)
         return
     attributes |= {"kernel_shape": node["window"], "strides": node["strides"], **_padding(padding)}
