@@ -120,7 +120,9 @@ Maximum = _define(
 Minimum = _define(
     Binary, "Minimum", np.minimum, "The smaller.", traits=_EITHER_WAY, track=_on_integers(min)
 )
-Atan2 = _define(Binary, "Atan2", np.arctan2, "The angle of the point (y, x).", kinds=FLOATS)
+Atan2 = _define(
+    Binary, "Atan2", np.arctan2, "The angle whose tangent is x/y, from −π to π.", kinds=FLOATS
+)
 
 _LOGIC = {"kinds": BITS, "traits": _EITHER_WAY}
 And = _define(Binary, "And", np.bitwise_and, "Logical on bool, bitwise on integers.", **_LOGIC)

@@ -1,4 +1,13 @@
-"""Recurrent layers over whole sequences. A lone cell is a sequence of one step."""
+"""Recurrent layers over whole sequences. A lone cell is a sequence of one step.
+
+For T steps, a batch of B, I inputs, H units, G gates and D directions, the inputs are: x [T,B,I],
+weights [D,G·H,I], recurrent weights [D,G·H,H], a bias for each [D,2·G·H], the initial states
+[D,B,H] or scalars, any parameters of the op's own, and optionally i32 lengths [B] from 0 to T.
+The results are every h [T,D,B,H], and the final states.
+
+Past its length a row keeps its state and gives zeros. `reverse` says of each direction whether it
+starts from the row's last step.
+"""
 
 from __future__ import annotations
 
@@ -58,15 +67,7 @@ class _Algebra:
 
 
 class Recurrent(Op, abstract=True):
-    """For T steps, a batch of B, I inputs, H units, G gates and D directions, the inputs are:
-
-    x [T,B,I], weights [D,G·H,I], recurrent weights [D,G·H,H], a bias for each [D,2·G·H], the
-    initial states [D,B,H] or scalars, any parameters of the op's own, and optionally i32 lengths
-    [B] from 0 to T. The results are every h [T,D,B,H], and the final states.
-
-    Past its length a row keeps its state and gives zeros. `reverse` says of each direction
-    whether it starts from the row's last step.
-    """
+    """A subclass gives the counts below, and one `step`."""
 
     gates: ClassVar[int]
     states: ClassVar[int] = 1

@@ -73,7 +73,7 @@ def _is_safe(node: Node) -> bool:
 
 @UnrollLoops.rule(ops.While)
 def unroll_loop(b: Rewriter, node: Node) -> list[Value] | None:
-    """while(t < 2: s = f(t, s)) → f(1, f(0, s)), up to 20,000 nodes."""
+    """while(t < 2: s = f(t, s)) → f(1, f(0, s)), for a constant bound and up to 20,000 nodes."""
     loop = CountedLoop(b, node)
     steps = loop.step_count
     if steps is None or steps * len(loop.body.all_nodes()) > MOST_UNROLLED_NODES:

@@ -107,7 +107,7 @@ def fuse_normalize(b: Builder, mean: Node) -> Replacement:
 
 @FuseMeanVarianceNorm.rule(ops.ReduceSum)
 def count_equal_weights(b: Builder, total: Node) -> Value | None:
-    """Σ broadcast(c) → broadcast(n·c), over n elements.
+    """Σ broadcast(c) → broadcast(n·c), for a scalar c and a known number n of elements.
 
     Keras 2 takes the moments for group normalization with a mask of ones.
     """

@@ -28,7 +28,7 @@ RemoveZeroChannels = Pass(
 )
 FindZeroChannels = Pass(
     "FindZeroChannels",
-    "The analysis behind RemoveZeroChannels, which deletes nothing without it.",
+    "Finds the channels that are always zero. Without it, RemoveZeroChannels deletes nothing.",
     phases=[],
     default=False,
     follows=RemoveZeroChannels,

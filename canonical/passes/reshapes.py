@@ -28,7 +28,7 @@ MergeReshapes = Pass(
 )
 SinkReshape = Pass(
     "SinkReshape",
-    "Moves a reshape that keeps a convolution or product from its padding, bias or activation.",
+    "Moves a reshape from between a convolution or product and its padding, bias or activation.",
     phases=[Phase.FOLD, Phase.RESTRUCTURE],
 )
 MoveReshapeAcrossReduce = Pass(

@@ -147,6 +147,10 @@ def passes_page():
         the rules, c is a constant, σ the sigmoid and ∗ a convolution or product. A node is absorbed
         only if nothing else reads it. Counterparts are the OpenVINO passes that do the same job;
         other names are ONE's.""",
+        """In the rules on quantization, FQ is a FakeQuant, Q a Quantize, and D a Dequantize with
+        scale s and zero point z. Einsum and `tf.eye` need no pass (EinsumDecomposition,
+        EyeDecomposition), since their canonicalizers take them apart. No pass fuses a GRU cell with
+        attention (AUGRUCellFusion).""",
         *sections,
     )
 
@@ -159,7 +163,7 @@ def op_row(op):
     inputs = [
         p.name + ("…" if p.kind == p.VAR_POSITIONAL else "?" * (p.default is None))
         for p in parameters
-        if p.kind != p.KEYWORD_ONLY
+        if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)
     ]
     attrs = [p.name + "†" * (p.name in op.sizes) for p in parameters if p.kind == p.KEYWORD_ONLY]
     name = op.name if op.expand else f"**{op.name}**"

@@ -37,7 +37,7 @@ ConvertPrecision = Pass(
 
 @ConvertPrecision.transform
 def convert_precision(graph: Graph, knobs: Knobs) -> int:
-    """Each op gives the new type itself; a cast stays only where an op has a fixed type.
+    """f(x: old) → f(x: new). A cast stays only where an op has a fixed type.
 
     u8 and u16 still wrap as they did. Narrowing to i32 is noted as lossy unless every value is
     a position, a constant or a narrower integer, or is picked from those.

@@ -9,7 +9,7 @@ from canonical.rewrite import Knobs, Pass
 
 MarkPrecisionSensitive = Pass(
     "MarkPrecisionSensitive",
-    "Keeps float arithmetic on sizes, and that gives sizes or indices, out of half precision.",
+    "Keeps out of half precision the float arithmetic that reads sizes, or gives sizes or indices.",
     phases=[],
     counterparts=("MarkPrecisionSensitiveSubgraphs", "MarkPrecisionSensitiveDivides"),
 )

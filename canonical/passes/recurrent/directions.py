@@ -125,7 +125,7 @@ def _unclamped(lengths: Value, steps: Dim) -> Value:
 
 @FuseDirections.rule(*SEQUENCE_OPS)
 def absorb_reversals(b: Builder, layer: Node) -> dict[Value, Value] | None:
-    """reverse(sequence(reverse(x))) → sequence(x), run the other way.
+    """reverse(sequence(reverse(x))) → sequence(x) run the other way, if all have the same lengths.
 
     In a stack of layers, the reversal is handed on to the next.
     """
