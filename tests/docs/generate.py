@@ -118,6 +118,8 @@ def default_text(knob):
     text = (
         "on" if len(on_for) == len(TARGETS) else f"on for {', '.join(on_for)}" if on_for else "off"
     )
+    if knob.follows and len(on_for) == len(TARGETS):
+        return f"as `--{knob.follows.flag}`"
     return text + (f"; on with `--{knob.follows.flag}`" if knob.follows else "")
 
 
