@@ -41,7 +41,7 @@ class Rewriter(Builder):
             if old.node is not None:
                 absorbed = self._erase_unused([old.node])
                 if new.node in built:
-                    new.node.origin = (*reversed(absorbed), new.node.origin, old.node.origin)
+                    new.node.origin = (*reversed(absorbed), new.node.origin, old.node.name or ())
         if pairs:
             producer = pairs[0][0].node
             self.replaced.append(producer.name if producer else "")
