@@ -13,12 +13,13 @@ from canonical.passes import layers
 from canonical.passes.constants import fitted, varies_only_along
 from canonical.rewrite import Pass, Phase
 
-# ONNX's operators scale and shift as they normalize, for free.
+# ONNX's operators scale and shift as they normalize, for free. LiteRT gains a little, but the
+# conversion must rewrite the weights.
 FuseNormIntoFollowing = Pass(
     "FuseNormIntoFollowing",
     "Folds the scale and shift of a layer norm into the dense layers that read it.",
     phases=[Phase.RESTRUCTURE],
-    default=("tflite", "circle"),
+    default=False,
 )
 
 
