@@ -49,8 +49,8 @@ class Knob:
 
     @property
     def flag(self) -> str:
-        """FusePad gives fuse_pad, and CanonicalizeConv2D canonicalize_conv2d."""
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", self.name)
+        """FusePad gives fuse_pad, FusePRelu fuse_prelu, and …Conv2D …conv2d."""
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])(?<![a-z]P)", "_", self.name)
         return words.lower()
 
     def read(self, value: Any) -> Any:

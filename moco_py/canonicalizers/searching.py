@@ -58,11 +58,16 @@ def bucketize(b: Builder, op: TFOp) -> Value:
     return b.reshape(search_sorted(b, b.const([boundaries], dtype), values, True), b.sizes(x))
 
 
-@canonicalizer("TopKV2", "TopK", ignores=["sorted"])
+@canonicalizer("TopKV2", "TopK")
 def top_k(b: Builder, op: TFOp) -> list[Value]:
-    """Where the order is left open, the sorted one serves."""
-    k = op["k"] if op.type == "TopK" else op.size(1)
-    values, positions = b.emit_all(ops.TopK, op.input(0), k=k)
+    """Unsorted results may come in any order. TensorFlow leaves them as a heap, the least first.
+
+    For k = 2 that is one fixed order, which we keep; otherwise the sorted one serves.
+    """
+    x, k = op.input(0), op["k"] if op.type == "TopK" else op.size(1)
+    values, positions = b.emit_all(ops.TopK, x, k=k)
+    if not op["sorted"] and k == 2 != x.shape[-1]:
+        values, positions = (b.slice(y, -1, None, None, -1) for y in (values, positions))
     return [values, b.cast(positions, op.get("index_type", I32))]
 
 

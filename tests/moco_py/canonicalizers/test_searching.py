@@ -39,6 +39,11 @@ for dtype in ("float32", "float64", "int32", "int64"):
 cases.add("top with wide positions", lambda x: tf.math.top_k(x, 2, index_type="int64"), floats(5))
 cases.add("fed k", each("TopKV2"), floats(2, 5), i32(2), also=[(floats(2, 4), i32(4))])
 cases.add("sorts", lambda x: [tf.sort(x, 0), tf.argsort(x, direction="DESCENDING")], floats(4, 3))
+cases.add(
+    "unsorted, where the order is fixed",
+    lambda x: [tf.math.top_k(x, k, sorted=False) for k in (1, 2, 6)],
+    floats(4, 6),
+)
 cases.add("sorted integers", tf.sort, ints(7), also=[(ints(3),)])
 cases.add(
     "nth",
