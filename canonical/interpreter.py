@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from canonical.errors import RunError, suggestion
-from canonical.ir import Array, Graph, Node, Trait, Value, known
+from canonical.ir import Array, Dim, Graph, Node, Trait, Value, known
 from canonical.ir.evaluate import run_kernel
 from canonical.ir.graph import dependencies
 from canonical.ir.op import Const
@@ -43,6 +43,7 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> list[Array]:
             hint = suggestion(name, names) or f"the inputs are: {', '.join(names) or 'none'}"
             raise RunError(f"the graph has no input '{name}'", hint=hint)
     arrays = []
+    sizes: dict[Dim, int] = {}
     for name, value in zip(names, graph.inputs, strict=True):
         if name not in by_name:
             raise RunError(f"the input '{name}' ({value.type}) is not fed")
@@ -55,6 +56,9 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> list[Array]:
         ):
             shown = f"{given.dtype}{format_shape(given.shape)}"
             raise RunError(f"the input '{name}' is {value.type}, but is fed {shown}")
+        for dim, size in zip(value.shape, array.shape, strict=True):
+            if sizes.setdefault(dim, size) != size:
+                raise RunError(f"the size '{dim}' is {sizes[dim]}, but in '{name}' it is {size}")
         arrays.append(array)
     return arrays
 

@@ -50,7 +50,9 @@ class Knob:
     @property
     def flag(self) -> str:
         """FusePad gives fuse_pad, FusePRelu fuse_prelu, and …Conv2D …conv2d."""
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])(?<![a-z]P)", "_", self.name)
+        words = re.sub(
+            r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])(?<![a-z]P)", "_", self.name
+        )
         return words.lower()
 
     def read(self, value: Any) -> Any:

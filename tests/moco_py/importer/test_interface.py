@@ -173,3 +173,10 @@ def test_a_training_flag_of_unknown_rank_is_told_its_value():
     model = graph_def(lambda: tf.constant(2.0) / v1.placeholder(tf.float32, None, "keep_prob"))
     with pytest.raises(canonical.UnsupportedError, match=r"add --fix=keep_prob=1\.0"):
         moco_py.convert(model)
+
+
+def test_sizes_of_one_name_must_be_fed_alike():
+    model = trace(tf.add, floats(2), floats(2), also=[[floats(3), floats(3)]])
+    graph = moco_py.convert(model.data, inputs="x0[n],x1[n]")
+    with pytest.raises(canonical.RunError, match="'n' is 2, but in 'x1:0' it is 1"):
+        canonical.run(graph, {"x0": [1, 2], "x1": [1]})

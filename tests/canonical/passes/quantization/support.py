@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import canonical
@@ -43,6 +44,7 @@ def results(graph, target, feeds):
     """The outputs in the target's runtime, onert included."""
     if target != "circle":
         return deploy(graph, target)(feeds)
+    pytest.importorskip("onert")
     with tempfile.TemporaryDirectory() as folder:
         canonical.save(graph, path := Path(folder, "model.circle"))
         (runs,) = run_circles([(path, [list(feeds.values())])])
