@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 
+import numpy as np
+
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.onnx.registry import REAL, SINGLE, WIDE, Reads, detour, writes
@@ -97,8 +99,28 @@ def gelu(g: Scope, node: Node) -> None:
         step = g.op("Tanh", g.op("Mul", g.op("Add", x, cubic), scale))
     else:
         step = g.op("Erf", g.op("Div", x, g.const(math.sqrt(2), dtype)))
-    half = g.op("Mul", x, g.const(0.5, dtype))
-    g.emit(node, "Mul", [half, g.op("Add", step, g.const(1, dtype))], layout)
+    doubled = g.op("Mul", x, g.op("Add", step, g.const(1, dtype)))
+    g.emit(node, "Mul", [doubled, g.const(0.5, dtype)], layout)
+
+
+def _is_half(value: Value) -> bool:
+    return value.shape in ((), (1,)) and value.scalar == 0.5
+
+
+def _halves_for_a_gelu(node: Node, opset: int) -> bool:
+    """Whether the node is the ½x of a ½x·(1 + erf y) or ½x·(1 + tanh y) that is spelled out."""
+    if not any(map(_is_half, node.inputs)):
+        return False
+    factors = (x for user in node.output.users if user.op is ops.Mul for x in user.inputs)
+    sums = filter(None, (x.produced_by(ops.Add) for x in factors))
+    return any(term.produced_by(ops.Erf, ops.Erfc, ops.Tanh) for add in sums for term in add.inputs)
+
+
+@detour(ops.Mul, when=_halves_for_a_gelu)
+def halve_by_division(b: Builder, node: Node) -> Value:
+    """ONNX Runtime fuses that Gelu and deletes its ½x, even if another operator reads it."""
+    x, half = node.inputs if _is_half(node.inputs[1]) else node.inputs[::-1]
+    return x / b.const(np.full(half.shape, 2, half.dtype))
 
 
 @writes(ops.Softmax, ops.LogSoftmax, dtypes=REAL, reads=Reads.ANY)

@@ -87,3 +87,16 @@ def test_small_probabilities_keep_their_digits_and_inner_gates_their_kernel():
 
     conversion = trace(build, floats(3, 4, low=-20, high=-10)).compare("onnx")
     assert operators(conversion.graph)["Sigmoid"] == 1
+
+
+@pytest.mark.parametrize("knobs", [{}, {"Optimize": False}])
+def test_two_gelus_may_share_their_half(knobs):
+    def spelled_out(x):
+        steps = tf.math.erf(x / 2**0.5), tf.tanh((x + 0.044715 * x**3.0) * 0.7978846)
+        return [-(0.5 * x * (step + 1)) for step in steps]
+
+    def fused(x):
+        return -tf.nn.gelu(x), -tf.nn.gelu(x, approximate=True), tf.sin(x * 0.5)
+
+    for build in (spelled_out, fused):
+        trace(build, floats(3, 4)).compare("onnx", **knobs)
