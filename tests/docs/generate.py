@@ -96,7 +96,7 @@ def ops_page():
                 else "yes"
             )
 
-    names = sorted(supported_ops(), key=lambda op: op.lstrip("_").lower())
+    names = sorted(supported_ops(), key=lambda op: (op.lstrip("_").lower(), op))
     compared = sum(bool(found[op]["canon"]) for op in names)
     return page(
         "# TensorFlow ops",
