@@ -1,7 +1,6 @@
 """Builds graphs with TensorFlow, converts them, and compares with what TensorFlow computes."""
 
 import functools
-import importlib.util
 import zlib
 from collections import Counter
 from typing import NamedTuple
@@ -16,11 +15,7 @@ from tests.runtimes import deploy
 
 v1 = tf.compat.v1
 
-TARGETS = tuple(
-    target
-    for target, module in {"canon": "canon", "onnx": "onnx", "tflite": "flatbuffer"}.items()
-    if importlib.util.find_spec(f"canonical.formats.{module}")
-)
+TARGETS = ("canon", "onnx", "tflite")
 # A float result may be off by this share of its largest finite magnitude.
 TOLERANCE = 1e-5
 # Every target must take these. It may refuse a graph with other inputs, but never get it wrong.
