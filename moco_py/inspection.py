@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from canonical import Error, Graph, Value, ops
@@ -30,7 +30,7 @@ Facts = dict[str, Any]
 def describe_graph(graph: Graph) -> Facts:
     nodes = graph.all_nodes()
     return {
-        **_ends(graph, graph.outputs),
+        **_ends(graph),
         "ops": _counted([node.op.name for node in nodes if node.op is not ops.Const]),
         "parameters": sum(n.output.data.size for n in nodes if n.output.data is not None),
         "notes": graph.notes,
@@ -52,10 +52,11 @@ def describe_model(index: NodeIndex, interface: Interface, request: Request, pat
     infer_dtypes(source)
     lowering = trial_lowering(source)
     leftovers = lowering.leftovers()
-    results = [
-        result if result.ranked else original
-        for result, original in zip(lowering.graph.outputs, source.outputs, strict=False)
-    ]
+    originals = source.ends().outputs
+    results = {
+        name: result if result.ranked else originals[name]
+        for name, result in lowering.graph.ends().outputs.items()
+    }
     facts = {
         **_ends(lowering.graph, results),
         "other_outputs": list(map(str, interface.passed_over)),
@@ -82,9 +83,8 @@ def _flags_around(
     leftovers: Sequence[Leftover], source: Graph, index: NodeIndex, fix: Facts
 ) -> tuple[list[str], list[str]]:
     """Inputs and outputs that keep the larger part of the graph clear of the leftovers."""
-    named = zip(source.input_names, source.inputs, strict=True)
-    inputs = {name: value.type for name, value in named if name not in source.state}
-    outputs = source.output_names[: len(source.outputs) - len(source.state)]
+    inputs = {name: value.type for name, value in source.ends().inputs.items()}
+    outputs = list(source.ends().outputs)
     cut = find_cut([left for left in leftovers if not left.hint], source)
     if cut is not None and cut.flag == "outputs":
         outputs = cut.tensors
@@ -93,9 +93,8 @@ def _flags_around(
         requests = [InputRequest(name) for name in dict.fromkeys([*cut.tensors, *kept])]
         try:
             after = with_found_shapes(index, settle_interface(index, requests, outputs, fix))
-            graph = to_dialect(index, after)
-            named = zip(graph.input_names, graph.inputs, strict=True)
-            inputs = {name: x.type for name, x in named if x.users and name not in graph.state}
+            named = to_dialect(index, after).ends().inputs
+            inputs = {name: x.type for name, x in named.items() if x.users}
         except Error:
             pass  # The uncut command then shows what is at fault.
     return [f"{name}[{_sizes_for_flag(type)}]" for name, type in inputs.items()], outputs
@@ -107,15 +106,13 @@ def _sizes_for_flag(type: TensorType) -> str:
     return ",".join(str(size) if isinstance(size, int) else "?" for size in type.shape)
 
 
-def _ends(graph: Graph, outputs: Sequence[Value]) -> Facts:
+def _ends(graph: Graph, outputs: Mapping[str, Value] | None = None) -> Facts:
     """The state is listed by itself, and not among the inputs and outputs."""
-    updates = {state.output for state in graph.state.values()}
-    inputs = list(map(_tensor, graph.input_names, graph.inputs))
-    results = map(_tensor, graph.output_names, outputs)
+    ends = graph.ends()
     return {
-        "inputs": [tensor for tensor in inputs if tensor["name"] not in graph.state],
-        "outputs": [tensor for tensor in results if tensor["name"] not in updates],
-        "state": [tensor for tensor in inputs if tensor["name"] in graph.state],
+        "inputs": [_tensor(name, value) for name, value in ends.inputs.items()],
+        "outputs": [_tensor(name, value) for name, value in (outputs or ends.outputs).items()],
+        "state": [_tensor(name, value) for name, value, _ in graph.state_values()],
     }
 
 

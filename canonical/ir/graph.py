@@ -39,6 +39,13 @@ class State(NamedTuple):
     initial: Array
 
 
+class Ends(NamedTuple):
+    """Inputs and outputs by name."""
+
+    inputs: dict[str, Value]
+    outputs: dict[str, Value]
+
+
 class Arithmetic(Protocol):
     def apply(self, op_name: str, *inputs: Operand) -> Value: ...
 
@@ -298,6 +305,14 @@ class Graph:
         yield from self.inputs
         for node in self.nodes:
             yield from node.outputs
+
+    def ends(self) -> Ends:
+        """The inputs and outputs without those of the state."""
+        inputs = dict(zip(self.input_names, self.inputs, strict=True))
+        outputs = dict(zip(self.output_names, self.outputs, strict=True))
+        for name, state in self.state.items():
+            del inputs[name], outputs[state.output]
+        return Ends(inputs, outputs)
 
     def state_values(self) -> list[tuple[str, Value, Value]]:
         """The name of each state, with its value before a call and after it."""

@@ -149,15 +149,6 @@ def _check_combination(arguments: Arguments, target: str) -> None:
                 raise UsageError(f"--{flag} applies only to one signature")
 
 
-def _ends(graph: Graph) -> dict[str, dict[str, Value]]:
-    """The inputs and outputs by name, without those of the state."""
-    inputs = dict(zip(graph.input_names, graph.inputs, strict=True))
-    outputs = dict(zip(graph.output_names, graph.outputs, strict=True))
-    for name, state in graph.state.items():
-        del inputs[name], outputs[state.output]
-    return {"inputs": inputs, "outputs": outputs}
-
-
 def _listed(values: Mapping[str, Value]) -> str:
     typed = [f"{name} {value.type}" if value.ranked else name for name, value in values.items()]
     return ", ".join(typed) or "none"
@@ -165,7 +156,7 @@ def _listed(values: Mapping[str, Value]) -> str:
 
 def _say_what_was_detected(graph: Graph, arguments: Arguments) -> None:
     of = f" of {graph.notes['signature']}" if len(set(arguments.signature)) > 1 else ""
-    for kind, values in _ends(graph).items():
+    for kind, values in graph.ends()._asdict().items():
         if getattr(arguments, kind) is None and arguments.info is None:
             say(f"detected {kind}{of}: {_listed(values)}")
 
@@ -184,7 +175,7 @@ def _say_where_state_is(graphs: Sequence[Graph], arguments: Arguments, target: s
 
 def _with_names(options: dict[str, Any], graph: Graph) -> dict[str, Any]:
     named = dict(options)
-    for kind, values in _ends(graph).items():
+    for kind, values in graph.ends()._asdict().items():
         if (given := options.get(f"{kind}_as_nchw")) is not None:
             images = [name for name, value in values.items() if value.rank == 4]
             named[f"{kind}_as_nchw"] = images if given == _EVERY_IMAGE else parse_names(given)

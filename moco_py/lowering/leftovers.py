@@ -71,7 +71,7 @@ def unusable_input(tensor: str, value: Value) -> Leftover | None:
 
 def report(leftovers: Sequence[Leftover], source: Graph) -> UnsupportedError:
     count = "1 op" if len(leftovers) == 1 else f"{len(leftovers)} ops"
-    outputs = source.output_names[: len(source.outputs) - len(source.state)]
+    outputs = list(source.ends().outputs)
     goal = f"'{outputs[0]}'" if len(outputs) == 1 else "the outputs"
     rows = aligned_rows([(left.op, f"'{left.name}'", left.reason) for left in leftovers])
     hints = dict.fromkeys(left.hint for left in leftovers if left.hint)

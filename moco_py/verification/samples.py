@@ -31,8 +31,8 @@ def sample_types(graph: Graph, variant: int = 0) -> dict[str, TensorType]:
                 usual = (_LENGTHS if axis or value.rank == 1 else _BATCHES)[variant]
                 options = (size for size in (*usual, *own) if _admits(graph, sizes | {dim: size}))
                 sizes[dim] = next(options, usual[0])
-    types = zip(graph.input_names, _with_sizes(graph, sizes), strict=True)
-    return {name: type for name, type in types if name not in graph.state}
+    types = dict(zip(graph.input_names, _with_sizes(graph, sizes), strict=True))
+    return {name: types[name] for name in graph.ends().inputs}
 
 
 def random_feeds(types: Mapping[str, TensorType], seed: int = 0) -> Iterator[dict[str, Array]]:

@@ -136,6 +136,6 @@ def _checked(graphs: Mapping[Trial, Graph], feeds: Mapping[str, Any]) -> dict[Tr
     for trial, graph in graphs.items():
         of_others = set().union(*taken.values()) - taken[trial]
         own = {name: feed for name, feed in feeds.items() if name not in of_others}
-        arrays = zip(graph.input_names, checked_feeds(graph, own), strict=True)
-        given[trial] = {name: array for name, array in arrays if name not in graph.state}
+        arrays = dict(zip(graph.input_names, checked_feeds(graph, own), strict=True))
+        given[trial] = {name: arrays[name] for name in graph.ends().inputs}
     return given

@@ -51,8 +51,8 @@ def reverse_input_channels(graph: Graph, knobs: Knobs) -> int:
     This is done for every input that is an image with three channels.
     """
     b, names = Builder(graph), []
-    for name, x in zip(graph.input_names, graph.inputs, strict=True):
-        if name not in graph.state and (axis := colour_axis(x.shape)) is not None:
+    for name, x in graph.ends().inputs.items():
+        if (axis := colour_axis(x.shape)) is not None:
             readers = list(x.users)
             b.origin = name.rpartition(":")[0] or name
             graph.redirect(x, b.slice(x, axis, None, None, -1), readers)
