@@ -11,7 +11,7 @@ from canonical.formats import format_of, write
 from canonical.formats.files import OutputFiles
 from canonical.ir import Graph
 from canonical.passes import retarget
-from canonical.targets import CANON
+from canonical.targets import CANON, target_named
 
 
 def save(
@@ -22,19 +22,26 @@ def save(
     inputs_as_nchw: Sequence[str] = (),
     outputs_as_nchw: Sequence[str] = (),
     state: str | None = None,
+    runtime: str | None = None,
 ) -> None:
     """Writes the graph, leaving it as it is. A TFLite file also takes a graph for each signature.
 
-    A graph that was optimized for another target is first optimized again, as a copy.
+    A graph that was optimized for another target is first optimized again, as a copy. `runtime` is
+    by default the one that the graph was converted for, if that was in this format.
     """
+    format = format_of(Path(path)).target
+    graphs = [graph] if isinstance(graph, Graph) else graph.values()
+    own = (one.target.runtime for one in graphs if one.target and one.target.format == format)
+    runtime = runtime or next(own, None)
     options = {
         "opset": opset,
         "inputs_as_nchw": inputs_as_nchw,
         "outputs_as_nchw": outputs_as_nchw,
         "state": state,
+        "runtime": runtime,
     }
     given = {name: value for name, value in options.items() if value not in (None, (), [])}
-    target = format_of(Path(path), list(given)).target
+    target = target_named(format_of(Path(path), list(given)).target, runtime).name
     if target != CANON.name:  # A format without preferences takes the graph as it is.
         if isinstance(graph, Graph):
             graph = retarget(graph, target)

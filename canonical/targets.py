@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from canonical.errors import UsageError
+from canonical.errors import UsageError, suggestion
 
 
 class Target(NamedTuple):
     """The defaults describe the canonical dialect itself, which has every op."""
 
+    # The format, and after a slash the runtime that the file is tailored to, as in "onnx/opencv".
     name: str
 
     # Ops
@@ -21,6 +22,10 @@ class Target(NamedTuple):
     has_sequence_ops: bool = True
     # Whether a sequence op runs at all, as one operator or as a loop.
     runs_sequences: bool = True
+    # Without it a loop is unrolled, or refused if its number of steps is not known.
+    has_loops: bool = True
+    # Whether a size may be left open until the model runs.
+    has_dynamic_shapes: bool = True
 
     # Speed
 
@@ -43,6 +48,14 @@ class Target(NamedTuple):
     needs_symmetric_filters: bool = False
     # Its integer convolutions and dense layers always have a bias.
     needs_integer_bias: bool = False
+
+    @property
+    def format(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def runtime(self) -> str | None:
+        return self.name.partition("/")[2] or None
 
 
 CANON = Target("canon")
@@ -73,10 +86,46 @@ CIRCLE = TFLITE._replace(
     name="circle", runs_sequences=False, has_fast_concat=False, prefers_int8=False
 )
 
+ONNX_RUNTIME = ONNX._replace(name="onnx/onnxruntime")
+OPENCV = ONNX._replace(name="onnx/opencv", has_loops=False, has_dynamic_shapes=False)
+OPENVINO = ONNX._replace(name="onnx/openvino")
+TENSORRT = ONNX._replace(name="onnx/tensorrt")
+
+MICRO = TFLITE._replace(name="tflite/micro", has_dynamic_shapes=False)
+GPU = TFLITE._replace(name="tflite/gpu", has_loops=False, has_dynamic_shapes=False)
+OPENCV_TFLITE = TFLITE._replace(name="tflite/opencv", has_loops=False, has_dynamic_shapes=False)
+OPENVINO_TFLITE = TFLITE._replace(name="tflite/openvino")
+
+# The plain file of each format.
 TARGETS = {target.name: target for target in (CANON, ONNX, TFLITE, CIRCLE)}
+RUNTIME_TARGETS = {
+    target.name: target
+    for target in (
+        *(ONNX_RUNTIME, OPENCV, OPENVINO, TENSORRT),
+        *(MICRO, GPU, OPENCV_TFLITE, OPENVINO_TFLITE),
+    )
+}
+RUNTIMES = list(dict.fromkeys(name.partition("/")[2] for name in RUNTIME_TARGETS))
 
 
-def target_named(name: str) -> Target:
-    if name not in TARGETS:
+def find_target(name: str) -> Target | None:
+    return TARGETS.get(name) or RUNTIME_TARGETS.get(name)
+
+
+def target_named(name: str, runtime: str | None = None) -> Target:
+    """The target of that name; or, given `runtime`, that runtime's for the same format."""
+    target = find_target(name)
+    if target is None:
         raise UsageError(f"unknown target '{name}'", hint=f"use {', '.join(TARGETS)}")
-    return TARGETS[name]
+    return target if runtime is None else _tailored(target.format, runtime)
+
+
+def _tailored(format: str, runtime: str) -> Target:
+    by_format = {one.format: one for one in RUNTIME_TARGETS.values() if one.runtime == runtime}
+    if not by_format:
+        hint = suggestion(runtime, RUNTIMES) or f"use {', '.join(RUNTIMES)}"
+        raise UsageError(f"unknown runtime '{runtime}'", hint=hint)
+    if format not in by_format:
+        hint = f"write {' or '.join(f'.{name}' for name in by_format)} for it"
+        raise UsageError(f"the runtime {runtime} does not load a .{format} file", hint=hint)
+    return by_format[format]

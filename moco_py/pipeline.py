@@ -9,6 +9,7 @@ from typing import Any
 from canonical import Graph, Knobs, Progress, UsageError, ops, optimize
 from canonical.analysis.effects import volatile_nodes
 from canonical.ir.mapping import reads_weights
+from canonical.targets import target_named
 from moco_py import plugins
 from moco_py.importer import to_dialect
 from moco_py.importer.index import NodeIndex
@@ -44,6 +45,7 @@ def convert(
     tags: str | Sequence[str] | None = None,
     plain_names: bool = False,
     rename: Mapping[str, str] | None = None,
+    runtime: str | None = None,
 ) -> Graph:
     """Runs every stage on a model, from a path, a GraphDef, a Keras model or a tf.function.
 
@@ -51,7 +53,7 @@ def convert(
     """
     plugins.load_installed()
     progress = progress or Progress()
-    settings = resolve_knobs(knobs, target)
+    settings = resolve_knobs(knobs, target_named(target, runtime).name)
     request = Request(inputs, outputs, fix, info, customop, signature, tags)
     index, interface = open_request(model, request, progress)
     with index.model.unchanged():

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from canonical import Graph, Progress, UsageError, optimize
+from canonical.targets import target_named
 from moco_py import plugins
 from moco_py.importer import to_dialect
 from moco_py.importer.index import NodeIndex
@@ -33,6 +34,7 @@ def convert_signatures(
     tags: str | Sequence[str] | None = None,
     plain_names: bool = False,
     rename: Mapping[str, str] | None = None,
+    runtime: str | None = None,
 ) -> dict[str, Graph]:
     """A graph for each signature's key, which `canonical.save` writes to one TFLite file.
 
@@ -40,7 +42,7 @@ def convert_signatures(
     """
     plugins.load_installed()
     progress = progress or Progress()
-    settings = resolve_knobs(knobs, "tflite")
+    settings = resolve_knobs(knobs, target_named("tflite", runtime).name)
     requests = [
         Request(inputs, fix=fix, signature=key, tags=tags) for key in dict.fromkeys(signatures)
     ]

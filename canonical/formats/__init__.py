@@ -25,8 +25,10 @@ class Format(NamedTuple):
 FORMATS = {
     ".canon": Format("canon", "canon"),
     ".txt": Format("text", "canon"),
-    ".onnx": Format("onnx", "onnx", ("opset", "inputs_as_nchw", "outputs_as_nchw", "state")),
-    ".tflite": Format("tflite", "tflite", ("state",)),
+    ".onnx": Format(
+        "onnx", "onnx", ("opset", "inputs_as_nchw", "outputs_as_nchw", "state", "runtime")
+    ),
+    ".tflite": Format("tflite", "tflite", ("state", "runtime")),
     ".circle": Format("tflite", "circle", ("state",)),
 }
 

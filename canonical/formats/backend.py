@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UsageError
+from canonical.formats.legalizations.static_shapes import has_dynamic_result, require_static_inputs
 from canonical.ir import DType, Graph, Node, OpKind, Trait, Value
 from canonical.ir.types import DTYPES, dtype_name
 from canonical.rewrite import Replacement, expand, legalize
+from canonical.targets import CANON, Target
 
 Write: TypeAlias = Callable[[Any, Node], Any]
 Rewrite: TypeAlias = Callable[[Builder, Node], Replacement]
 Condition: TypeAlias = Callable[[Node], object]
+TargetTest: TypeAlias = Callable[[Target], object]
 Obstacle: TypeAlias = Callable[[Node], str | None]
 # For each dtype, those that may compute in its place, the best first.
 Promotions: TypeAlias = Mapping[Any, Iterable[DType | str]]
@@ -36,12 +40,17 @@ SELECTORS: dict[OpKind, int] = {
 }
 
 
+def every_target(target: Target) -> bool:
+    return True
+
+
 class Writer(NamedTuple):
     write: Write
     dtypes: frozenset[DType]
     max_rank: int | None
     unless: Obstacle | None
     variants: Container[Any] | None
+    targets: TargetTest
 
 
 class Legalization(NamedTuple):
@@ -49,6 +58,7 @@ class Legalization(NamedTuple):
     when: Condition
     reason: str
     variants: Container[Any] | None
+    targets: TargetTest
 
 
 class Backend:
@@ -61,7 +71,8 @@ class Backend:
     5. the op's expansion.
 
     A variant is a version or dialect of the format, such as an opset. An entry with `variants`
-    counts only for those.
+    counts only for those. Likewise an entry with `targets`, a test of what a runtime has, counts
+    only where that holds of the target which `for_target` was given.
     """
 
     def __init__(
@@ -69,6 +80,7 @@ class Backend:
     ) -> None:
         self.name = name
         self.runtime = runtime
+        self.target = CANON
         self.promotions = {
             np.dtype(dtype): [np.dtype(one) for one in wider]
             for dtype, wider in (promotions or {}).items()
@@ -86,6 +98,7 @@ class Backend:
         max_rank: int | None = None,
         unless: Obstacle | None = None,
         variants: Container[Any] | None = None,
+        targets: TargetTest = every_target,
     ) -> Callable[[WriteT], WriteT]:
         """Registers `write(out, node)`, where `out` is whatever the exporter writes into.
 
@@ -98,7 +111,7 @@ class Backend:
             for kind in kinds:
                 if kind in self.writers:
                     raise UsageError(f"{self.name} already has a writer for {kind.name}")
-                self.writers[kind] = Writer(write, taken, max_rank, unless, variants)
+                self.writers[kind] = Writer(write, taken, max_rank, unless, variants, targets)
             return write
 
         return register
@@ -109,6 +122,7 @@ class Backend:
         when: Condition = lambda node: True,
         reason: str = "cannot be restated",
         variants: Container[Any] | None = None,
+        targets: TargetTest = every_target,
     ) -> Callable[[RewriteT], RewriteT]:
         """Registers `rewrite(builder, node)` for the nodes that meet `when(node)`.
 
@@ -116,7 +130,7 @@ class Backend:
         """
 
         def register(rewrite: RewriteT) -> RewriteT:
-            legalization = Legalization(rewrite, when, reason, variants)
+            legalization = Legalization(rewrite, when, reason, variants, targets)
             for kind in kinds:
                 self.legalizations.setdefault(kind, []).append(legalization)
             return rewrite
@@ -124,9 +138,15 @@ class Backend:
         return register
 
     def refuses(
-        self, *kinds: OpKind, when: Condition, reason: str, variants: Container[Any] | None = None
+        self,
+        *kinds: OpKind,
+        when: Condition = lambda node: True,
+        reason: str,
+        variants: Container[Any] | None = None,
+        targets: TargetTest = every_target,
     ) -> None:
-        self.legalizes(*kinds, when=when, reason=reason, variants=variants)(lambda b, node: None)
+        entry = self.legalizes(*kinds, when=when, reason=reason, variants=variants, targets=targets)
+        entry(lambda b, node: None)
 
     def fallback(self, *kinds: OpKind) -> Callable[[RewriteT], RewriteT]:
         """Registers `rewrite(builder, node)` for nodes that no writer takes. It may give None."""
@@ -140,13 +160,26 @@ class Backend:
 
     # Using it
 
+    def for_target(self, target: Target) -> Self:
+        """The same tables, as they apply to one runtime. Rewrites see it as `builder.target`."""
+        tailored = copy.copy(self)
+        tailored.target = target
+        tailored.runtime = target.runtime or self.runtime
+        return tailored
+
     def legalize(self, graph: Graph, variant: Any = None, *, name: str | None = None) -> Graph:
         """An equivalent graph that the writers take. An error calls the format `name`."""
+        name = name or self.name
+        if self.target.runtime:
+            name = f"{name} for {self.target.runtime}"
+        if not self.target.has_dynamic_shapes:
+            require_static_inputs(graph, name)
         return legalize(
             graph,
-            name or self.name,
+            name,
             lambda node: self.obstacle(node, variant),
             lambda b, node: self.adapt(b, node, variant),
+            self.target.name,
         )
 
     def write(self, out: Any, node: Node) -> Any:
@@ -159,6 +192,8 @@ class Backend:
             legalization = self._legalization_for(node, variant)
             if legalization:
                 return legalization.reason
+        if not self.target.has_dynamic_shapes and has_dynamic_result(node):
+            return "has a size that is known only at run time"
         return self.missing_kernel(node, variant)
 
     def missing_kernel(self, node: Node, variant: Any = None) -> str | None:
@@ -202,16 +237,17 @@ class Backend:
 
     def _writer_for(self, node: Node, variant: Any) -> Writer | None:
         writer = self.writers.get(node.op)
-        if writer is None or writer.variants is None or variant in writer.variants:
-            return writer
-        return None
+        return writer if writer and self._counts(writer, variant) else None
 
     def _legalization_for(self, node: Node, variant: Any) -> Legalization | None:
         for legalization in self.legalizations.get(node.op, ()):
-            counts = legalization.variants is None or variant in legalization.variants
-            if counts and legalization.when(node):
+            if self._counts(legalization, variant) and legalization.when(node):
                 return legalization
         return None
+
+    def _counts(self, entry: Writer | Legalization, variant: Any) -> bool:
+        has_variant = entry.variants is None or variant in entry.variants
+        return has_variant and bool(entry.targets(self.target))
 
 
 def data_dtype(node: Node) -> DType:

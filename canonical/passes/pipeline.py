@@ -79,6 +79,7 @@ PIPELINE: list[Pass] = [
     # Edits that the user asked for. Shapes are relaxed first, so that a new batch size fits them.
     fixed_shapes.RelaxFixedShapes,
     batch_size.ChangeBatchSize,
+    batch_size.FixUnknownBatch,
     channel_order.ReverseInputChannels,
     channel_order.FuseChannelReversal,
     origins.TrackOrigins,

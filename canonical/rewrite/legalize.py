@@ -28,11 +28,13 @@ def legalize(
     target: str,
     obstacle: Callable[[Node], str | None],
     adapt: Callable[[Builder, Node], Replacement] = expand,
+    made_for: str = "canon",
 ) -> Graph:
     """An equivalent graph in which no node has an obstacle. `graph` itself is left as it is.
 
     `obstacle` says why the target cannot write a node, and `adapt` gives a replacement for such
-    a node, or None. `target` is the name that messages use.
+    a node, or None. `target` is the name that messages use, and `made_for` that of the `Target`
+    which the builder carries.
     """
 
     def obstacles(graph: Graph) -> list[tuple[str, str, str]]:
@@ -49,7 +51,8 @@ def legalize(
     if not obstacles(graph):
         return graph
     graph = copy_graph(graph)
-    Driver([("Legalize", list(OPS.values()), rule)], [], Knobs(), Progress()).run(graph)
+    knobs = Knobs(target=made_for)
+    Driver([("Legalize", list(OPS.values()), rule)], [], knobs, Progress()).run(graph)
     if rows := obstacles(graph):
         count = "1 op" if len(rows) == 1 else f"{len(rows)} ops"
         raise UnsupportedError(f"{count} cannot be written as {target}\n{aligned_rows(rows)}")

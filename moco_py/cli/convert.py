@@ -12,6 +12,8 @@ import moco_py
 from canonical import Error, Graph, Progress, UsageError, Value, formats, to_text
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import state_path
+from canonical.passes.interface.batch_size import FixUnknownBatch
+from canonical.targets import RUNTIMES
 from moco_py.cli.arguments import Arguments, Parser, add_switch
 from moco_py.cli.overwrites import refuse_overwrites
 from moco_py.cli.shared_flags import (
@@ -42,6 +44,8 @@ def parser() -> Parser:
     add = parser.add_argument_group("writing the result").add_argument
     about = f"the file to write: {' '.join(formats.FORMATS)}; else text is printed"
     add("-o", "--output", type=Path, metavar="FILE", help=about)
+    about = f"tailor the file to one of {', '.join(RUNTIMES)}; else it is the plain one"
+    add("--runtime", metavar="NAME", help=about)
     about = "inside a TFLite file, which is its default, or as inputs and outputs"
     add("--state", choices=("inside", "io"), help=about)
     add("--opset", type=int, help="ONNX's opset, 13 to 21; 18 if not given")
@@ -80,6 +84,8 @@ def main(arguments: Arguments) -> int:
         for graph in graphs:
             _say_what_was_detected(graph, arguments)
         _say_where_state_is(graphs, arguments, target)
+        if progress.rewrites[FixUnknownBatch.name]:
+            say(f"{arguments.runtime} needs fixed sizes, so the batch size is 1; --batch=N sets it")
         with progress.stage("write"):
             if output is not None:
                 formats.write(result, output, files, **_with_names(options, graphs[0]))
@@ -112,7 +118,7 @@ def main(arguments: Arguments) -> int:
 
 def _convert(arguments: Arguments, target: str, progress: Progress) -> Graph | dict[str, Graph]:
     given = model_arguments(arguments) | naming_arguments(arguments)
-    given |= {"knobs": arguments.knobs, "progress": progress}
+    given |= {"knobs": arguments.knobs, "progress": progress, "runtime": arguments.runtime}
     if len(set(arguments.signature)) < 2:
         return convert(arguments.MODEL, **given, target=target, stop_after=arguments.stop_after)
     for name in (*_FOR_ONE_SIGNATURE, "signature"):

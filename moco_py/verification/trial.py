@@ -15,6 +15,7 @@ from canonical.formats.state import STATE_ENTRY
 from canonical.ir import Array
 from canonical.passes.interface.channel_order import colour_axis
 from canonical.runtimes import Feeds, Session
+from canonical.targets import target_named
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface, declared_shape, settle_interface
 from moco_py.importer.specs import Tensor
@@ -51,7 +52,7 @@ class Trial:
         self, model: Model, path: Path, key: str, file: Session, tolerance: float | None
     ) -> None:
         self.path, self.key, self.file = path, key, file
-        self.target = formats.format_of(path).target
+        self.target = target_named(formats.format_of(path).target, file.notes.get("runtime")).name
         self.index = NodeIndex(model)
         self.knobs: dict[str, Any] = json.loads(file.notes.get("knobs", "{}"))
         self._model_names: dict[str, str] = json.loads(file.notes.get("renamed", "{}"))
@@ -102,7 +103,7 @@ class Trial:
 
     def export(self, graph: Graph, folder: Path) -> Session:
         """The graph as a file like the one on trial."""
-        notes, path = self.file.notes, folder / f"model.{self.target}"
+        notes, path = self.file.notes, folder / f"model{self.path.suffix}"
         opset = int(notes["opset"]) if "opset" in notes else None
         inputs, outputs = (
             json.loads(notes.get(f"{k}_as_nchw", "[]")) for k in ("inputs", "outputs")

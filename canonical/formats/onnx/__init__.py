@@ -22,6 +22,7 @@ from canonical.formats.onnx.scope import Scope
 from canonical.formats.state import notes_with_state, write_initial_state
 from canonical.ir import Graph, Value
 from canonical.ir.axes import pick
+from canonical.targets import target_named
 
 
 def write(
@@ -32,6 +33,7 @@ def write(
     inputs_as_nchw: Sequence[str] = (),
     outputs_as_nchw: Sequence[str] = (),
     state: str = "io",
+    runtime: str | None = None,
 ) -> None:
     if state != "io":
         raise UsageError("an ONNX file holds no variables, so its state can only be io")
@@ -43,10 +45,11 @@ def write(
     for name, one in graph.state.items():
         if name in nchw_inputs or one.output in nchw_outputs:
             raise UsageError(f"the state '{name}' cannot be made channels-first")
-    graph = BACKEND.legalize(graph, opset, name=f"ONNX opset {opset}")
+    target = target_named("onnx", runtime)
+    graph = BACKEND.for_target(target).legalize(graph, opset, name=f"ONNX opset {opset}")
 
     model = Model(opset, reserved=[*graph.input_names, *graph.output_names])
-    model.notes = notes_with_state(graph)
+    model.notes = notes_with_state(graph) | ({"runtime": runtime} if runtime else {})
     for key, names in (("inputs_as_nchw", nchw_inputs), ("outputs_as_nchw", nchw_outputs)):
         if names:
             model.notes[key] = json.dumps(names)

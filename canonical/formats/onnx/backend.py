@@ -11,7 +11,17 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from canonical.builder import Builder
-from canonical.formats.backend import EVERY_DTYPE, Backend, Writer, WriteT, computed_in, data_dtype
+from canonical.formats.backend import (
+    EVERY_DTYPE,
+    Backend,
+    TargetTest,
+    Writer,
+    WriteT,
+    computed_in,
+    data_dtype,
+    every_target,
+)
+from canonical.formats.legalizations.loops import unroll_where_needed
 from canonical.formats.onnx.file.schema import IR_VERSIONS
 from canonical.ir import DType, Node, OpKind, Value
 from canonical.ir.types import F16, F32, F64, I8, I32, I64, U8, U32, U64
@@ -54,6 +64,7 @@ class OnnxBackend(Backend):
 
 
 BACKEND = OnnxBackend()
+unroll_where_needed(BACKEND)
 legalizes = BACKEND.legalizes
 refuses = BACKEND.refuses
 
@@ -64,6 +75,7 @@ def writes(
     since: int = min(IR_VERSIONS),
     reads: Reads = Reads.NATURAL,
     ignores_sign: bool = False,
+    targets: TargetTest = every_target,
 ) -> Callable[[WriteT], WriteT]:
     """Registers `write(scope, node)`, which adds operators and binds the node's results.
 
@@ -73,7 +85,8 @@ def writes(
     BACKEND.reads.update(dict.fromkeys(kinds, reads))
     if ignores_sign:
         BACKEND.ignoring_sign.update(kinds)
-    return BACKEND.writes(*kinds, dtypes=dtypes, variants=range(since, max(IR_VERSIONS) + 1))
+    opsets = range(since, max(IR_VERSIONS) + 1)
+    return BACKEND.writes(*kinds, dtypes=dtypes, variants=opsets, targets=targets)
 
 
 def opsets_before(opset: int) -> range:

@@ -19,7 +19,7 @@ from canonical.ir.graph import constant, move_sizes_to_slots
 from canonical.ir.op import Const, foreign_op
 from canonical.ir.types import DTYPES, foreign_dtype, static_shape
 from canonical.ir.verifier import verify_node
-from canonical.targets import CANON, TARGETS, Target
+from canonical.targets import CANON, Target, find_target
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ class _Parser:
         target = None
         if self._take("target"):
             name = self._word()
-            target = TARGETS.get(name, Target(name))  # Its back end may not be installed here.
+            target = find_target(name) or Target(name)  # Its back end may not be installed here.
         notes = {}
         while self._take("note"):
             key = self._string()

@@ -18,18 +18,29 @@ from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
 from canonical.formats.tflite.file.schema import CIRCLE, SCHEMAS, Schema
 from canonical.formats.tflite.writer import subgraphs_of
 from canonical.ir import Graph
+from canonical.targets import target_named
 
 # Sizes are stored as i32, and the kernels count elements in one.
 MAX_ELEMENTS = 2**31 - 1
 DEFAULT_SIGNATURE = "serving_default"
 
 
-def write(graph: Graph, path: Path, files: OutputFiles, state: str | None = None) -> None:
-    write_signatures({DEFAULT_SIGNATURE: graph}, path, files, state)
+def write(
+    graph: Graph,
+    path: Path,
+    files: OutputFiles,
+    state: str | None = None,
+    runtime: str | None = None,
+) -> None:
+    write_signatures({DEFAULT_SIGNATURE: graph}, path, files, state, runtime)
 
 
 def write_signatures(
-    graphs: Mapping[str, Graph], path: Path, files: OutputFiles, state: str | None = None
+    graphs: Mapping[str, Graph],
+    path: Path,
+    files: OutputFiles,
+    state: str | None = None,
+    runtime: str | None = None,
 ) -> None:
     """One subgraph for each graph. They share their weights, and state of the same name."""
     schema = SCHEMAS[path.suffix.lower()]
@@ -38,7 +49,8 @@ def write_signatures(
     entries = list(zip(names, graphs.values(), strict=True))
     if is_inside:
         entries.append(("initializer", variables.initial_values(graphs.values())))
-    legal = [(name, BACKEND.legalize(graph, schema, name=schema.name)) for name, graph in entries]
+    backend = BACKEND.for_target(target_named(schema.name.lower(), runtime))
+    legal = [(name, backend.legalize(graph, schema, name=schema.name)) for name, graph in entries]
     for _, graph in legal:
         _check_sizes(graph, schema.name)
     subgraphs = subgraphs_of(legal, schema)
@@ -52,6 +64,8 @@ def write_signatures(
     else:
         write_initial_state(graphs.values(), path, files)
     notes = {key: g.notes if is_inside else notes_with_state(g) for key, g in graphs.items()}
+    if runtime:
+        notes = {key: entries | {"runtime": runtime} for key, entries in notes.items()}
     with files.open(path) as file:
         write_flatbuffer(model_table(subgraphs, notes, schema), schema.identifier, file)
 

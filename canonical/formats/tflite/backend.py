@@ -18,6 +18,7 @@ from canonical.formats.backend import (
     data_dtype,
     is_promotable,
 )
+from canonical.formats.legalizations.loops import unroll_where_needed
 from canonical.formats.tflite.file.schema import Schema
 from canonical.formats.tflite.promotion import on_promoted_dtype, only_copies
 from canonical.ir import Node, OpKind, Value
@@ -72,6 +73,7 @@ def _dtypes_of(writer: Writer | None) -> frozenset[Any]:
 
 
 BACKEND = TFLiteBackend()
+unroll_where_needed(BACKEND)
 writes = functools.partial(BACKEND.writes, dtypes=FLOAT)
 fuses = BACKEND.fuses
 fallback = BACKEND.fallback

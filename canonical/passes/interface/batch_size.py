@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from canonical.errors import UnsupportedError
-from canonical.ir import Graph
+from canonical.ir import Dim, Graph
 from canonical.rewrite import Knobs, Pass, Phase
 from canonical.rewrite.rebuilder import Rebuilder
 
@@ -21,6 +23,13 @@ ChangeBatchSize = Pass(
     default=False,
     parse=_batch_size,
     aliases=("Batch",),
+)
+# It runs after the edits, so that a batch size which the user gave comes first.
+FixUnknownBatch = Pass(
+    "FixUnknownBatch",
+    "Sets an unknown batch size to 1, for a runtime that needs every size.",
+    phases=[Phase.RECOGNIZE],
+    default=lambda target: not target.has_dynamic_shapes,
 )
 
 
@@ -58,11 +67,26 @@ def change_batch_size(graph: Graph, knobs: Knobs) -> int:
         rebatcher.axes |= {x: 0 for x in inputs if x.rank}
         rebatcher.install(graph, rebatcher.region(graph, inputs))
     else:
-        hint = "try --relax_fixed_shapes, or give --inputs the batch size that it was made for"
-        rebuilder = Rebuilder(goal, hint)
-        unknown = leading - fixed
-        shapes = [tuple(new if dim in unknown else dim for dim in x.shape) for x in graph.inputs]
-        inputs = rebuilder.inputs(graph, shapes)
-        rebuilder.install(graph, rebuilder.region(graph, inputs))
+        _set_sizes(graph, leading - fixed, new, goal)
     graph.notes["batch"] = str(new)
     return 1
+
+
+@FixUnknownBatch.transform
+def fix_unknown_batch(graph: Graph, knobs: Knobs) -> int:
+    """
+    Before: inputs of shape [?, …]
+    After:  inputs of shape [1, …]
+    """
+    unknown = {x.shape[0] for x in graph.inputs if x.rank and not isinstance(x.shape[0], int)}
+    if unknown:
+        _set_sizes(graph, unknown, 1, "fix the batch size at 1")
+    return len(unknown)
+
+
+def _set_sizes(graph: Graph, unknown: Container[Dim], size: int, goal: str) -> None:
+    hint = "try --relax_fixed_shapes, or give --inputs the batch size that it was made for"
+    rebuilder = Rebuilder(goal, hint)
+    shapes = [tuple(size if dim in unknown else dim for dim in x.shape) for x in graph.inputs]
+    inputs = rebuilder.inputs(graph, shapes)
+    rebuilder.install(graph, rebuilder.region(graph, inputs))
