@@ -29,14 +29,25 @@ class FlatbufferSession(Session):
 
     def _read_signature(self, subgraph: int, notes_entry: str) -> None:
         model, graph = self._model, self._model.Subgraphs(subgraph)
-        inputs = [graph.Tensors(graph.Inputs(i)) for i in range(graph.InputsLength())]
-        outputs = [graph.Tensors(graph.Outputs(i)) for i in range(graph.OutputsLength())]
+        inputs = list(map(graph.Inputs, range(graph.InputsLength())))
+        outputs = list(map(graph.Outputs, range(graph.OutputsLength())))
+        names = {index: graph.Tensors(index).Name().decode() for index in inputs + outputs}
+        names |= self._names_in_signature(subgraph)
         self.notes = {}
         for entry in map(model.Metadata, range(model.MetadataLength())):
             if entry.Name() == notes_entry.encode():
                 self.notes = json.loads(model.Buffers(entry.Buffer()).DataAsNumpy().tobytes())
-        types = {tensor.Name().decode(): _tensor_type(tensor) for tensor in inputs}
-        self._set_ends(types, [tensor.Name().decode() for tensor in outputs])
+        types = {names[index]: _tensor_type(graph.Tensors(index)) for index in inputs}
+        self._set_ends(types, [names[index] for index in outputs])
+
+    def _names_in_signature(self, subgraph: int) -> dict[int, str]:
+        """By tensor. Signatures may share a name, which tensors may not."""
+        ends = []
+        for one in map(self._model.SignatureDefs, range(self._model.SignatureDefsLength())):
+            if one.SubgraphIndex() == subgraph:
+                ends += map(one.Inputs, range(one.InputsLength()))
+                ends += map(one.Outputs, range(one.OutputsLength()))
+        return {end.TensorIndex(): end.Name().decode() for end in ends}
 
 
 def _tensor_type(tensor: Any) -> TensorType:

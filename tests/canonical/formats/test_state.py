@@ -67,7 +67,7 @@ def test_tflite_hides_its_state_unless_asked(tmp_path):
         return inputs, {e.name: bytes(model.buffers[e.buffer].data) for e in model.metadata or ()}
 
     canonical.save(running_sum(), tmp_path / "m.tflite")
-    assert inputs_and_metadata() == (["x"], {})
+    assert inputs_and_metadata() == (["x"], {b"min_runtime_version": b"2.6.0".ljust(16, b"\0")})
     assert not (tmp_path / "m.tflite.state.npz").exists()
 
     canonical.save(running_sum(), tmp_path / "m.tflite", state="io")

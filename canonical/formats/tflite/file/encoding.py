@@ -12,12 +12,17 @@ from canonical.formats.state import STATE_ENTRY
 from canonical.formats.tflite.file import tables
 from canonical.formats.tflite.file.flatbuffer import Table
 from canonical.formats.tflite.file.model import Operator, Quantization, Subgraph, Tensor
-from canonical.formats.tflite.file.schema import BUILTINS, OPTIONS, TENSOR_TYPES, Schema
+from canonical.formats.tflite.file.names import unique_names
+from canonical.formats.tflite.file.releases import min_runtime_version
+from canonical.formats.tflite.file.schema import BUILTINS, OPTIONS, TENSOR_TYPES, TFLITE, Schema
 from canonical.formats.tflite.file.versions import version
 from canonical.ir import Array
 from canonical.ir.memory import view_key
 
 NOTES_ENTRY = "moco_notes"
+RELEASE_ENTRY = "min_runtime_version"
+# Tools overwrite that entry in place, and expect this many bytes.
+RELEASE_BYTES = 16
 # The code's old field has one byte. This value there says that the code is in the new field.
 PLACEHOLDER_FOR_GREATER_OP_CODES = 127
 # Constants up to this size share a buffer when they are equal, and longer ones by address.
@@ -33,11 +38,15 @@ def model_table(
     subgraphs: Sequence[Subgraph], notes: Mapping[str, Mapping[str, str]], schema: Schema
 ) -> tables.Model:
     """The root table. `notes` has those of each signature, whose subgraphs come first."""
-    encoder = _Encoder(compares_weights=len(notes) > 1)
+    encoder = _Encoder(unique_names(subgraphs), compares_weights=len(notes) > 1)
     encoded = [encoder.subgraph(subgraph) for subgraph in subgraphs]
+    entries = _metadata(notes)
+    if schema is TFLITE:
+        release = min_runtime_version((builtin, version) for builtin, _, version in encoder.codes)
+        entries[RELEASE_ENTRY] = release.ljust(RELEASE_BYTES, "\0")
     metadata = [
         tables.Metadata(name, encoder.buffer(np.frombuffer(text.encode(), np.uint8)))
-        for name, text in _metadata(notes).items()
+        for name, text in entries.items()
     ]
     return tables.Model(
         version=schema.version,
@@ -46,7 +55,10 @@ def model_table(
         description="moco",
         buffers=encoder.buffers,
         metadata=metadata or None,
-        signature_defs=[_signature(key, index, encoded[index]) for index, key in enumerate(notes)],
+        signature_defs=[
+            _signature(key, index, subgraphs[index], encoded[index])
+            for index, key in enumerate(notes)
+        ],
     )
 
 
@@ -62,15 +74,21 @@ def _metadata(notes: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     return entries
 
 
-def _signature(key: str, index: int, subgraph: tables.SubGraph) -> tables.SignatureDef:
-    def by_name(indices: Sequence[int]) -> list[tables.TensorMap]:
-        return [tables.TensorMap(subgraph.tensors[index].name, index) for index in indices]
+def _signature(
+    key: str, index: int, subgraph: Subgraph, encoded: tables.SubGraph
+) -> tables.SignatureDef:
+    """It has the model's own names, also where a tensor had to be numbered."""
 
-    inputs, outputs = by_name(subgraph.inputs), by_name(subgraph.outputs)
+    def by_name(tensors: Sequence[Tensor], indices: Sequence[int]) -> list[tables.TensorMap]:
+        return [tables.TensorMap(x.name, index) for x, index in zip(tensors, indices, strict=True)]
+
+    inputs = by_name(subgraph.inputs, encoded.inputs)
+    outputs = by_name(subgraph.outputs, encoded.outputs)
     return tables.SignatureDef(inputs, outputs, key, subgraph_index=index or None)
 
 
-def _operator_code(code: int, custom_code: str | None, version: int) -> tables.OperatorCode:
+def _operator_code(builtin: str, custom_code: str | None, version: int) -> tables.OperatorCode:
+    code = BUILTINS[builtin].code
     return tables.OperatorCode(
         deprecated_builtin_code=min(code, PLACEHOLDER_FOR_GREATER_OP_CODES),
         custom_code=custom_code,
@@ -82,10 +100,11 @@ def _operator_code(code: int, custom_code: str | None, version: int) -> tables.O
 class _Encoder:
     """Numbers the operator codes and buffers, which all subgraphs share."""
 
-    def __init__(self, compares_weights: bool) -> None:
+    def __init__(self, names: Mapping[Tensor, str], compares_weights: bool) -> None:
         """Signatures are optimized apart, so their equal weights may be separate arrays."""
+        self._names = names
         self._compares_weights = compares_weights
-        self.codes: dict[tuple[int, str | None, int], int] = {}
+        self.codes: dict[tuple[str, str | None, int], int] = {}
         self.buffers: list[Table] = [()]  # That one is EMPTY_BUFFER.
         self._buffer_indices: dict[Hashable, int] = {}
 
@@ -121,7 +140,7 @@ class _Encoder:
         self, operator: Operator, inputs: array[int], outputs: array[int]
     ) -> tables.Operator:
         builtin = BUILTINS[operator.builtin]
-        key = builtin.code, operator.custom_code, version(operator)
+        key = operator.builtin, operator.custom_code, version(operator)
         index = self.codes.setdefault(key, len(self.codes))
         if builtin.options is None:
             return tables.Operator(index, inputs, outputs, custom_options=operator.custom_options)
@@ -142,7 +161,7 @@ class _Encoder:
             shape=shape,
             type=TENSOR_TYPES[tensor.dtype],
             buffer=self.buffer(data) if data is not None and data.size else EMPTY_BUFFER,
-            name=tensor.name,
+            name=self._names[tensor],
             quantization=_quantization(tensor.quantization) if tensor.quantization else None,
             shape_signature=signature,
         )

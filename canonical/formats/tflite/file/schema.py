@@ -253,7 +253,6 @@ BUILTINS = {
     "REDUCE_PROD": Builtin(81, "ReducerOptions"),
     "RELU": Builtin(19),
     "RELU6": Builtin(21),
-    "RELU_0_TO_1": Builtin(152),
     "RELU_N1_TO_1": Builtin(20),
     "RESHAPE": Builtin(22, "ReshapeOptions"),
     "RESIZE_BILINEAR": Builtin(23, "ResizeBilinearOptions"),

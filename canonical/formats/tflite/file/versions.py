@@ -82,10 +82,10 @@ def _is_dilated(conv: Operator) -> bool:
     return bool(conv.options["dilation_h"] > 1 or conv.options["dilation_w"] > 1)
 
 
-def _fully_connected(operator: Operator) -> int:
-    if _is_per_channel(_input(operator, 1)):
-        return 12
-    return 5 if operator.options.get("keep_num_dims") else 1
+def _mul(operator: Operator) -> int:
+    """Version 3 can scale a quantized product up."""
+    x, y, product = (z.quantization for z in (*operator.inputs, *operator.outputs) if z)
+    return 3 if x and y and product and x.scales[0] * y.scales[0] >= product.scales[0] else 1
 
 
 def _transpose_conv(operator: Operator) -> int:
@@ -106,7 +106,8 @@ BY_FEATURE: dict[str, Callable[[Operator], int]] = {
     "DEPTHWISE_CONV_2D": lambda op: 2 if _is_dilated(op) else 1,
     "DEQUANTIZE": lambda op: 5 if _is_per_channel(_input(op, 0)) else 1,
     "DIV": _broadcasts_beyond_rank_4(2),
-    "FULLY_CONNECTED": _fully_connected,
+    "FULLY_CONNECTED": _by_option(keep_num_dims=5),
+    "MUL": _mul,
     "RESIZE_BILINEAR": _by_option(half_pixel_centers=3),
     "RESIZE_NEAREST_NEIGHBOR": _by_option(half_pixel_centers=3, align_corners=3),
     "SLICE": _by_rank({5: 5}),

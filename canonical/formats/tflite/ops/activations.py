@@ -7,7 +7,7 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.legalizations.long_sums import is_long_softmax
-from canonical.formats.tflite.backend import MAX_AXES, fallback, fuses, writes
+from canonical.formats.tflite.backend import MAX_AXES, fallback, writes
 from canonical.formats.tflite.file.schema import TFLITE
 from canonical.formats.tflite.ranks import along
 from canonical.formats.tflite.writer import Port, Writer
@@ -20,7 +20,8 @@ _PLAIN: dict[OpKind, str] = {
     ops.PRelu: "PRELU",
     ops.Relu: "RELU",
 }
-_CLAMPS = {(0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1", (0, 1): "RELU_0_TO_1"}
+# RELU_0_TO_1 is left out, since Micro, XNNPACK, the GPU delegate and OpenVINO all lack it.
+_CLAMPS = {(0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}
 # From here on, a sigmoid is exactly 0 or 1.
 _SIGMOID_SATURATES = 128
 
@@ -59,16 +60,6 @@ def _other_bounds(node: Node) -> str | None:
 @writes(ops.Clamp, unless=_other_bounds)
 def clamp(w: Writer, node: Node) -> None:
     w.emit(_CLAMPS[node["low"], node["high"]], node.inputs, node.outputs)
-
-
-@fuses(ops.Clamp)
-def unit_clamp_after_arithmetic(w: Writer, node: Node) -> bool:
-    """XNNPACK does not take RELU_0_TO_1. Where the RELU is fused, MINIMUM costs no more."""
-    (x,) = node.inputs
-    if (node["low"], node["high"]) != (0, 1) or not x.produced_only_for_me(ops.Add, ops.Conv):
-        return False
-    w.emit("MINIMUM", [w.compute("RELU", [x], F32, x.shape), w.constant(1, F32)], node.outputs)
-    return True
 
 
 @fallback(ops.Clamp)

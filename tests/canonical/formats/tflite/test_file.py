@@ -13,10 +13,12 @@ from flatbuffers import flexbuffers
 
 import canonical
 from canonical import ops
+from canonical.formats.tflite.file import versions
 from canonical.formats.tflite.file.encoding import model_table
 from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
 from canonical.formats.tflite.file.model import Operator, Quantization, Subgraph, Tensor
-from canonical.formats.tflite.file.schema import TFLITE
+from canonical.formats.tflite.file.releases import RELEASES
+from canonical.formats.tflite.file.schema import BUILTINS, TFLITE
 from canonical.ir.dims import named
 from canonical.ir.types import DTYPES, F32, I8, I32
 from tests.canonical.formats.tflite.files import (
@@ -63,8 +65,8 @@ def test_buffers_are_aligned_and_shared():
     content = written(dense_layers(weights(3, 5), weights(5, 9), square, square))
     model, start = tflite.Model.GetRootAs(content), np.frombuffer(content, np.uint8).ctypes.data
     buffers = [model.Buffers(number).DataAsNumpy() for number in range(1, model.BuffersLength())]
-    assert [len(buffer) for buffer in buffers] == [60, 180, 324]
-    assert [(buffer.ctypes.data - start) % 16 for buffer in buffers] == [0, 0, 0]
+    assert [len(buffer) for buffer in buffers] == [60, 180, 324, 16]  # The last is metadata.
+    assert [(buffer.ctypes.data - start) % 16 for buffer in buffers] == [0] * 4
 
 
 def test_weights_are_streamed(tmp_path):
@@ -99,9 +101,46 @@ def test_notes_are_kept():
     graph = dense_layers(weights(2, 2))
     graph.notes = {"source": "modèle.pb", "knobs": ""}
     model = parsed(graph)
-    (entry,) = model.metadata
-    assert entry.name == b"moco_notes"
-    assert json.loads(bytes(model.buffers[entry.buffer].data)) == graph.notes
+    assert json.loads(metadata(model)["moco_notes"]) == graph.notes
+
+
+def metadata(model):
+    return {
+        entry.name.decode(): bytes(model.buffers[entry.buffer].data) for entry in model.metadata
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "release"),
+    [("dense", "1.5.0"), ("Conv grouped", "2.9.0"), ("Transpose in six axes", "2.12.0")],
+)
+def test_the_first_release_that_runs_it_is_named(name, release):
+    entry = metadata(parsed(CASES[name].graph(F32)))["min_runtime_version"]
+    assert entry == release.encode().ljust(16, b"\0")
+
+
+def test_every_builtin_has_a_release_for_each_version():
+    for builtin in BUILTINS:
+        assert len(RELEASES[builtin].split()) >= max(
+            versions.BY_DTYPE.get(builtin, {}).values(), default=1
+        )
+
+
+@pytest.mark.parametrize("name", ["While nests 3", "Conv explicit", "Erf"])
+def test_no_two_tensors_share_a_name(name):
+    model = parsed(CASES[name].graph(F32, dynamic=True))
+    names = [tensor.name for subgraph in model.subgraphs for tensor in subgraph.tensors]
+    assert all(names) and len(set(names)) == len(names)
+
+
+def test_an_output_that_is_named_as_an_input_is_so_only_in_the_signature():
+    b = canonical.Builder()
+    x = b.input("x", F32, [2])
+    graph = b.finish({"x": x, "x_1": -x})
+    interpreter = Interpreter(model_content=written(graph))
+    assert [y["name"] for y in interpreter.get_output_details()] == ["x_2", "x_1"]
+    assert interpreter.get_signature_list()["serving_default"]["outputs"] == ["x", "x_1"]
+    assert_same(deploy(graph, "tflite")({"x": floats(2)}), [floats(2), -floats(2)])
 
 
 @pytest.mark.parametrize("suffix", [".tflite", ".circle"])
@@ -137,6 +176,21 @@ def test_the_lowest_version_that_serves(name, dtype, builtin, version):
     codes = parsed(CASES[name].graph(DTYPES[dtype])).operatorCodes
     assert [c.version for c in codes if BUILTIN_NAMES[c.builtinCode] == builtin] == [version]
     assert all(code.deprecatedBuiltinCode == min(code.builtinCode, 127) for code in codes)
+
+
+def quantized_tensor(*scales):
+    tensor = Tensor(I8, (2, 2))
+    tensor.quantization = Quantization(scales, [0] * len(scales))
+    return tensor
+
+
+@pytest.mark.parametrize(
+    ("builtin", "scales", "expected"),
+    [("FULLY_CONNECTED", (0.5, 2), 4), ("MUL", (0.5,), 2), ("MUL", (2,), 3)],
+)
+def test_the_versions_of_integer_kernels(builtin, scales, expected):
+    inputs = [quantized_tensor(1), quantized_tensor(*scales)]
+    assert versions.version(Operator(builtin, inputs, [quantized_tensor(1)], {})) == expected
 
 
 def custom_call():

@@ -25,7 +25,7 @@ CASES = {
         "RESHAPE FULLY_CONNECTED SIN",
     ),
     "unit clamp": (lambda x: tf.clip_by_value(conv(x), 0, 1), "CONV_2D MINIMUM"),
-    "unit clamp alone": (lambda x: tf.clip_by_value(x, 0, 1), "RELU_0_TO_1"),
+    "unit clamp alone": (lambda x: tf.clip_by_value(x, 0, 1), "RELU MINIMUM"),
     "pool of one pixel": (lambda x: tf.nn.max_pool2d(x, 1, 2, "SAME"), "DEPTHWISE_CONV_2D"),
     "pool": (lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"), "MAX_POOL_2D"),
     "guarded rsqrt": (lambda x: tf.math.rsqrt(tf.abs(x) + 1e-3), "ABS ADD RSQRT"),
