@@ -13,7 +13,7 @@ from canonical.builder import Builder
 from canonical.errors import UsageError
 from canonical.formats.legalizations.static_shapes import has_dynamic_result, require_static_inputs
 from canonical.ir import DType, Graph, Node, OpKind, Trait, Value
-from canonical.ir.types import DTYPES, dtype_name
+from canonical.ir.types import DTYPES, STRING, dtype_name
 from canonical.rewrite import Replacement, expand, legalize
 from canonical.targets import CANON, Target
 
@@ -27,6 +27,7 @@ Promotions: TypeAlias = Mapping[Any, Iterable[DType | str]]
 WriteT = TypeVar("WriteT", bound=Write)
 RewriteT = TypeVar("RewriteT", bound=Rewrite)
 
+# Strings are left out: few kernels take them, so a writer that does must say so.
 EVERY_DTYPE = frozenset(DTYPES.values())
 
 # The place of the input that holds positions or a condition, and so is never promoted.
@@ -88,6 +89,7 @@ class Backend:
         self.writers: dict[OpKind, Writer] = {}
         self.legalizations: dict[OpKind, list[Legalization]] = {}
         self.fallbacks: dict[OpKind, list[Rewrite]] = {}
+        self._taking_strings: set[OpKind] = set()
 
     # Filling the table
 
@@ -115,6 +117,10 @@ class Backend:
             return write
 
         return register
+
+    def also_take_strings(self, *kinds: OpKind) -> None:
+        """Lets the writers of these ops take strings, beside the dtypes that they name."""
+        self._taking_strings.update(kinds)
 
     def legalizes(
         self,
@@ -202,7 +208,8 @@ class Backend:
             return None
         writer = self._writer_for(node, variant)
         dtype = data_dtype(node)
-        if writer is None or dtype not in writer.dtypes:
+        takes_strings = node.op in self._taking_strings and dtype == STRING
+        if writer is None or not (dtype in writer.dtypes or takes_strings):
             where = f" in {self.runtime}" if self.runtime else ""
             return f"has no kernel for {dtype_name(dtype)}{where}"
         limit = writer.max_rank

@@ -1,4 +1,4 @@
-"""Turns the numbers that a user gives into a tensor, if its dtype can hold them."""
+"""Turns the values that a user gives into a tensor, if its dtype can hold them."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from canonical.ir.types import ANY, Array, DType, highest, lowest
+from canonical.ir.strings import as_strings
+from canonical.ir.types import NUMBERS_AND_BOOL, STRING, Array, DType, highest, lowest
 
 
 def checked_cast(value: Any, dtype: DType, *, may_underflow: bool = False) -> Array:
     """Floats may be rounded, but not to infinity. Raises ValueError with the reason."""
-    if dtype.kind not in ANY:
-        raise ValueError("only tensors of real numbers can be given")
+    if dtype == STRING:
+        return as_strings(value)
+    if dtype.kind not in NUMBERS_AND_BOOL:
+        raise ValueError("only tensors of real numbers or strings can be given")
     given = _numbers(value, dtype)
     if given.dtype == dtype:
         return given
@@ -47,7 +50,7 @@ def _numbers(value: Any, dtype: DType) -> Array:
         given = np.array(value, object)
     # Integers beyond 64 bits arrive as Python objects.
     holds_reals = given.dtype.hasobject and all(isinstance(x, numbers.Real) for x in given.ravel())
-    if given.dtype.kind not in ANY and not holds_reals:
+    if given.dtype.kind not in NUMBERS_AND_BOOL and not holds_reals:
         raise ValueError("it is not made of real numbers")
     return given
 

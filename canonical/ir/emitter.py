@@ -22,7 +22,17 @@ from canonical.ir.graph import (
     move_sizes_to_slots,
 )
 from canonical.ir.op import OPS, OpKind
-from canonical.ir.types import I32, Array, DType, TensorType, merge_shapes, static_shape
+from canonical.ir.strings import as_strings
+from canonical.ir.types import (
+    ANY,
+    I32,
+    STRING,
+    Array,
+    DType,
+    TensorType,
+    merge_shapes,
+    static_shape,
+)
 
 MAX_NESTED_REGIONS = 32
 
@@ -47,7 +57,12 @@ class Emitter:
         self._sizes: dict[Expr, Value] = {}
 
     def input(self, name: str, dtype: DType | str, shape: Sequence[int | Expr]) -> Value:
-        return self.graph.add_input(TensorType(np.dtype(dtype), tuple(shape)), name)
+        return self.graph.add_input(
+            TensorType(
+                STRING if dtype in (str, bytes, "string") else np.dtype(dtype), tuple(shape)
+            ),
+            name,
+        )
 
     def finish(self, outputs: dict[str, Value]) -> Graph:
         self.graph.set_outputs(list(outputs.values()), list(outputs))
@@ -57,6 +72,8 @@ class Emitter:
         """Takes the array as it is, so the caller must not change it afterwards."""
         try:
             array = np.asarray(data, dtype).view()
+            if array.dtype.kind in "OSU":
+                array = _string_constant(data).view()
         except OverflowError as error:
             raise UnsupportedError(f"needs {data!s:.60} as {dtype}, which is too narrow") from error
         array.setflags(write=False)
@@ -80,7 +97,7 @@ class Emitter:
         if 0 in types[0].shape and (empties := self._empties(types)):
             return empties
         contents = infer_contents(op, inputs, attrs, sizes, types, any_size=self.folds)
-        if contents and self._should_fold(contents):
+        if contents and self._should_fold(types, contents):
             self.fold_count += self.folds
             return [self.const(array) for array in contents]
         size = _symbolic_size(types, contents)
@@ -199,9 +216,18 @@ class Emitter:
             arrays.append(np.empty(shape, type.dtype))
         return [self.const(array) for array in arrays]
 
-    def _should_fold(self, contents: list[Array]) -> bool:
-        kinds = "bfiu" if self.folds else "bi"
-        return all(array.dtype.kind in kinds for array in contents)
+    def _should_fold(self, types: Sequence[TensorType], contents: list[Array]) -> bool:
+        kinds = ANY if self.folds else "bi"
+        pairs = zip(types, contents, strict=True)
+        return all(type.dtype.kind in kinds and array.dtype == type.dtype for type, array in pairs)
+
+
+def _string_constant(data: Any) -> Array:
+    """Zero stands for the empty string, with which TensorFlow pads and fills too."""
+    try:
+        return as_strings(b"" if isinstance(data, int) and data == 0 else data)
+    except ValueError as error:
+        raise UnsupportedError(f"needs a constant of strings, but {error}") from error
 
 
 def _symbolic_size(types: Sequence[TensorType], contents: list[Array] | None) -> Expr | None:

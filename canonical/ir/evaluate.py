@@ -18,7 +18,7 @@ from canonical.errors import RunError
 from canonical.ir.dims import Dim, Expr, may_wrap, unknown
 from canonical.ir.graph import Value, fill_slots
 from canonical.ir.op import OpKind, Trait
-from canonical.ir.types import I32, I64, Array, TensorType, is_splat, static_shape
+from canonical.ir.types import I32, I64, STRING, Array, TensorType, is_splat, static_shape
 
 # A tensor of at most this many elements is short: its contents are worked out even without folding.
 SHORT = 64
@@ -29,7 +29,11 @@ MAX_FOLDED_ELEMENTS = 1 << 20
 def known(value: Value) -> Array | None:
     """The elements of a value, if every one is known."""
     contents = value.contents
-    return None if contents is None or contents.dtype.hasobject else contents
+    return (
+        None
+        if contents is None or (contents.dtype.hasobject and value.dtype != STRING)
+        else contents
+    )
 
 
 def as_dim(size: Value | int) -> Dim:
@@ -113,7 +117,7 @@ def _fold_splats(
     """If each input repeats one value, computes the one value that the result repeats."""
     if not arrays or not all(map(is_splat, arrays)):
         return None
-    elements = [np.asarray(array.flat[0]) for array in arrays]
+    elements = [np.asarray(array.flat[0], array.dtype) for array in arrays]
     if Trait.ELEMENTWISE in op.traits:
         (element,) = run_kernel(op, elements, attrs, (), types)
     elif Trait.MOVES in op.traits and len(arrays) == 1:

@@ -15,7 +15,7 @@ import numpy as np
 from canonical.errors import InvalidGraphError
 from canonical.ir.dims import Shape
 from canonical.ir.op import Const, OpKind, Return
-from canonical.ir.types import Array, DType, TensorType, is_splat, static_shape
+from canonical.ir.types import STRING, Array, DType, TensorType, is_splat, static_shape
 from canonical.targets import Target
 
 # TF node names, nested so that merging two origins takes constant time.
@@ -92,7 +92,7 @@ class Value:
     def scalar(self) -> Any:
         """The Python number that fills a Const, if one does. Its shape may still broadcast."""
         data = self.data
-        if data is None or not data.size:
+        if data is None or not data.size or data.dtype == STRING:
             return None
         first = data.flat[0]
         if is_splat(data) or (data.flat[-1] == first and (data == first).all()):

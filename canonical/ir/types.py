@@ -25,23 +25,28 @@ U8: DType = np.dtype("uint8")
 U16: DType = np.dtype("uint16")
 U32: DType = np.dtype("uint32")
 U64: DType = np.dtype("uint64")
+# Each element is a `bytes` object. See `canonical.ir.strings`.
+STRING: DType = np.dtype("object")
 
 DTYPES = {"bool": BOOL} | {
     f"{dtype.kind}{dtype.itemsize * 8}": dtype
     for dtype in (F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64)
 }
-_DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+DTYPES_WITH_STRING = DTYPES | {"string": STRING}
+_DTYPE_NAMES = {dtype: name for name, dtype in DTYPES_WITH_STRING.items()}
 
 # Families of element types, as strings of NumPy kinds.
 FLOATS = "f"
 INTEGERS = "iu"
 NUMBERS = "fiu"
 BITS = "biu"
-ANY = "bfiu"
+NUMBERS_AND_BOOL = "bfiu"
+STRINGS = "O"
+ANY = "bfiuO"
 
 
 def foreign_dtype(name: str) -> DType:
-    """An element type of another dialect, such as TensorFlow's string. It has only a name."""
+    """An element type of another dialect, such as TensorFlow's variant. It has only a name."""
     return np.dtype([(name, "V0")])
 
 

@@ -8,7 +8,7 @@ from canonical.errors import Error, InvalidGraphError, require
 from canonical.ir.evaluate import infer_types
 from canonical.ir.graph import Graph, Node
 from canonical.ir.op import Const, Return
-from canonical.ir.types import DTYPES, I32, TensorType
+from canonical.ir.types import DTYPES_WITH_STRING, I32, TensorType
 
 
 def verify(graph: Graph) -> None:
@@ -42,7 +42,10 @@ def verify_node(node: Node) -> None:
 
 def _inferred(node: Node) -> list[TensorType]:
     for value in (*node.operands, *node.outputs):
-        require(value.ranked and value.dtype in DTYPES.values(), f"{value.type} is not canonical")
+        require(
+            value.ranked and value.dtype in DTYPES_WITH_STRING.values(),
+            f"{value.type} is not canonical",
+        )
     if node.op is Const:
         data = node.output.contents
         assert data is not None

@@ -12,7 +12,17 @@ import numpy as np
 from canonical.errors import RunError, require
 from canonical.ir import Array, Dim, DType, Op, OpKind, TensorType, Trait, Value
 from canonical.ir.dims import may_wrap
-from canonical.ir.types import ANY, BITS, BOOL, FLOATS, INTEGERS, NUMBERS, broadcast_shapes
+from canonical.ir.types import (
+    ANY,
+    BITS,
+    BOOL,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    NUMBERS_AND_BOOL,
+    STRING,
+    broadcast_shapes,
+)
 from canonical.ops.abstract_builder import AbstractBuilder
 from canonical.ops.checks import common_dtype
 
@@ -199,8 +209,11 @@ class Cast(Op):
 
     @staticmethod
     def infer(x: Value, *, dtype: DType) -> TensorType:
-        common_dtype(ANY, x)
-        require(dtype.kind in ANY, f"cannot cast to {dtype}")
+        common_dtype(NUMBERS_AND_BOOL, x)
+        require(
+            dtype.kind in NUMBERS_AND_BOOL,
+            f"cannot cast to {'string' if dtype == STRING else dtype}",
+        )
         return TensorType(dtype, x.shape)
 
     @staticmethod

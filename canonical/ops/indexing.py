@@ -10,7 +10,7 @@ from canonical.errors import InvalidGraphError, RunError, require
 from canonical.ir import Array, Dim, DType, Op, Shape, TensorType, Value
 from canonical.ir.axes import inverse
 from canonical.ir.dims import unknown
-from canonical.ir.types import ANY, I32, I64, NUMBERS, merge_shapes
+from canonical.ir.types import ANY, I32, I64, NUMBERS, NUMBERS_AND_BOOL, STRINGS, merge_shapes
 from canonical.ops.abstract_builder import AbstractBuilder
 from canonical.ops.checks import check_axes, check_choice, check_rank, check_sizes, common_dtype
 from canonical.ops.elementwise import Equal
@@ -173,7 +173,7 @@ class NonZero(Op):
 
     @staticmethod
     def infer(x: Value, *, dtype: DType) -> TensorType:
-        common_dtype(ANY, x)
+        common_dtype(NUMBERS_AND_BOOL, x)
         require(dtype in (I32, I64), "coordinates are i32 or i64")
         return TensorType(dtype, (unknown(), x.rank))
 
@@ -188,7 +188,10 @@ class Unique(Op):
     @staticmethod
     def infer(x: Value) -> list[TensorType]:
         check_rank(x, 1, 1)
-        return [TensorType(common_dtype(NUMBERS, x), (unknown(),)), TensorType(I32, x.shape)]
+        return [
+            TensorType(common_dtype(NUMBERS + STRINGS, x), (unknown(),)),
+            TensorType(I32, x.shape),
+        ]
 
     @staticmethod
     def run(x: Array) -> list[Array]:

@@ -11,7 +11,7 @@ from canonical.errors import InvalidGraphError, RunError, require
 from canonical.ir import Array, Dim, Op, Shape, Size, TensorType, Trait, Value
 from canonical.ir.axes import Axes, pick
 from canonical.ir.dims import ceil_div, exact_quotient, may_equal, never_negative, product, unknown
-from canonical.ir.types import ANY, format_shape, merge_shapes, with_dim
+from canonical.ir.types import ANY, STRING, format_shape, merge_shapes, with_dim
 from canonical.ops.abstract_builder import AbstractBuilder
 from canonical.ops.checks import check_axes, check_choice, check_sizes, common_dtype
 
@@ -203,7 +203,9 @@ class Pad(Op):
         return TensorType(common_dtype(ANY, x, fill), shape)
 
     @staticmethod
-    def run(x: Array, fill: Any = 0, *, before: Bounds, after: Bounds) -> Array:
+    def run(x: Array, fill: Any = None, *, before: Bounds, after: Bounds) -> Array:
+        if fill is None:
+            fill = b"" if x.dtype == STRING else 0
         amounts = list(zip(before, after, strict=True))
         return np.pad(x, amounts, constant_values=fill) if amounts else x
 

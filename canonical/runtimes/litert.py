@@ -9,6 +9,7 @@ import numpy as np
 
 from canonical.formats.tflite.file.encoding import NOTES_ENTRY
 from canonical.ir import Array
+from canonical.ir.types import STRING
 from canonical.runtimes import packages
 from canonical.runtimes.flatbuffer import FlatbufferSession
 from canonical.runtimes.session import Feeds, Session, Settings
@@ -43,13 +44,15 @@ class LiteRtSession(FlatbufferSession):
     def _allocate(self, native: Any, arrays: list[Array]) -> None:
         for detail, array in zip(native.get_input_details(), arrays, strict=True):
             if tuple(detail["shape"]) != array.shape:
-                native.resize_tensor_input(detail["index"], array.shape, strict=True)
+                # A tensor forgets which of its sizes are unknown once it has held strings.
+                strict = array.dtype != STRING
+                native.resize_tensor_input(detail["index"], array.shape, strict=strict)
         with packages.silenced():
             native.allocate_tensors()
 
     def _invoke(self, native: Any, arrays: list[Array]) -> None:
         for index, array in zip(self._input_indices, arrays, strict=True):
-            native.set_tensor(index, array)
+            native.set_tensor(index, _as_fed(array))
         self._call_native(native.invoke)
 
     def _run(self, feeds: Feeds) -> list[Array]:
@@ -88,8 +91,16 @@ class _Signature(FlatbufferSession):
             self._runner = self.native.get_signature_runner(key)
 
     def _run(self, feeds: Feeds) -> list[Array]:
-        results = self._call_native(lambda: self._runner(**feeds))
+        fed = {name: _as_fed(feed) for name, feed in feeds.items()}
+        results = self._call_native(lambda: self._runner(**fed))
         return [results[name] for name in self._all_outputs]
+
+
+def _as_fed(feed: Array) -> Array:
+    """Of a scalar, LiteRT takes the array's memory as the string, even if that is an address."""
+    if feed.dtype != STRING or feed.ndim:
+        return feed
+    return np.ndarray((), f"S{len(feed.item())}", feed.item())
 
 
 def _tensor(native: Any, index: int) -> Array:
@@ -99,5 +110,7 @@ def _tensor(native: Any, index: int) -> Array:
         (detail,) = (one for one in native.get_tensor_details() if one["index"] == index)
         if all(detail["shape"]):
             raise
-        return np.empty(detail["shape"], detail["dtype"])
+        return np.empty(
+            detail["shape"], STRING if detail["dtype"] is np.bytes_ else detail["dtype"]
+        )
     return array

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from canonical.errors import RunError
 from canonical.ir import Array, Dim, TensorType, dims
+from canonical.ir.strings import as_strings, map_elements
+from canonical.ir.types import STRING
 from canonical.runtimes import packages
 from canonical.runtimes.session import Feeds, Session, Settings
 
@@ -52,7 +55,9 @@ class OnnxRuntimeSession(Session):
 
     def _invoke(self, native: Any, feeds: Feeds) -> Any:
         moved = {name: np.moveaxis(feeds[name], -1, 1) for name in self._nchw_inputs}
-        return self._call_native(lambda: native.run(None, {**feeds, **moved}))
+        fed = {name: _as_fed(name, feed) for name, feed in {**feeds, **moved}.items()}
+        results = self._call_native(lambda: native.run(None, fed))
+        return [as_strings(y) if y.dtype == STRING else y for y in results]
 
     def _run(self, feeds: Feeds) -> list[Array]:
         results = zip(self._all_outputs, self._invoke(self.native, feeds), strict=True)
@@ -67,6 +72,18 @@ class OnnxRuntimeSession(Session):
             model.graph.output.add(name=node.output[0])
         results = self._invoke(self._open(model.SerializeToString()), feeds)
         return {node.name: x for node, x in zip(model.graph.node, results, strict=True)}
+
+
+def _as_fed(name: str, feed: Array) -> Array:
+    """ONNX Runtime's Python API takes strings as text, and would store the repr of bytes."""
+    if feed.dtype != STRING:
+        return feed
+    try:
+        return map_elements(bytes.decode, STRING, as_strings(feed))
+    except UnicodeDecodeError as error:
+        raise RunError(
+            f"ONNX Runtime's Python API takes only UTF-8, which '{name}' is not"
+        ) from error
 
 
 def _dim(dim: Any) -> Dim:

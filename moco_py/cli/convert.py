@@ -48,7 +48,7 @@ def parser() -> Parser:
     add("--runtime", metavar="NAME", help=about)
     about = "inside a TFLite file, which is its default, or as inputs and outputs"
     add("--state", choices=("inside", "io"), help=about)
-    add("--opset", type=int, help="ONNX's opset, 13 to 21; 18 if not given")
+    add("--opset", type=int, help="ONNX's opset, 13 to 21; if not given, 18 or what strings need")
     for kind in ("inputs", "outputs"):
         about = f"ONNX {kind} to make channels-first; alone, all of rank 4"
         add(f"--{kind}_as_nchw", nargs="?", const=_EVERY_IMAGE, metavar="NAMES", help=about)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from canonical.ir import Dim, Expr, Node, Value, known
 from canonical.ir.evaluate import SHORT
+from canonical.ir.strings import elements_key
 
 if TYPE_CHECKING:
     from moco_py.lowering.tensor_list import TensorList
@@ -49,7 +50,7 @@ def unknown_sizes(values: Sequence[Value]) -> list[Dim]:
 
 
 def _symbolic_contents(x: Value) -> list[Dim | None]:
-    is_symbolic = x.contents is not None and x.contents.dtype.hasobject
+    is_symbolic = known(x) is None
     return list(x.contents.flat) if x.contents is not None and is_symbolic else []
 
 
@@ -60,5 +61,5 @@ def _likeness(x: Value, unknown: list[Dim]) -> Hashable:
         for dim in (*x.shape, *_symbolic_contents(x))
     ]
     array = known(x)
-    elements = array is not None and (array.size > SHORT or array.tobytes())
+    elements = array is not None and (array.size > SHORT or elements_key(array))
     return x.dtype, x.ranked, x.rank, *dims, elements

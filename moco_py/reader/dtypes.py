@@ -9,7 +9,7 @@ from canonical.ir.types import foreign_dtype
 from moco_py.reader.schema import enum_names
 
 UNKNOWN = foreign_dtype("unknown")
-STRING = foreign_dtype("string")
+STRING = types.STRING
 RESOURCE = foreign_dtype("resource")
 # These agree with any dtype. A variable's handle stands for its value, whatever that holds.
 WILDCARDS = (UNKNOWN, RESOURCE)
@@ -19,6 +19,7 @@ _CANONICAL = {
     "float": types.F32,
     "double": types.F64,
     "bool": types.BOOL,
+    "string": STRING,
 } | {dtype.name: dtype for dtype in types.DTYPES.values() if dtype.kind in "iu"}
 
 # A reference to a tensor has the tensor's own type here.
@@ -47,4 +48,6 @@ def storage(dtype: DType) -> DType:
 
 @functools.cache
 def spoken(dtype: DType) -> str:
+    if dtype == STRING:
+        return "string"
     return dtype.names[0] if dtype.names else dtype.name

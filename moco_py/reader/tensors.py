@@ -6,11 +6,14 @@ import math
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from canonical.errors import InvalidGraphError, UnsupportedError
 from canonical.ir import Array, DType
+from canonical.ir.strings import unpacked
 from canonical.ir.types import F16, F32, U16, U32
 from moco_py.reader import dtypes
+from moco_py.reader.wire import read_varint
 
 # One repeated value takes no memory, but a short list that is padded does.
 MAX_ELEMENTS = 2**31 - 1
@@ -49,7 +52,9 @@ def to_array(tensor: Any, content: memoryview | None = None) -> Array | None:
         raise UnsupportedError(f"a constant of shape {shape} has over {MAX_ELEMENTS:,} elements")
     stored: DType = np.dtype({"bfloat16": "uint16", "string": "object"}.get(name, name))
     data = tensor.tensor_content if content is None else content
-    if len(data) and name != "string":
+    if len(data) and name == "string":
+        flat = _encoded_strings(memoryview(data), count)
+    elif len(data):
         if len(data) != count * stored.itemsize:
             raise InvalidGraphError(f"{len(data)} bytes do not make a {name} constant {shape}")
         flat = np.frombuffer(data, stored)
@@ -60,9 +65,21 @@ def to_array(tensor: Any, content: memoryview | None = None) -> Array | None:
     return _filled(flat, shape)
 
 
+def _encoded_strings(data: memoryview, count: int) -> Array:
+    """Every length as a varint, and then every string."""
+    lengths, position = [], 0
+    try:
+        for _ in range(count):
+            length, position = read_varint(data, position)
+            lengths.append(length)
+        return unpacked(np.array(lengths, U32).tobytes() + data[position:], [count])
+    except (DecodeError, IndexError, OverflowError, ValueError) as error:
+        raise InvalidGraphError(f"{len(data)} bytes do not make {count} strings") from error
+
+
 def _listed(values: Any, name: str, stored: DType) -> Array:
     if name == "string":
-        return np.array(list(values), object)
+        return np.array(list(values) or [b""], object)
     if name.startswith("complex"):
         return np.array(values[: len(values) // 2 * 2], np.finfo(stored).dtype).view(stored)
     if name == "float16":

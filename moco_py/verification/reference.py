@@ -10,6 +10,7 @@ import numpy as np
 
 from canonical.errors import RunError, UnsupportedError
 from canonical.ir import Array
+from canonical.ir.strings import as_strings
 from canonical.runtimes import packages
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import declared_dtype
@@ -155,6 +156,8 @@ def _dtype_number(index: NodeIndex, name: str) -> int:
 
 
 def _as_array(result: Any) -> Array:
+    if isinstance(result, bytes):
+        return as_strings(result)
     array = np.array(result)  # A copy, as it may share a variable's memory.
     # A quantized tensor comes as a record of one field.
     return array.view(array.dtype[0]) if array.dtype.names else array

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import canonical
 import moco_py
+from canonical.ir.strings import as_strings
 from tests.support.refusals import assert_refuses, refusals_for_feeds
 from tests.support.runtimes import deploy
 
@@ -38,6 +39,15 @@ def bools(*shape, seed=0):
     return ints(*shape, low=0, high=1, dtype="bool", seed=seed)
 
 
+WORDS = ["", "a", "A", "b", "a\0", "two words", " Pad\t", "naïve", "ÉCOLE", "東京", "x" * 70]
+
+
+def strings(*shape, words=WORDS, seed=0):
+    """UTF-8 only, since ONNX Runtime's Python API takes and gives nothing else."""
+    choices = as_strings(words)
+    return as_strings(choices[_rng("strings", shape, seed).integers(len(choices), size=shape)])
+
+
 def weights(*shape, seed=0, dtype="float32"):
     """Values of both signs, over two orders of magnitude."""
     rng = _rng("weights", shape, seed)
@@ -46,7 +56,7 @@ def weights(*shape, seed=0, dtype="float32"):
 
 def plain(result):
     """An array, with a quantized dtype as the integer that holds it."""
-    array = np.asarray(result)
+    array = as_strings(result) if isinstance(result, bytes) else np.asarray(result)
     return array.view(array.dtype[0]) if array.dtype.names else array
 
 

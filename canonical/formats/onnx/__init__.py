@@ -29,7 +29,7 @@ def write(
     graph: Graph,
     path: Path,
     files: OutputFiles,
-    opset: int = 18,
+    opset: int | None = None,
     inputs_as_nchw: Sequence[str] = (),
     outputs_as_nchw: Sequence[str] = (),
     state: str = "io",
@@ -37,6 +37,8 @@ def write(
 ) -> None:
     if state != "io":
         raise UsageError("an ONNX file holds no variables, so its state can only be io")
+    if opset is None:
+        opset = BACKEND.default_opset(graph)
     if opset not in IR_VERSIONS:
         hint = f"choose one from {min(IR_VERSIONS)} to {max(IR_VERSIONS)}"
         raise UsageError(f"cannot write opset {opset}", hint=hint)

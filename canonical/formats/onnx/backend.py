@@ -14,6 +14,7 @@ from canonical.builder import Builder
 from canonical.formats.backend import (
     EVERY_DTYPE,
     Backend,
+    Condition,
     TargetTest,
     Writer,
     WriteT,
@@ -23,8 +24,10 @@ from canonical.formats.backend import (
 )
 from canonical.formats.legalizations.loops import unroll_where_needed
 from canonical.formats.onnx.file.schema import IR_VERSIONS
-from canonical.ir import DType, Node, OpKind, Value
+from canonical.ir import DType, Graph, Node, OpKind, Value
 from canonical.ir.types import F16, F32, F64, I8, I32, I64, U8, U32, U64
+
+DEFAULT_OPSET = 18
 
 # The dtypes that kernels take. ONNX Runtime computes float16 with its float32 kernels.
 SINGLE = (F16, F32)
@@ -56,6 +59,14 @@ class OnnxBackend(Backend):
         self.reads: dict[OpKind, Reads] = {}
         # These give the same bits on i64 as on u64.
         self.ignoring_sign: set[OpKind] = set()
+        # The opset that a node needs if it meets the condition.
+        self.opset_needs: dict[OpKind, list[tuple[Condition, int]]] = {}
+
+    def default_opset(self, graph: Graph) -> int:
+        """The lowest from DEFAULT_OPSET up that the graph needs."""
+        nodes = [node for node in graph.all_nodes() if node.op in self.opset_needs]
+        needed = [n for node in nodes for when, n in self.opset_needs[node.op] if when(node)]
+        return max([DEFAULT_OPSET, *needed])
 
     def promote(self, b: Builder, node: Node, writer: Writer | None) -> list[Value] | None:
         if writer and data_dtype(node) == U64 and node.op in self.ignoring_sign:
@@ -87,6 +98,16 @@ def writes(
         BACKEND.ignoring_sign.update(kinds)
     opsets = range(since, max(IR_VERSIONS) + 1)
     return BACKEND.writes(*kinds, dtypes=dtypes, variants=opsets, targets=targets)
+
+
+def needs_opset(
+    opset: int, *kinds: OpKind, when: Condition = lambda node: True, what: str = ""
+) -> None:
+    """Raises the default opset for such nodes, and refuses them in an earlier one."""
+    for kind in kinds:
+        BACKEND.opset_needs.setdefault(kind, []).append((when, opset))
+    reason = f"needs opset {opset} {what}".strip()
+    refuses(*kinds, when=when, variants=opsets_before(opset), reason=reason)
 
 
 def opsets_before(opset: int) -> range:

@@ -11,6 +11,7 @@ from canonical.formats.onnx.file.model import Body, Initializer, Model, Operator
 from canonical.ir import Array, DType, Shape
 from canonical.ir.axes import non_unit_dims
 from canonical.ir.memory import view_key
+from canonical.ir.strings import elements_key
 from canonical.ir.types import I64, compact
 
 # A longer constant that repeats its elements is stored once, and expanded by the runtime.
@@ -67,7 +68,7 @@ class Operators:
         shape = array.shape if shape is None else shape
         key: Hashable
         if array.nbytes <= MAX_COMPARED_BYTES:
-            key = array.dtype, shape, array.tobytes()
+            key = array.dtype, shape, elements_key(array)
         else:
             key = shape, view_key(array)
         if key not in self.model.constants:

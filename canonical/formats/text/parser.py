@@ -17,7 +17,8 @@ from canonical.ir.emitter import MAX_NESTED_REGIONS
 from canonical.ir.evaluate import infer_contents
 from canonical.ir.graph import constant, move_sizes_to_slots
 from canonical.ir.op import Const, foreign_op
-from canonical.ir.types import DTYPES, foreign_dtype, static_shape
+from canonical.ir.strings import as_strings, unpacked
+from canonical.ir.types import DTYPES_WITH_STRING, STRING, foreign_dtype, static_shape
 from canonical.ir.verifier import verify_node
 from canonical.targets import CANON, Target, find_target
 
@@ -252,7 +253,7 @@ class _Parser:
             return self._value(values)
         if token.startswith('"'):
             return self._string()
-        if token in DTYPES or token.startswith("tf."):
+        if token in DTYPES_WITH_STRING or token.startswith("tf."):
             return self._array() if self._peek(1) == "[" else self._dtype()
         return self._scalar()
 
@@ -268,26 +269,40 @@ class _Parser:
         if shape is None or not type.ranked or type.dtype.names:
             raise ValueError(f"a constant cannot be {type}")
         if self._take("{"):
-            elements = self._list(self._scalar, "}")
-            wanted = _PYTHON_TYPES[type.dtype.kind]
-            if not all(isinstance(element, wanted) for element in elements):
-                raise ValueError(f"an element does not fit {type}")
-            with np.errstate(over="raise"):
-                flat = np.array(elements, type.dtype)
-            array = np.broadcast_to(flat[0], shape) if len(flat) == 1 else flat.reshape(shape)
-        elif (name := self._next()) in self._weights:
-            array = np.frombuffer(self._weights[name], type.dtype).reshape(shape)
-        else:
+            flat = self._elements(type)
+            array = (
+                np.broadcast_to(flat.reshape(()), shape) if len(flat) == 1 else flat.reshape(shape)
+            )
+        elif (name := self._next()) not in self._weights:
             hint = "text from a terminal lacks large weights; write it with -o FILE.txt"
             raise InvalidGraphError(f"the weight '{name[:40]}' is missing", hint=hint)
+        elif type.dtype == STRING:
+            array = unpacked(self._weights[name], shape)
+        else:
+            array = np.frombuffer(self._weights[name], type.dtype).reshape(shape)
         array.flags.writeable = False
         return array
 
+    def _elements(self, type: TensorType) -> Array:
+        """Those up to the closing brace."""
+        if type.dtype == STRING:
+            return as_strings(self._list(self._string, "}"))
+        elements = self._list(self._scalar, "}")
+        wanted = _PYTHON_TYPES[type.dtype.kind]
+        if not all(isinstance(element, wanted) for element in elements):
+            raise ValueError(f"an element does not fit {type}")
+        with np.errstate(over="raise"):
+            return np.array(elements, type.dtype)
+
     def _dtype(self) -> DType:
         name = self._next()
-        if name not in DTYPES and not name.startswith("tf."):
+        if name not in DTYPES_WITH_STRING and not name.startswith("tf."):
             raise ValueError(f"unknown element type '{name[:40]}'")
-        return DTYPES[name] if name in DTYPES else foreign_dtype(name.removeprefix("tf."))
+        return (
+            DTYPES_WITH_STRING[name]
+            if name in DTYPES_WITH_STRING
+            else foreign_dtype(name.removeprefix("tf."))
+        )
 
     def _type(self) -> TensorType:
         dtype = self._dtype()

@@ -12,7 +12,8 @@ import numpy as np
 from canonical.ir import Array, Graph, Node, TensorType, Value
 from canonical.ir.memory import view_key
 from canonical.ir.op import Const
-from canonical.ir.types import dtype_name, is_splat
+from canonical.ir.strings import as_text, packed
+from canonical.ir.types import ANY, STRING, dtype_name, is_splat
 
 VERSION = 2
 MAX_INLINE_ELEMENTS = 16
@@ -95,7 +96,7 @@ class _Printer:
                 return repr(float(attr))
             case tuple() | list():
                 return f"[{','.join([self._attribute(item, indent) for item in attr])}]"
-            case np.ndarray() if attr.dtype.kind in "bfiu":
+            case np.ndarray() if attr.dtype.kind in ANY:
                 return self.array(attr)
             case np.ndarray():
                 return _quoted(f"{attr.dtype}{list(attr.shape)}")
@@ -110,12 +111,16 @@ class _Printer:
     def _elements(self, array: Array) -> str:
         if is_splat(array) or array.size <= MAX_INLINE_ELEMENTS:
             elements = array.flat[:1] if is_splat(array) else array.flat
-            return f"{{{', '.join(map(str, elements)).lower()}}}"
+            return f"{{{', '.join(map(_element, elements))}}}"
         # A region reads the weights of the graph around it through a Const of its own.
         number = self._weight_numbers.setdefault(view_key(array), len(self.weights))
         if number == len(self.weights):
-            self.weights.append(array)
+            self.weights.append(packed(array) if array.dtype == STRING else array)
         return f"@{number}"
+
+
+def _element(element: Any) -> str:
+    return _quoted(as_text(element)) if isinstance(element, bytes) else str(element).lower()
 
 
 def _word(name: str) -> str:

@@ -8,7 +8,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.backend import SELECTORS, computed_in, data_dtype
 from canonical.ir import Array, DType, Node, Op, TensorType, Trait, Value
-from canonical.ir.types import BOOL, F16, F32, I8, I16, I32, I64, U8, U16, U32
+from canonical.ir.types import BOOL, F16, F32, I8, I16, I32, I64, STRING, U8, U16, U32
 
 # Integers wrap when they are cast back, and float16 is rounded once for each op, as in TensorFlow.
 WIDER = {F16: F32, BOOL: I32, I8: I32, I16: I32, U8: I32, U16: I32, U32: I64}
@@ -31,7 +31,7 @@ def on_promoted_dtype(b: Builder, node: Node, dtypes: Collection[DType]) -> list
     dtype = data_dtype(node)
     if dtype in WIDER:
         return computed_in(WIDER[dtype], b, node, _cast)
-    if I64 in dtypes and only_copies(node):
+    if dtype != STRING and I64 in dtypes and only_copies(node):
         return computed_in(I64, b, node, _bitcast)
     return None
 

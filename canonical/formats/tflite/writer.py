@@ -18,7 +18,7 @@ from canonical.formats.tflite.masks import possibly_masked
 from canonical.formats.tflite.stored import stored, transposed_constant
 from canonical.ir import Array, Dim, DType, Graph, Node, Size, Value
 from canonical.ir.dims import Atom, unknowns_in
-from canonical.ir.types import I32, compact
+from canonical.ir.types import I32, STRING, compact
 
 Port: TypeAlias = Value | Tensor
 
@@ -144,7 +144,7 @@ class Writer:
 
     def fill(self, tensor: Tensor, data: Array) -> None:
         """Makes the tensor hold a constant."""
-        if data.nbytes > MAX_REPEATED_BYTES:
+        if data.nbytes > MAX_REPEATED_BYTES and data.dtype != STRING:
             stored = compact(data)
             if stored.size < data.size:
                 inputs = [self.constant(stored, None), self.constant(data.shape)]
@@ -264,7 +264,7 @@ class Writer:
         given = unknowns_in(dim for x in graph.inputs for dim in x.shape)
         early = set() if graph.output_names else _known_when_prepared(graph)
         for x in graph.outputs:
-            if x in early:
+            if x in early and x.dtype != STRING:
                 # LiteRT computes such a value while it prepares the graph, into memory that IF
                 # would then free a second time. CAST always computes at run time.
                 options = cast_options(x.dtype, x.dtype)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from canonical import ops
 from canonical.ir import Graph, Node, Value
 from canonical.ir.evaluate import SHORT
+from canonical.ir.strings import elements_key
 from canonical.rewrite import EVERY_PHASE, Pass, Rewriter
 
 RemoveDeadNodes = Pass(
@@ -92,7 +91,7 @@ def _outside(region: Graph, place: int, arguments: Sequence[Value]) -> Value:
 def _are_same(x: Value, y: Value) -> bool:
     if x.data is None or y.data is None or x.type != y.type or x.data.size > SHORT:
         return x is y
-    return np.asarray(x.data).tobytes() == np.asarray(y.data).tobytes()
+    return elements_key(x.data) == elements_key(y.data)
 
 
 def _inputs_read(region: Graph, values: Sequence[Value], feedback: dict[int, Value]) -> set[int]:

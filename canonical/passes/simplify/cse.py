@@ -8,6 +8,7 @@ from canonical import ops
 from canonical.analysis.layers import MAX_COPIED_WEIGHTS
 from canonical.ir import Array, Node, Trait, Value
 from canonical.ir.memory import view_key
+from canonical.ir.strings import elements_key
 from canonical.rewrite import EVERY_PHASE, Pass, Rewriter
 
 ShareDuplicates = Pass(
@@ -57,7 +58,7 @@ def _value_identity(value: Value) -> Hashable:
 
 
 def _array_identity(data: Array) -> Hashable:
-    return view_key(data) if _is_large(data) else (data.dtype, data.shape, data.tobytes())
+    return view_key(data) if _is_large(data) else (data.dtype, data.shape, elements_key(data))
 
 
 def _is_large(data: Array) -> bool:

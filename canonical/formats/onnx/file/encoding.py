@@ -39,6 +39,7 @@ from canonical.formats.onnx.file.wire import (
     write_chunks,
 )
 from canonical.ir import Dim, DType, Expr
+from canonical.ir.types import STRING
 
 # Protobuf parses no message of 2 GiB. ONNX Runtime needs room to add to what it has read.
 MAX_FILE_BYTES = 2_000_000_000
@@ -94,7 +95,13 @@ def _tensor_header(name: str, dtype: DType, shape: Sequence[int]) -> bytes:
 def _inline(initializer: Initializer) -> list[Chunk]:
     tensor, array, shape = initializer
     header = _tensor_header(tensor.name, array.dtype, shape)
+    if array.dtype == STRING:
+        return [header, _strings(TensorProto.STRING_DATA, array.ravel().tolist())]
     return [header, *streamed(TensorProto.RAW_DATA, [array])]
+
+
+def _strings(field: int, strings: Sequence[bytes]) -> bytes:
+    return b"".join([nested(field, string) for string in strings])
 
 
 def _external(initializer: Initializer, location: str, offset: int) -> list[Chunk]:
@@ -116,7 +123,7 @@ def _externalized(
     end = 0
     for initializer in initializers:
         array = initializer.array
-        if array.nbytes <= MAX_INLINE_BYTES:
+        if array.nbytes <= MAX_INLINE_BYTES or array.dtype == STRING:
             tensors.append(_inline(initializer))
             continue
         gap = -end % PAGE_BYTES
@@ -179,14 +186,21 @@ def _attribute(value: Any) -> tuple[int, bytes]:
         return AttributeType.FLOAT, real(AttributeProto.F, float(value))
     if isinstance(value, str):
         return AttributeType.STRING, text(AttributeProto.S, value)
+    if isinstance(value, bytes):
+        return AttributeType.STRING, nested(AttributeProto.S, value)
     if isinstance(value, np.dtype):
         return AttributeType.INT, integer(AttributeProto.I, ELEMENT_TYPES[value])
     if isinstance(value, np.ndarray):
         header = _tensor_header("", value.dtype, value.shape)
-        data = nested(TensorProto.RAW_DATA, value.tobytes())
+        if value.dtype == STRING:
+            data = _strings(TensorProto.STRING_DATA, value.ravel().tolist())
+        else:
+            data = nested(TensorProto.RAW_DATA, value.tobytes())
         return AttributeType.TENSOR, nested(AttributeProto.T, header + data)
     if isinstance(value, Body):
         return AttributeType.GRAPH, nested(AttributeProto.G, _graph(value, None))
+    if any(isinstance(item, bytes) for item in value):
+        return AttributeType.STRINGS, _strings(AttributeProto.STRINGS, value)
     if any(isinstance(item, str) for item in value):
         return AttributeType.STRINGS, b"".join([text(AttributeProto.STRINGS, x) for x in value])
     if any(isinstance(item, float) for item in value):

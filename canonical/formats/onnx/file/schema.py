@@ -5,7 +5,7 @@ A class whose name ends in Proto holds the field numbers of that message.
 
 from __future__ import annotations
 
-from canonical.ir.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64
+from canonical.ir.types import BOOL, F16, F32, F64, I8, I16, I32, I64, STRING, U8, U16, U32, U64
 
 # The IR version that each opset was released with.
 IR_VERSIONS = {13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10}
@@ -19,6 +19,7 @@ ELEMENT_TYPES = {
     I16: 5,
     I32: 6,
     I64: 7,
+    STRING: 8,
     BOOL: 9,
     F16: 10,
     F64: 11,
@@ -79,6 +80,7 @@ class AttributeProto:
 class TensorProto:
     DIMS = 1
     DATA_TYPE = 2
+    STRING_DATA = 6
     NAME = 8
     RAW_DATA = 9
     EXTERNAL_DATA = 13

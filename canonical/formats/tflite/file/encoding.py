@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from array import array
 from collections.abc import Hashable, Mapping, Sequence
@@ -18,6 +19,7 @@ from canonical.formats.tflite.file.schema import BUILTINS, OPTIONS, TENSOR_TYPES
 from canonical.formats.tflite.file.versions import version
 from canonical.ir import Array
 from canonical.ir.memory import view_key
+from canonical.ir.types import I32, STRING, U8
 
 NOTES_ENTRY = "moco_notes"
 RELEASE_ENTRY = "min_runtime_version"
@@ -157,6 +159,8 @@ class _Encoder:
             signature = shape
             shape = array("i", [1 if size == UNKNOWN_SIZE else size for size in signature])
         data = tensor.data
+        if data is not None and data.dtype == STRING:
+            data = _string_buffer(data)
         return tables.Tensor(
             shape=shape,
             type=TENSOR_TYPES[tensor.dtype],
@@ -165,6 +169,14 @@ class _Encoder:
             quantization=_quantization(tensor.quantization) if tensor.quantization else None,
             shape_signature=signature,
         )
+
+
+def _string_buffer(strings: Array) -> Array:
+    """In i32: the count, the offset of each string and that of the end. Then the strings."""
+    listed = strings.ravel().tolist()
+    header_bytes = I32.itemsize * (len(listed) + 2)
+    offsets = itertools.accumulate(map(len, listed), initial=header_bytes)
+    return np.frombuffer(np.array([len(listed), *offsets], I32).tobytes() + b"".join(listed), U8)
 
 
 def _quantization(quantization: Quantization) -> tables.QuantizationParameters:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from canonical.formats.tflite.file.model import Operator, Tensor
 from canonical.ir import DType
-from canonical.ir.types import BOOL, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32
+from canonical.ir.types import BOOL, F16, F32, F64, I8, I16, I32, I64, STRING, U8, U16, U32
 
 _I8 = {I8: 2}
 _I8_I16 = {I8: 2, I16: 3}
@@ -45,6 +45,7 @@ BY_DTYPE: dict[str, dict[DType, int]] = {
     "UNPACK": {I8: 2, U8: 2, BOOL: 3, I16: 4},
     "WHERE": {F32: 2, I8: 2, I32: 2, I64: 2, U8: 2},
 }
+_WITH_STRINGS = {"EQUAL": 3, "NOT_EQUAL": 3, "SQUEEZE": 2, "STRIDED_SLICE": 5}
 _DATA_COMES_SECOND = ("FILL", "SPLIT", "TRANSPOSE_CONV")
 _CASTS = {U32: 2, I8: 3, U16: 4, F16: 5, F64: 5}
 
@@ -118,7 +119,9 @@ BY_FEATURE: dict[str, Callable[[Operator], int]] = {
 
 def version(operator: Operator) -> int:
     builtin, needed = operator.builtin, 1
-    if builtin in BY_DTYPE:
+    if builtin in _WITH_STRINGS and _input(operator, 0).dtype == STRING:
+        needed = _WITH_STRINGS[builtin]
+    elif builtin in BY_DTYPE:
         data = _input(operator, 1 if builtin in _DATA_COMES_SECOND else 0)
         needed = BY_DTYPE[builtin].get(data.dtype, 1)
     return max(needed, BY_FEATURE[builtin](operator)) if builtin in BY_FEATURE else needed
