@@ -82,6 +82,7 @@ class Bundle:
             tensor, checked = slices.empty_tensor(dtype, shape), data
             if dtypes.from_number(dtype) == dtypes.STRING:
                 tensor.string_val[:], checked = _split_strings(data, math.prod(shape))
+                data = data[:0]
             array = to_array(tensor, data)
             if array is None:
                 kind = dtypes.spoken(dtypes.from_number(dtype))

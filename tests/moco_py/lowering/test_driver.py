@@ -95,7 +95,7 @@ def test_the_hint_names_a_cut_that_converts():
     [
         ("Relu", {"slope": "f: 0.1"}, "has the unknown attribute 'slope'"),
         ("Cast", {"DstT": "type: DT_HALF", "Truncate": "b: true"}, "Truncate=True"),
-        ("Cast", {"DstT": "type: DT_STRING"}, "does not support DstT=string"),
+        ("Cast", {"DstT": "type: DT_STRING"}, "cannot cast to string"),
         ("LeakyRelu", {"alpha": 's: "steep"'}, "'alpha' must be of type float"),
         ("Relu", {"T": "type: DT_INT32"}, "needs its input 'features' to be int32, not float32"),
         ("Mul", {}, "lacks its input 'y'"),

@@ -4,7 +4,7 @@ import onnx
 import pytest
 
 from canonical.formats.onnx.file import schema
-from canonical.ir.types import DTYPES
+from canonical.ir.types import DTYPES_WITH_STRING
 
 NESTED = {
     "TensorTypeProto": onnx.TypeProto.Tensor,
@@ -27,7 +27,9 @@ def test_field_numbers(name):
 def test_enums():
     assert constants(schema.AttributeType).items() <= {*onnx.AttributeProto.AttributeType.items()}
     assert schema.DataLocation.EXTERNAL == onnx.TensorProto.EXTERNAL
-    types = {dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES.values()}
+    types = {
+        dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES_WITH_STRING.values()
+    }
     assert types == schema.ELEMENT_TYPES
 
 
