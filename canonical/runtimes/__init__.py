@@ -4,34 +4,82 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from canonical.errors import UsageError
 from canonical.formats import format_of
+from canonical.runtimes import packages
+from canonical.runtimes.flatbuffer import FlatbufferSession
 from canonical.runtimes.interpreter import InterpreterSession
+from canonical.runtimes.isolated import (
+    ENGINES,
+    ONERT,
+    IsolatedFlatbufferSession,
+    IsolatedOnnxSession,
+)
 from canonical.runtimes.litert import LiteRtSession
-from canonical.runtimes.onert import OnertSession
+from canonical.runtimes.onnx_file import OnnxSession
 from canonical.runtimes.onnx_runtime import OnnxRuntimeSession
 from canonical.runtimes.session import Feeds, Session, Settings, failing_as
+from canonical.targets import target_named
 
-__all__ = ["Feeds", "Session", "load", "load_signatures"]
-
-_SESSIONS: dict[str, type[Session]] = {
-    "canon": InterpreterSession,
-    "onnx": OnnxRuntimeSession,
-    "tflite": LiteRtSession,
-    "circle": OnertSession,
-}
+__all__ = ["Feeds", "Session", "load", "load_signatures", "why_unavailable"]
 
 
-def load(path: Path, *, threads: int | None = None, guarded: bool = True) -> Session:
-    """The file in the runtime that its suffix names. `Settings` explains the arguments."""
+def load(
+    path: Path, *, threads: int | None = None, guarded: bool = True, runtime: str | None = None
+) -> Session:
+    """The file in `runtime`. `Settings` explains the other arguments.
+
+    By default that is the runtime which the file was tailored to, if it can run here, and otherwise
+    its format's own: moco's interpreter, ONNX Runtime, LiteRT or onert.
+    """
+    settings = Settings(threads, guarded)
     with failing_as(f"cannot load '{path.name}'"):
         path.open("rb").close()  # Runtimes are vague about a file that they cannot open.
-        return _SESSIONS[format_of(path).target](path, Settings(threads, guarded))
+        format = format_of(path).target
+        if runtime is None:
+            runtime = _tailored_to(path, format, settings)
+        else:
+            target_named(format, runtime)  # It refuses a runtime that does not load the format.
+            if reason := why_unavailable(runtime):
+                raise UsageError(reason)
+        return _session(path, format, runtime, settings)
 
 
 def load_signatures(
-    path: Path, *, threads: int | None = None, guarded: bool = True
+    path: Path, *, threads: int | None = None, guarded: bool = True, runtime: str | None = None
 ) -> dict[str, Session]:
     """A session for each signature's key, all with one state. A lone signature's key is empty."""
-    session = load(path, threads=threads, guarded=guarded)
+    session = load(path, threads=threads, guarded=guarded, runtime=runtime)
     with failing_as(f"cannot load '{path.name}'"):
         return session.signatures()
+
+
+def why_unavailable(runtime: str) -> str | None:
+    """What keeps a runtime of --runtime from running a file here."""
+    if runtime == "onnxruntime":
+        return None
+    if runtime not in ENGINES:
+        return f"moco cannot run a file in {runtime}"
+    engine = ENGINES[runtime]
+    if not packages.is_installed(engine.module):
+        return f"{engine.title} is not installed (pip install {engine.package})"
+    return None
+
+
+def _tailored_to(path: Path, format: str, settings: Settings) -> str | None:
+    readers = {"onnx": OnnxSession, "tflite": FlatbufferSession}
+    runtime = readers[format](path, settings).notes.get("runtime") if format in readers else None
+    return None if runtime is None or why_unavailable(runtime) else runtime
+
+
+def _session(path: Path, format: str, runtime: str | None, settings: Settings) -> Session:
+    engine = ONERT if format == "circle" else ENGINES.get(runtime or "")
+    if format == "canon":
+        return InterpreterSession(path, settings)
+    if format == "onnx":
+        if engine is None:
+            return OnnxRuntimeSession(path, settings)
+        return IsolatedOnnxSession(path, settings, engine)
+    if engine is None:
+        return LiteRtSession(path, settings)
+    return IsolatedFlatbufferSession(path, settings, engine)

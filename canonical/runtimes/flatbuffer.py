@@ -13,18 +13,22 @@ from canonical.ir import TensorType, dims
 from canonical.runtimes import packages
 from canonical.runtimes.session import Session, Settings
 
+# By suffix: the module of the format's own reader, and the file's identifier.
+_SCHEMAS = {
+    ".tflite": ("ai_edge_litert.schema_py_generated", b"TFL3"),
+    ".circle": ("circle_schema.v0_10.circle.Model", b"CIR0"),
+}
+
 
 class FlatbufferSession(Session):
-    schema_module: str
-    identifier: bytes
-
     def __init__(self, path: Path, settings: Settings) -> None:
         super().__init__(path, settings)
-        packages.require(self.schema_module.partition(".")[0], f"to read a {path.suffix} file")
+        schema_module, identifier = _SCHEMAS[path.suffix.lower()]
+        packages.require(schema_module.partition(".")[0], f"to read a {path.suffix} file")
         self._content = data = path.read_bytes()
-        if data[4:8] != self.identifier:
+        if data[4:8] != identifier:
             raise RunError(f"'{path.name}' is not a {path.suffix} file")
-        self._model = importlib.import_module(self.schema_module).Model.GetRootAs(data)
+        self._model = importlib.import_module(schema_module).Model.GetRootAs(data)
         self._read_signature(0, NOTES_ENTRY)
 
     def _read_signature(self, subgraph: int, notes_entry: str) -> None:
@@ -38,11 +42,12 @@ class FlatbufferSession(Session):
             if entry.Name() == notes_entry.encode():
                 self.notes = json.loads(model.Buffers(entry.Buffer()).DataAsNumpy().tobytes())
         types = {names[index]: _tensor_type(graph.Tensors(index)) for index in inputs}
+        self._output_types = [_tensor_type(graph.Tensors(index)) for index in outputs]
         self._set_ends(types, [names[index] for index in outputs])
 
     def _names_in_signature(self, subgraph: int) -> dict[int, str]:
         """By tensor. Signatures may share a name, which tensors may not."""
-        ends = []
+        ends: list[Any] = []
         for one in map(self._model.SignatureDefs, range(self._model.SignatureDefsLength())):
             if one.SubgraphIndex() == subgraph:
                 ends += map(one.Inputs, range(one.InputsLength()))

@@ -17,8 +17,6 @@ from canonical.runtimes.session import Feeds, Session, Settings
 
 class LiteRtSession(FlatbufferSession):
     runtime = "LiteRT"
-    schema_module = "ai_edge_litert.schema_py_generated"
-    identifier = b"TFL3"
 
     def __init__(self, path: Path, settings: Settings) -> None:
         super().__init__(path, settings)

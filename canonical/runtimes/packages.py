@@ -14,6 +14,10 @@ from canonical.errors import Error
 _Result = TypeVar("_Result")
 
 
+def is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
+
+
 def require(module: str, purpose: str) -> None:
     """Checks for an optional package, and sets it up to be quiet and offline."""
     require_all([module], purpose)
@@ -21,7 +25,7 @@ def require(module: str, purpose: str) -> None:
 
 def require_all(modules: Sequence[str], purpose: str) -> None:
     """As `require`, with one error that names every missing package."""
-    absent = [module for module in modules if importlib.util.find_spec(module) is None]
+    absent = [module for module in modules if not is_installed(module)]
     if absent:
         names = [module.replace("_", "-") for module in absent]
         verb = "is" if len(names) == 1 else "are"

@@ -49,9 +49,17 @@ class Trial:
     """
 
     def __init__(
-        self, model: Model, path: Path, key: str, file: Session, tolerance: float | None
+        self,
+        model: Model,
+        path: Path,
+        key: str,
+        file: Session,
+        tolerance: float | None,
+        runtime: str | None = None,
     ) -> None:
         self.path, self.key, self.file = path, key, file
+        # The one that the user asked for, in place of the file's own.
+        self._runtime = runtime
         self.target = target_named(formats.format_of(path).target, file.notes.get("runtime")).name
         self.index = NodeIndex(model)
         self.knobs: dict[str, Any] = json.loads(file.notes.get("knobs", "{}"))
@@ -76,7 +84,7 @@ class Trial:
 
     def reloaded(self) -> Session:
         """The file in its first state."""
-        return runtimes.load_signatures(self.path)[self.key]
+        return runtimes.load_signatures(self.path, runtime=self._runtime)[self.key]
 
     def interface(self, outputs: Sequence[str]) -> Interface:
         inputs = []
@@ -113,7 +121,7 @@ class Trial:
         canonical.save(
             graph, path, opset=opset, inputs_as_nchw=inputs, outputs_as_nchw=outputs, state=state
         )
-        return runtimes.load(path)
+        return runtimes.load(path, runtime=self._runtime)
 
     def answers(self, reference: Reference, tensors: Sequence[str], feeds: Feeds) -> list[Array]:
         """TensorFlow's, allowing for the edits that were made to the interface."""

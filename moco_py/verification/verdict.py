@@ -78,14 +78,16 @@ def verify(
     seed: int = 0,
     progress: Progress | None = None,
     tags: str | Sequence[str] | None = None,
+    runtime: str | None = None,
 ) -> Verdict:
     """Runs both on `feeds`, or on seeded random inputs, and traces a mismatch to its cause.
 
-    `signature` and `tags` are by default the file's own. Of a file with several, all are compared.
+    `signature`, `tags` and `runtime` are by default the file's own. Of a file with several
+    signatures, all are compared.
     """
     progress = progress or Progress()
     with progress.stage("verify"):
-        trials = _trials(model, Path(converted), signature, tags, tolerance)
+        trials = _trials(model, Path(converted), signature, tags, tolerance, runtime)
         oracle = Oracle(trials)
         graphs = {trial: _graph_or_interface(trial) for trial in trials}
         if any(map(volatile_nodes, graphs.values())):
@@ -98,6 +100,8 @@ def verify(
         ]
     lossy = [trial for trial in trials if trial.why_lossy and tolerance is None]
     warnings = [f"the tolerance is {t.tolerance}, since {t.why_lossy} rounds" for t in lossy]
+    if runtime is None:
+        warnings += _stand_in_warnings(trials[0].file)
     warnings = list(dict.fromkeys([*warnings, *oracle.warnings, *schedule.warnings]))
     calls, fault = [sample.call for sample in schedule.samples], None
     if (wrong := next((n for n, run in enumerate(runs) if not run.matches), None)) is not None:
@@ -113,9 +117,10 @@ def _trials(
     signature: str | Sequence[str] | None,
     tags: str | Sequence[str] | None,
     tolerance: float | None,
+    runtime: str | None,
 ) -> list[Trial]:
     """Where the file has one signature, `signature` says which of the model's that is."""
-    files = runtimes.load_signatures(path)
+    files = runtimes.load_signatures(path, runtime=runtime)
     asked = list(dict.fromkeys([signature] if isinstance(signature, str) else signature or ()))
     if len(files) == 1:
         if len(asked) > 1:
@@ -133,8 +138,14 @@ def _trials(
         opened = open_model(
             model, signature=own_key, tags=own_tags, shapes=input_shapes(files[key])
         )
-        trials.append(Trial(opened, path, key, files[key], tolerance))
+        trials.append(Trial(opened, path, key, files[key], tolerance, runtime))
     return trials
+
+
+def _stand_in_warnings(file: runtimes.Session) -> list[str]:
+    tailored_to = file.notes.get("runtime")
+    reason = tailored_to and runtimes.why_unavailable(tailored_to)
+    return [f"{reason}, so the file was run in {file.runtime}"] if reason else []
 
 
 def _run(sample: Sample, is_one_of_several: bool, continues: bool) -> Run:

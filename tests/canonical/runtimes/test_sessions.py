@@ -56,7 +56,7 @@ def test_onert_keeps_its_process(model, tmp_path):
     session, pids = load(saved(model, "circle", tmp_path)), set()
     for feeds in model.samples:
         session.run(feeds)
-        pids.add(session._worker._pid)
+        pids.add(session._file.worker.pid)
     assert len(pids) == 1
 
 
