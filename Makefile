@@ -11,7 +11,7 @@ demo: .venv/.core
 	@echo "Reading ten handwritten digits, 0 to 9:"
 	$(BIN)/moco run build/digits.canon --feeds=testdata/digits/feeds.npz
 
-test: .venv/.dev
+test: .venv/.dev .venv/.old
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.dev
@@ -46,4 +46,11 @@ $(BIN)/python:
 
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip uninstall --quiet --yes openvino-telemetry
+	touch $@
+
+# Runtimes that are years old need NumPy 1, and so an environment of their own.
+.venv/.old: tests/consumers/old_runtimes.txt | $(BIN)/python
+	$(PYTHON) -m venv .venv/old
+	.venv/old/bin/python -m pip install --quiet --requirement $<
 	touch $@
