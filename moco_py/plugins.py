@@ -16,6 +16,7 @@ from moco_py.lowering.supported_ops import IMPORTED_OPS, VIRTUAL_OPS
 from moco_py.lowering.table import CANONICALIZERS, VARIANTS, Canonicalizer, all_canonicalizers
 from moco_py.lowering.tf_op import BlockedError, TFOp
 from moco_py.reader.attributes import RESULT_NAMES
+from moco_py.reader.registry import CUSTOM_SIGNATURES, forget_custom_op
 
 ENTRY_POINT_GROUP = "moco_py.plugins"
 # A plug-in that calls sys.exit must not end the conversion as if it had succeeded.
@@ -29,8 +30,8 @@ def canonicalizer(
 ) -> Callable[[Plugin], Plugin]:
     """Makes a function `(b, op)` convert these TensorFlow ops.
 
-    `ignores` lists the attributes that cannot change a result. An op that converts already is
-    taken over only with `replace`.
+    `ignores` lists the attributes that cannot change a result. An op of TensorFlow's that
+    converts already is taken over only with `replace`.
     """
     if not ops or not all(isinstance(op, str) and op for op in ops):
         raise UsageError("a canonicalizer needs its op's name", hint='write @canonicalizer("Cube")')
@@ -46,6 +47,7 @@ def canonicalizer(
             build = functools.partial(_build, function)
             CANONICALIZERS[op] = Canonicalizer(build, knob, ignored, plugin=name)
             VARIANTS.pop(op, None)
+            forget_custom_op(op)
         return function
 
     return register
@@ -101,6 +103,8 @@ def _check_is_free(op: str, name: str, replace: bool) -> None:
     if op in IMPORTED_OPS or op in VIRTUAL_OPS:
         raise UsageError(f"{op} is taken apart on import, so it cannot have a canonicalizer")
     present = all_canonicalizers().get(op)
+    if op in CUSTOM_SIGNATURES:  # The user may know another build of a custom op than we do.
+        return
     # A function that is only defined again, as in a notebook, may take its own place.
     if present is not None and present.plugin != name and not replace:
         owner = present.plugin or "a built-in one"

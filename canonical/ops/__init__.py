@@ -25,6 +25,7 @@ from canonical.ops.blocks import SpaceToBatch as SpaceToBatch
 from canonical.ops.blocks import SpaceToDepth as SpaceToDepth
 from canonical.ops.control import If as If
 from canonical.ops.control import While as While
+from canonical.ops.detection import DetectionPostProcess as DetectionPostProcess
 from canonical.ops.elementwise import Abs as Abs
 from canonical.ops.elementwise import Add as Add
 from canonical.ops.elementwise import And as And

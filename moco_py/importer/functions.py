@@ -11,6 +11,7 @@ from moco_py.importer.regions import REGION_ATTRS, UNTYPED, check_nesting, data_
 from moco_py.importer.specs import Body, NodeSpec, Tensor, read_node
 from moco_py.importer.variables.side_effects import is_write, with_order_as_data
 from moco_py.reader.attributes import IS_LOWERED, RESULT_NAMES, FunctionName, Parameter
+from moco_py.reader.composites import without_dummy_body
 from moco_py.reader.registry import Signature, signature_of
 
 # Calls are inlined, which may add this many nodes to those that the file holds.
@@ -159,7 +160,7 @@ class Library:
 
     def _read(self, name: str, attrs: Mapping[str, Any]) -> Body:
         """In a function, tensors go by the names of arguments, as in `node:values:1`."""
-        definition, signature = self._definitions[name], self._signature(name)
+        definition, signature = without_dummy_body(self._definitions[name]), self._signature(name)
         lists = {
             argument.name: [Tensor(argument.name, i) for i in range(argument.length(attrs))]
             for argument in signature.inputs

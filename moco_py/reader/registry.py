@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from canonical.errors import InvalidGraphError
 from canonical.ir import DType
+from canonical.ir.types import F32, I32
 from moco_py.reader import dtypes
 from moco_py.reader.attributes import decode
 from moco_py.reader.schema import DATA, message_class
@@ -106,6 +107,35 @@ EXTRA_SIGNATURES = {
     ),
 }
 
+DETECTION_POSTPROCESS = "TFLite_Detection_PostProcess"
+_GATHER_TREE = Signature(
+    [
+        Argument("step_ids", type_attr="T"),
+        Argument("parent_ids", type_attr="T"),
+        Argument("max_sequence_lengths", I32),
+        Argument("end_token", type_attr="T"),
+    ],
+    [Argument("beams", type_attr="T")],
+    {},
+)
+
+# The custom ops of TFLite, tf.contrib and TensorFlow Addons that convert without a plug-in.
+CUSTOM_SIGNATURES = {
+    DETECTION_POSTPROCESS: Signature(
+        [Argument(name, F32) for name in ("box_encodings", "class_predictions", "anchors")],
+        [Argument(name, F32) for name in ("boxes", "classes", "scores", "num_detections")],
+        {
+            **dict.fromkeys(("num_classes", "max_detections"), "int"),
+            **dict.fromkeys(("max_classes_per_detection", "detections_per_class"), "int"),
+            **dict.fromkeys(("nms_score_threshold", "nms_iou_threshold"), "float"),
+            **dict.fromkeys(("y_scale", "x_scale", "h_scale", "w_scale"), "float"),
+            "use_regular_nms": "bool",
+        },
+    ),
+    "GatherTree": _GATHER_TREE,
+    "Addons>GatherTree": _GATHER_TREE,
+}
+
 
 @functools.cache
 def op_defs() -> dict[str, Any]:
@@ -117,4 +147,10 @@ def op_defs() -> dict[str, Any]:
 def signature_of(op: str) -> Signature | None:
     if op in EXTRA_SIGNATURES:
         return EXTRA_SIGNATURES[op]
-    return Signature.of(op_defs()[op]) if op in op_defs() else None
+    return Signature.of(op_defs()[op]) if op in op_defs() else CUSTOM_SIGNATURES.get(op)
+
+
+def forget_custom_op(op: str) -> None:
+    """Leaves it to a plug-in to say what the op takes and gives."""
+    CUSTOM_SIGNATURES.pop(op, None)
+    signature_of.cache_clear()

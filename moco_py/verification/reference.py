@@ -16,6 +16,8 @@ from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import declared_dtype
 from moco_py.importer.specs import Tensor
 from moco_py.reader import dtypes
+from moco_py.reader.composites import has_dummy_body
+from moco_py.reader.registry import DETECTION_POSTPROCESS
 from moco_py.sources.tensorflow_package import import_tensorflow
 from moco_py.verification.harmless_ops import VARIABLE_OPS
 from moco_py.verification.programs import Program, flat_program, original_program
@@ -87,11 +89,12 @@ class Reference:
         from tensorflow.python.framework import op_def_registry
 
         for part in parts.values():
+            if any(map(has_dummy_body, part.graph_def.library.function)):
+                raise _lacking(DETECTION_POSTPROCESS)
             functions = {function.signature.name for function in part.graph_def.library.function}
             for op in {node.op for node in _nodes(part.graph_def)} - functions:
                 if op_def_registry.get(op) is None:
-                    hint = "cut it off with --inputs or --outputs, to verify the rest"
-                    raise RunError(f"TensorFlow has no op {op} to compare with", hint=hint)
+                    raise _lacking(op)
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         with tf.Graph().as_default() as graph, self._failing_to("load"):
@@ -146,6 +149,11 @@ class Reference:
                 cause = cause.replace(f"{scope}/", "")
             refused = "".join(f"\nit was not given {x}" for x in self.refused_sources[:3])
             raise RunError(f"TensorFlow cannot {verb} the model: {cause}{refused}") from error
+
+
+def _lacking(op: str) -> RunError:
+    hint = "cut it off with --inputs or --outputs, to verify the rest"
+    return RunError(f"TensorFlow has no op {op} to compare with", hint=hint)
 
 
 def _dtype_number(index: NodeIndex, name: str) -> int:

@@ -11,6 +11,7 @@ import canonical
 import moco_py
 from canonical.rewrite import knobs
 from moco_py.lowering import table
+from moco_py.reader import registry
 from tests.support.command import fails, process, succeeds
 from tests.support.harness import TARGETS, assert_same, floats, trace
 from tests.support.runtimes import deploy
@@ -30,12 +31,14 @@ X = floats(2, 3)
 def forget_plugins(monkeypatch):
     table.all_canonicalizers()
     tables = (table.CANONICALIZERS, table.VARIANTS, knobs.KNOBS, knobs._BY_SPELLING)
+    tables += (registry.CUSTOM_SIGNATURES,)
     saved = [dict(one) for one in tables]
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
     for one, contents in zip(tables, saved, strict=True):
         one.clear()
         one.update(contents)
+    registry.signature_of.cache_clear()
 
 
 def renamed(model, old, new):
@@ -256,3 +259,9 @@ def test_a_plugin_does_not_let_verify_read_files(write, tmp_path):
     moco_py.canonicalizer("StringLength", "ReadFile")(lambda b, op: b.const(0, "int32"))
     path = write("m.pb", trace(build, X).data)
     assert "will not run" in fails("convert", path, "-o", tmp_path / "m.onnx", "--verify")
+
+
+@pytest.mark.parametrize("op", ["TFLite_Detection_PostProcess", "Addons>GatherTree"])
+def test_a_plugin_takes_over_a_custom_op_that_is_built_in(op):
+    moco_py.canonicalizer(op)(lambda b, op: op.input(0) * op.input(0) * op.input(0))
+    renamed(trace(lambda x: tf.pow(x, 3.0), X), "Pow", op).compare()

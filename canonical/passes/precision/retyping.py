@@ -180,6 +180,7 @@ def _by_default(retyping: Retyping, node: Node) -> list[Value]:
 
 
 @precision_rule(ops.Custom, ops.FakeQuant, ops.Quantize, ops.Dequantize, ops.UnpackSigns)
+@precision_rule(ops.DetectionPostProcess)
 def _with_fixed_types(retyping: Retyping, node: Node) -> list[Value]:
     return retyping.unchanged(node)
 

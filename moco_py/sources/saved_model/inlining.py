@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from canonical.errors import UnsupportedError
 from moco_py.reader import dtypes
 from moco_py.reader.attributes import RESULT_NAMES
-from moco_py.reader.registry import MAX_ARGUMENTS
+from moco_py.reader.registry import CUSTOM_SIGNATURES, MAX_ARGUMENTS
 from moco_py.reader.schema import GraphDef
 from moco_py.sources.names import Names
 from moco_py.sources.saved_model.library import Library
@@ -213,6 +213,8 @@ class _Body:
             return [0]
         wanted, _, index = output.partition(":")
         op_def, start = self._library.op_def(node.op), 0
+        if op_def is None and node.op in CUSTOM_SIGNATURES:
+            return [[result.name for result in CUSTOM_SIGNATURES[node.op].outputs].index(wanted)]
         if op_def is None:
             return [
                 _port_by_name(self._copies[node.name], wanted if index in ("", "0") else output)

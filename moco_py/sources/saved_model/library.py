@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from canonical.errors import UnsupportedError
 from moco_py.reader.binary import merge_binary
+from moco_py.reader.composites import without_dummy_body
 from moco_py.reader.registry import op_defs
 from moco_py.reader.schema import message_class
 from moco_py.reader.wire import first_field
@@ -61,7 +62,7 @@ class Library:
                 raise DecodeError(f"it lacks the function '{name}'")
             definition = message_class("FunctionDef")()
             contents = merge_binary(definition, "node_def", self.data[name])
-            self._functions[name] = Function(definition, contents)
+            self._functions[name] = Function(without_dummy_body(definition), contents)
         return self._functions[name]
 
     def parsed_node_count(self) -> int:

@@ -69,6 +69,15 @@ EXAMPLES = dict.fromkeys(PLAIN, with_each([WIDE])) | {
         method=["nearest", "linear"],
         fill=[-2.5],
     ),
+    ops.DetectionPostProcess: with_each(
+        [floats(1, 30, 4), floats(1, 30, 4, seed=1), floats(30, 4, low=0.2, high=0.8)],
+        use_regular_nms=EITHER,
+        max_classes_per_detection=[1, 4],
+        **{name: [3] for name in ("num_classes", "detections_per_class")},
+        **{name: [0.4] for name in ("nms_score_threshold", "nms_iou_threshold")},
+        **{f"{axis}_scale": [5.0] for axis in "yxhw"},
+        max_detections=[12],
+    ),
     ops.L2Normalize: with_each([IMAGE], axes=[(3,), (0, 2)], epsilon=[2.0], adds_epsilon=EITHER),
     ops.Normalize: [
         *with_each([IMAGE], axes=[(3,), (1, 2)], epsilon=[0.5], epsilon_inside=EITHER),

@@ -9,6 +9,8 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.tflite.backend import FLOAT, fallback, writes
+from canonical.formats.tflite.file.schema import TFLITE
+from canonical.formats.tflite.ops.sources import write_custom
 from canonical.formats.tflite.writer import Writer
 from canonical.ir import Dim, Node, Op, TensorType, Trait, Value
 from canonical.ir.types import F32, I8, I16, I32, U8
@@ -81,3 +83,9 @@ def suppress_as_tensorflow_does(b: Builder, node: Node) -> Value:
         PaddedSuppression, boxes, ranks, b.minimum(bound, 1), 0.5, limit=node["limit"]
     )
     return b.gather(order, b.slice(picks, 0, None, picked_count), 0)
+
+
+@writes(ops.DetectionPostProcess, variants=[TFLITE])
+def detection_post_process(w: Writer, node: Node) -> None:
+    """A custom operator that LiteRT registers itself. The op's attributes are its options."""
+    write_custom(w, node, "TFLite_Detection_PostProcess", node.attrs)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from canonical import ops
 from canonical.builder import Builder
-from canonical.errors import Error
 from canonical.formats.backend import EVERY_DTYPE
 from canonical.formats.tflite.backend import fallback, writes
 from canonical.formats.tflite.file.model import Operator
@@ -48,11 +50,11 @@ def stretch_unit_interval(b: Builder, node: Node) -> Value:
 
 @writes(ops.Custom, dtypes=EVERY_DTYPE)
 def custom(w: Writer, node: Node) -> None:
-    try:
-        from flatbuffers import flexbuffers
-    except ImportError:
-        hint = f"in moco's source folder, run: pip install '.[{w.schema.name.lower()}]'"
-        raise Error("a custom op needs the package flatbuffers", hint=hint) from None
-    inputs, outputs = list(map(w.tensor, node.inputs)), [w.tensor(node.output)]
-    options = bytes(flexbuffers.Dumps(dict(node["options"])))
-    w.append(Operator("CUSTOM", inputs, outputs, {}, node["kind"], options))
+    write_custom(w, node, node["kind"], dict(node["options"]))
+
+
+def write_custom(w: Writer, node: Node, name: str, options: Mapping[str, Any]) -> None:
+    from flatbuffers import flexbuffers  # Imported here to keep start-up short.
+
+    inputs, outputs = list(map(w.tensor, node.inputs)), list(map(w.tensor, node.outputs))
+    w.append(Operator("CUSTOM", inputs, outputs, {}, name, bytes(flexbuffers.Dumps(dict(options)))))

@@ -208,12 +208,6 @@ def test_a_custom_op_carries_its_options():
     assert flexbuffers.Loads(options) == {"gain": 0.5, "mode": "fast", "taps": 3}
 
 
-def test_a_custom_op_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "flatbuffers", None)
-    with pytest.raises(canonical.Error, match=r"pip install '\.\[circle\]'"):
-        written(custom_call(), ".circle")
-
-
 def test_quantization_parameters_reach_the_runtime():
     stored, real = Tensor(I8, (2, 3), "stored"), Tensor(F32, (2, 3), "real")
     stored.quantization = Quantization([0.5, 2, 4], [0, 0, 0], axis=1)
