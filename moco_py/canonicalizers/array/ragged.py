@@ -9,35 +9,11 @@ from canonical.ir import Size, Value
 from canonical.ir.types import I32, I64
 from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.helpers.indexing import true_positions
+from moco_py.canonicalizers.helpers.ragged import lengths_of, read_splits, splits_of, value_places
 from moco_py.canonicalizers.helpers.scattering import segment_lengths
 from moco_py.canonicalizers.helpers.sizing import replace_wildcard
 from moco_py.lowering.table import canonicalizer
 from moco_py.lowering.tf_op import TFOp
-
-
-def _running_sums(b: Builder, x: Value) -> Value:
-    return b.emit(ops.CumSum, x, axis=0, exclusive=False, reverse=False)
-
-
-def _splits_of(b: Builder, lengths: Value) -> Value:
-    return _running_sums(b, b.pad(lengths, [(1, 0)]))
-
-
-def _read_splits(b: Builder, splits: Value) -> Value:
-    check_rank(splits, 1, 1)
-    return b.cast(splits, I32)
-
-
-def _lengths_of(b: Builder, splits: Value) -> Value:
-    return b.slice(splits, 0, 1, None) - b.slice(splits, 0, None, -1)
-
-
-def _places(b: Builder, splits: Value) -> tuple[Value, Value]:
-    """The row and the column of each value."""
-    count = b.reduce(ops.ReduceMax, splits, [0])
-    rows_begun = _running_sums(b, segment_lengths(b, splits, count + 1))
-    rows = b.slice(rows_begun, 0, None, -1) - 1
-    return rows, b.iota(b.size(rows, 0)) - b.gather(splits, rows, 0)
 
 
 @canonicalizer("RaggedRange")
@@ -49,8 +25,8 @@ def ragged_range(b: Builder, op: TFOp) -> list[Value]:
     # Negative counts become 0 before the cast, since a very negative one would overflow.
     steps = b.select(b.less(0, steps), steps, 0)
     lengths = b.reshape(b.cast(steps, I32), [-1])
-    splits = _splits_of(b, lengths)
-    rows, columns = _places(b, splits)
+    splits = splits_of(b, lengths)
+    rows, columns = value_places(b, splits)
     starts = b.gather(b.broadcast(starts, b.sizes(lengths)), rows, 0)
     deltas = b.gather(b.broadcast(deltas, b.sizes(lengths)), rows, 0)
     values = starts + deltas * b.cast(columns, starts.dtype)
@@ -68,10 +44,10 @@ def ragged_gather(b: Builder, op: TFOp) -> list[Value]:
     ]
     picked = b.reshape(b.cast(positions, I32), [-1])
     for given in nested_splits:
-        splits = _read_splits(b, given)
-        lengths = b.gather(_lengths_of(b, splits), picked, 0)
-        results.append(_splits_of(b, lengths))
-        rows, columns = _places(b, results[-1])
+        splits = read_splits(b, given)
+        lengths = b.gather(lengths_of(b, splits), picked, 0)
+        results.append(splits_of(b, lengths))
+        rows, columns = value_places(b, results[-1])
         starts = b.gather(splits, picked, 0)
         picked = b.gather(starts, rows, 0) + columns
     require(len(results) == op["OUTPUT_RAGGED_RANK"], "its ragged ranks disagree")
@@ -84,9 +60,9 @@ def _coordinates(b: Builder, nested_splits: list[Value]) -> tuple[list[Value], l
     sizes = [b.size(nested_splits[0], 0) - 1]
     coordinates = [b.iota(sizes[0])]
     for splits in nested_splits:
-        rows, columns = _places(b, splits)
+        rows, columns = value_places(b, splits)
         coordinates = [*(b.gather(outer, rows, 0) for outer in coordinates), columns]
-        longest = b.reduce(ops.ReduceMax, _lengths_of(b, splits), [0])
+        longest = b.reduce(ops.ReduceMax, lengths_of(b, splits), [0])
         sizes.append(b.maximum(longest, 0))
     return coordinates, sizes
 
@@ -96,7 +72,7 @@ def ragged_to_sparse(b: Builder, op: TFOp) -> list[Value]:
     *nested_splits, values = op.inputs
     require(nested_splits, "has no splits")
     check_rank(values, 1)
-    coordinates, sizes = _coordinates(b, [_read_splits(b, given) for given in nested_splits])
+    coordinates, sizes = _coordinates(b, [read_splits(b, given) for given in nested_splits])
     for size in b.sizes(values)[1:]:
         steps = b.iota(b.size(coordinates[0], 0) * size)
         coordinates = [*(b.gather(outer, steps // size, 0) for outer in coordinates), steps % size]
@@ -115,11 +91,11 @@ def _read_partitions(b: Builder, op: TFOp) -> list[Value]:
         if kind == "FIRST_DIM_SIZE":
             (row_count,) = b.elements(b.reshape(partition, []))
         elif kind == "ROW_SPLITS":
-            nested_splits.append(_read_splits(b, partition))
+            nested_splits.append(read_splits(b, partition))
             row_count = b.reduce(ops.ReduceMax, nested_splits[-1], [0])
         elif kind == "VALUE_ROWIDS" and row_count is not None:
-            lengths = segment_lengths(b, _read_splits(b, partition), row_count)
-            nested_splits.append(_splits_of(b, lengths))
+            lengths = segment_lengths(b, read_splits(b, partition), row_count)
+            nested_splits.append(splits_of(b, lengths))
             row_count = b.size(partition, 0)
         else:
             raise UnsupportedError(f"does not support row_partition_types={list(kinds)}")
