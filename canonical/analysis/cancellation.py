@@ -63,6 +63,14 @@ def can_move_shift(shift: ArrayLike, scale: ArrayLike, addend: ArrayLike, result
     return bool(keeps_every_digit) or not is_sensitive_near_zero(result)
 
 
+def can_distribute_shift(terms: Array, result: Value) -> bool:
+    """Whether `result`, which is (x + b)·W, may be computed as x·W + b·W.
+
+    `terms` has, for each channel of the result, the norm of the terms of b·W.
+    """
+    return _SHIFT[result.dtype].admits(terms) and not is_sensitive_near_zero(result)
+
+
 def is_modest(shift: ArrayLike, dtype: DType) -> bool:
     """Whether a number near 1 keeps the digits that matter if the shift is added and taken away."""
     return bool((np.abs(shift) <= _SHIFT[dtype].worst).all())

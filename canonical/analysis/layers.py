@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from canonical import ops
@@ -87,6 +89,41 @@ def scaled_by_input(layer: Node, scale: Array) -> Array | None:
     by_group = scale.reshape(groups, -1).T
     outputs_in_group = weights.shape[-1] // groups if groups > 1 else 1
     return scaled(weights, by_group.repeat(outputs_in_group, axis=1))
+
+
+def sees_only_channels_of(layer: Node, x: Value) -> bool:
+    """Whether the node is a float layer on x with constant weights, none of which meets padding."""
+    if not (reads_as_channels(layer, x) and is_float_layer(layer)):
+        return False
+    if layer.op is ops.Conv:
+        return is_unpadded(layer["padding"])
+    return layer.op is ops.MatMul and layer.inputs[1].rank == 2
+
+
+def response(layer: Node, channels: Array) -> Array:
+    """What the weights make of an input that has these channels at every pixel."""
+    return _sum_over_inputs(layer, channels, power=1)
+
+
+def response_norm(layer: Node, channels: Array) -> Array:
+    """The Euclidean norm of the terms that `response` adds, with which its rounding error grows."""
+    return np.sqrt(_sum_over_inputs(layer, channels, power=2))
+
+
+def _sum_over_inputs(layer: Node, channels: Array, power: int) -> Array:
+    weights, groups = layer.inputs[1].data, layer.attrs.get("groups", 1)
+    assert weights is not None
+    weights = np.moveaxis(weights, weight_axes(layer), (-2, -1))
+    *window, inputs, outputs = weights.shape
+    taps = weights.reshape(math.prod(window), inputs, groups, outputs // groups)
+    factors = np.broadcast_to(channels, groups * inputs).reshape(groups, inputs).astype(F64)
+    # einsum converts a block at a time, where a product would copy all the weights to float64.
+    formula = ",".join(["tigo,gi"] * power) + "->go"
+    return np.asarray(np.einsum(formula, *[taps, factors] * power).ravel())
+
+
+def commutes_with_shift(pool: Node) -> bool:
+    return pool.op is ops.MaxPool or (pool.op is ops.AvgPool and not pool["counts_padding"])
 
 
 def pads_pixels_with_zeros(node: Node) -> bool:

@@ -16,6 +16,7 @@ from canonical.passes.control_flow import (
 )
 from canonical.passes.fusion import (
     activations,
+    add_into_following,
     binary_into_preceding,
     dilated_conv,
     mul_into_following,
@@ -144,6 +145,7 @@ PIPELINE: list[Pass] = [
     pad.FusePadIntoTransposedConv,
     dilated_conv.FuseDilatedConv,
     binary_into_preceding.FuseBinaryIntoPreceding,
+    add_into_following.FuseAddIntoFollowing,
     mul_into_following.FuseMulIntoFollowing,
     norm_into_following.FuseNormIntoFollowing,
     preactivation_batch_norm.FusePreActivationBatchNorm,

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from canonical import ops
 from canonical.analysis import layers
 from canonical.analysis.cancellation import can_move_shift
 from canonical.analysis.constants import fitted, varies_only_along
 from canonical.builder import Builder
-from canonical.ir import Array, Node, Value
+from canonical.ir import Node, Value
 from canonical.ir.types import F32, compact
-from canonical.ops.windows import is_unpadded
 from canonical.rewrite import Pass, Phase
 
 # It is off by default. ONNX's operators scale and shift for free as they normalize, and LiteRT
@@ -42,7 +39,7 @@ def fuse_norm_into_following(b: Builder, norm: Node) -> dict[Value, Value] | Non
     normal, fused = b.emit(ops.Normalize, x, **norm.attributes), {}
     for layer in readers:
         weights = layers.scaled_by_input(layer, scale)
-        response, own = _response(layer, shift), layers.bias_of(layer)
+        response, own = layers.response(layer, shift), layers.bias_of(layer)
         bias = fitted(response + own, F32)
         if weights is None or bias is None or not can_move_shift(response, 1, own, layer.output):
             return None
@@ -51,19 +48,5 @@ def fuse_norm_into_following(b: Builder, norm: Node) -> dict[Value, Value] | Non
 
 
 def _absorbs(layer: Node, x: Value) -> bool:
-    if not (layers.reads_as_channels(layer, x) and layers.is_float_layer(layer)):
-        return False
-    if layer.op is ops.Conv:
-        is_dense = layer["groups"] == 1 and is_unpadded(layer["padding"])
-    else:
-        is_dense = layer.op is ops.MatMul and layer.inputs[1].rank == 2
+    is_dense = layers.sees_only_channels_of(layer, x) and layer.attrs.get("groups", 1) == 1
     return is_dense and layers.owns_weights(layer)
-
-
-def _response(layer: Node, channels: Array) -> Array:
-    """What the weights make of an input that has these channels at every pixel."""
-    weights = layer.inputs[1].data
-    assert weights is not None
-    weights = np.moveaxis(weights, layers.weight_axes(layer), (-2, -1))
-    taps = np.broadcast_to(channels, weights.shape[-2]) @ weights
-    return np.asarray(taps.reshape(-1, weights.shape[-1]).sum(0))

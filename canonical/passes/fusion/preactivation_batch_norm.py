@@ -99,10 +99,6 @@ def _can_carry(delta: Array, dtype: DType) -> bool:
     return dtype != F16 and bool(sizes.max() <= limit)
 
 
-def _commutes_with_shift(node: Node) -> bool:
-    return node.op is ops.MaxPool or (node.op is ops.AvgPool and not node["counts_padding"])
-
-
 def _path_to_bias(x: Value, depth: int = 0) -> list[Node] | None:
     """The nodes from a layer down to x, if a shift of the layer's result shifts x alone."""
     node = x.node
@@ -110,7 +106,7 @@ def _path_to_bias(x: Value, depth: int = 0) -> list[Node] | None:
         return None
     if layers.is_float_layer(node):
         return [node]
-    if node.op is ops.Add or _commutes_with_shift(node):
+    if node.op is ops.Add or layers.commutes_with_shift(node):
         for operand in node.inputs:
             is_private = operand.users == {node: 1} and operand.shape[-1:] == x.shape[-1:]
             if is_private and (path := _path_to_bias(operand, depth + 1)):
@@ -133,7 +129,7 @@ def _rejoined(
 ) -> dict[Value, Value] | None:
     """The sum that ends the skip path from x, built on `shifted` with δ taken off its branch."""
     for _ in range(MAX_CROSSED):
-        if not _commutes_with_shift(reader) or not (following := reader.output.only_user):
+        if not layers.commutes_with_shift(reader) or not (following := reader.output.only_user):
             break
         x, shifted, reader = reader.output, layers.rebuilt(b, reader, x, shifted), following
     if reader.op is not ops.Add or is_sensitive_near_zero(reader.output):

@@ -166,6 +166,12 @@ def stem():
     return network(keras.Sequential(stack), floats(1, 8, 8, 3, low=0, high=255))
 
 
+@fires("FuseAddIntoFollowing")
+def batch_norm_between_dense_layers():
+    stack = [layers.Dense(6, activation="relu"), layers.BatchNormalization(), layers.Dense(2)]
+    return network(keras.Sequential(stack), floats(2, 5))
+
+
 @fires("FuseSplitConcat", "MergeReshapes")
 def time_distributed():
     return network(layers.TimeDistributed(layers.Activation("linear")), SEQUENCE)
