@@ -89,7 +89,7 @@ def _flags_around(
     if cut is not None and cut.flag == "outputs":
         outputs = cut.tensors
     elif cut is not None:
-        kept = [name for name, type in inputs.items() if not type.dtype.names]
+        kept = [name for name, type in inputs.items() if not dtypes.storage(type.dtype).names]
         requests = [InputRequest(name) for name in dict.fromkeys([*cut.tensors, *kept])]
         try:
             after = with_found_shapes(index, settle_interface(index, requests, outputs, fix))

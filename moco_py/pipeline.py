@@ -17,6 +17,7 @@ from moco_py.importer.interface import Interface, settle_interface
 from moco_py.inference import infer_dtypes, infer_shapes
 from moco_py.input_shapes import with_found_shapes
 from moco_py.lowering import leftovers
+from moco_py.lowering.bfloat16 import has_excess_precision
 from moco_py.lowering.driver import lower
 from moco_py.options.knobs import resolve_knobs
 from moco_py.options.request import Request
@@ -175,6 +176,10 @@ def lower_together(
     for graph, lowering in zip(graphs, lowerings, strict=True):
         if not partial and (left := lowering.leftovers()):
             raise leftovers.report(left, graph)
+    if widened := [one.graph for one in lowerings if has_excess_precision(one.lowered)]:
+        progress.warn("bfloat16 is computed in float32, and such inputs and outputs are float32")
+        for graph in widened:
+            graph.notes["lossy"] = "bfloat16"
     return [lowering.graph for lowering in lowerings]
 
 

@@ -12,7 +12,7 @@ from canonical.discovery import import_modules, module_names
 from canonical.ir import DType
 from canonical.rewrite.knobs import KNOB_LOADERS, Knob
 from moco_py.lowering.tf_op import Lowered, TFOp
-from moco_py.reader.dtypes import BY_NAME, WILDCARDS
+from moco_py.reader.dtypes import BFLOAT16, BY_NAME, WILDCARDS
 
 Build = Callable[[Builder, TFOp], Lowered | Sequence[Lowered]]
 BuildT = TypeVar("BuildT", bound=Build)
@@ -50,8 +50,8 @@ _COMMON_FAMILIES = (
     "core.lists",
 )
 
-# Handles and tensor lists are common, and no reason to load every family.
-_WITHOUT_VARIANTS = (*WILDCARDS, BY_NAME["variant"])
+# Handles, tensor lists and bfloat16 are common, and no reason to load every family.
+_WITHOUT_VARIANTS = (*WILDCARDS, BY_NAME["variant"], BFLOAT16)
 
 CANONICALIZERS: dict[str, Canonicalizer] = {}
 # By op, what builds a node that reads or gives a dtype which the canonical dialect lacks.

@@ -103,6 +103,11 @@ class TFOp:
             raise UnsupportedError(f"does not support {attr}={dtypes.spoken(dtype)}")
         return dtype
 
+    def refuse_bfloat16(self) -> None:
+        """For an op that depends on a tensor's bytes, since those are float32's here."""
+        if any(x.dtype == dtypes.BFLOAT16 for x in (*self.node.inputs, *self.node.outputs)):
+            raise UnsupportedError("does not support bfloat16")
+
     @property
     def channels_first(self) -> bool:
         layout = self.get("data_format", "NHWC")

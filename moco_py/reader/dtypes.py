@@ -29,8 +29,10 @@ _NAMES = {
 }
 BY_NAME = {name: _CANONICAL.get(name, foreign_dtype(name)) for name in _NAMES.values()}
 _BY_NUMBER = {number: BY_NAME[name] for number, name in _NAMES.items()}
+BFLOAT16 = BY_NAME["bfloat16"]
 
 _STORAGE = {BY_NAME[name]: _CANONICAL[name[1:]] for name in BY_NAME if name.startswith("q")}
+_STORAGE[BFLOAT16] = types.F32
 
 
 def from_number(number: int) -> DType:
@@ -42,7 +44,7 @@ def to_number(dtype: DType) -> int:
 
 
 def storage(dtype: DType) -> DType:
-    """A quantized type's plain integer; any other type itself."""
+    """A quantized type's plain integer, and float32 for bfloat16; any other type itself."""
     return _STORAGE.get(dtype, dtype)
 
 

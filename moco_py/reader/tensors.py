@@ -41,7 +41,8 @@ def to_array(tensor: Any, content: memoryview | None = None) -> Array | None:
     `content` stands for a tensor_content that was left in the file. Quantized types come as plain
     integers, bfloat16 as float32, and strings as objects.
     """
-    name = dtypes.spoken(dtypes.storage(dtypes.from_number(tensor.dtype)))
+    dtype = dtypes.from_number(tensor.dtype)
+    name = dtypes.spoken(dtype if dtype == dtypes.BFLOAT16 else dtypes.storage(dtype))
     if name not in _FIELDS:
         return None
     shape = [dim.size for dim in tensor.tensor_shape.dim]

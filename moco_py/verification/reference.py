@@ -167,6 +167,8 @@ def _as_array(result: Any) -> Array:
     if isinstance(result, bytes):
         return as_strings(result)
     array = np.array(result)  # A copy, as it may share a variable's memory.
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
     # A quantized tensor comes as a record of one field.
     return array.view(array.dtype[0]) if array.dtype.names else array
 

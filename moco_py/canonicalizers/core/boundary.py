@@ -59,5 +59,6 @@ def default_value(b: Builder, op: TFOp) -> list[Lowered]:
 
 @canonicalizer("CustomCall")
 def custom_call(b: Builder, op: TFOp) -> Value:
+    op.refuse_bfloat16()
     result = {"dtype": op.dtype("dtype"), "shape": op["shape"]}
     return b.emit(ops.Custom, *op.inputs, kind=op["kind"], options=op["options"], **result)

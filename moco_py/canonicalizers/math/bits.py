@@ -157,6 +157,7 @@ def next_after(b: Builder, op: TFOp) -> Value:
 @canonicalizer("Bitcast")
 def bitcast(b: Builder, op: TFOp) -> Value:
     """The bytes are in little-endian order."""
+    op.refuse_bfloat16()
     x, dtype = op.input(0), op.dtype("type")
     source = common_dtype(NUMBERS, x)
     require(dtype.kind in NUMBERS, f"cannot give {dtype}")

@@ -12,8 +12,10 @@ from canonical.ir import Value
 from canonical.ir.types import broadcast_shapes, merge_shapes
 from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.helpers.registration import one_to_one
+from moco_py.lowering.bfloat16 import cast_to_bfloat16
 from moco_py.lowering.table import all_canonicalizers, canonicalizer
 from moco_py.lowering.tf_op import Lowered, TFOp
+from moco_py.reader.dtypes import BFLOAT16
 from moco_py.reader.registry import signature_of
 
 for _op in (
@@ -172,6 +174,8 @@ def select_rows(b: Builder, op: TFOp) -> Value:
 @canonicalizer("Cast")
 def cast(b: Builder, op: TFOp) -> Lowered:
     x, dtype = op.input(0), op.dtype("DstT")
+    if op["DstT"] == BFLOAT16:
+        return cast_to_bfloat16(b, op.node, x)
     if not (x.dtype.kind == dtype.kind == "f" and dtype.itemsize < x.dtype.itemsize):
         op.get("Truncate")  # It matters only where a float loses digits.
     return b.cast(x, dtype)

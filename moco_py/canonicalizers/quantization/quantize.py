@@ -153,7 +153,6 @@ def _quantize_from_minimum(b: Builder, excess: Value, gain: Operand, dtype: DTyp
 @canonicalizer("Dequantize")
 def dequantize(b: Builder, op: TFOp) -> Value:
     quantized, narrow = op.input(0), op["narrow_range"]
-    op.dtype("dtype")  # Refuses bfloat16.
     mode = op.choice("mode", "MIN_COMBINED", "MIN_FIRST", "SCALED")
     low, high = _given_range(b, op, op["axis"])
     first, last = lowest(quantized.dtype), highest(quantized.dtype)

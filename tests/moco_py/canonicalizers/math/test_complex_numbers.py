@@ -59,11 +59,6 @@ def casts(x):
     ]
 
 
-def half_stored(x):
-    stored = tf.constant(weights(4, 3), tf.bfloat16)
-    return x * tf.cast(stored[:3], tf.float32) + tf.cast(tf.gather(stored, [3]), tf.float32)
-
-
 FEEDS = floats(2, 3), floats(2, 3, seed=1)
 for build in (arithmetic, products, layout):
     cases.add(build.__name__, on_complex(build), *FEEDS, also=[(floats(4, 3), weights(4, 3))])
@@ -74,7 +69,6 @@ cases.add(
     *FEEDS,
 )
 cases.add("casts", casts, floats(3, 3))
-cases.add("bfloat16 constants", half_stored, floats(3, 3))
 for scale in (0, 1e-30, 1e30):
     cases.add(f"magnitudes near {scale}", on_complex(tf.abs), *(x * scale for x in FEEDS))
 
@@ -89,5 +83,3 @@ def test_a_complex_value_passes_through_identity():
 def test_what_has_no_real_form_is_refused():
     assert_refused("reads a complex tensor", tf.complex, *FEEDS)
     assert_refused("Tanh.*reads a complex tensor", on_complex(tf.tanh), *FEEDS)
-    one = np.ones(2, tf.bfloat16.as_numpy_dtype)
-    assert_refused("bfloat16", lambda x: x * tf.cast(tf.add(one, one), x.dtype), floats(2))

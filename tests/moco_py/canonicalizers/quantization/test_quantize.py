@@ -137,15 +137,6 @@ def test_quantized_weights_fold_to_floats():
     assert trace(build, floats(2, 3)).check().ops.keys() == {"MatMul"}
 
 
-def test_bfloat16_results_are_refused_by_name():
-    def build(x):
-        integers = raw.QuantizeV2(input=x, min_range=0, max_range=1, T=tf.quint8)
-        return tf.cast(tf.quantization.dequantize(*integers, dtype=tf.bfloat16), tf.float32)
-
-    with pytest.raises(canonical.UnsupportedError, match="bfloat16"):
-        trace(build, floats(3)).convert()
-
-
 def test_an_unknown_round_mode_is_refused_by_name():
     model = trace(lambda x: tf.quantization.quantize_and_dequantize_v2(x, -1, 1), floats(3))
     graph_def = model.graph_def

@@ -1,57 +1,32 @@
-"""Complex and bfloat16 tensors, held as real ones, and the ops that treat each part alike."""
+"""Complex tensors, held as two real ones, and the ops that treat both parts alike."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 
 from canonical.builder import Builder
 from canonical.errors import require
 from canonical.ir import Value
-from canonical.ir.types import F32
 from moco_py.canonicalizers.helpers.complex_tensors import COMPLEX, Complex
 from moco_py.lowering.table import CANONICALIZERS, variant
 from moco_py.lowering.tf_op import Bundle, Lowered, TFOp, tensors_of
-from moco_py.reader import dtypes
-
-BFLOAT16 = dtypes.BY_NAME["bfloat16"]
 
 
-class Widened(Bundle):
-    """A stored bfloat16 tensor as float32. It may be rearranged and cast, but not computed with."""
-
-    noun = "a bfloat16 tensor"
-
-    def __init__(self, value: Value) -> None:
-        self.value = value
-
-    def parts(self) -> Sequence[Value]:
-        return [self.value]
-
-    def with_parts(self, parts: Sequence[Value]) -> Self:
-        return type(self)(*parts)
-
-
-@variant([*COMPLEX, BFLOAT16], "Const", "HostConst")
-def const(b: Builder, op: TFOp) -> Bundle:
-    array, part = op["value"], COMPLEX.get(op["dtype"])
-    stored = F32 if part is None else np.result_type(part, np.complex64)
+@variant(COMPLEX, "Const", "HostConst")
+def const(b: Builder, op: TFOp) -> Complex:
+    array, stored = op["value"], np.result_type(COMPLEX[op["dtype"]], np.complex64)
     require(array is not None and array.dtype == stored, "its value is not of its dtype")
-    if part is None:
-        return Widened(b.const(array))
     return Complex(b.const(array.real), b.const(array.imag))
 
 
-@variant([*COMPLEX, BFLOAT16], "Cast")
+@variant(COMPLEX, "Cast")
 def cast(b: Builder, op: TFOp) -> Lowered:
+    if op["DstT"] not in COMPLEX:
+        return _build_on_part(b, op, 0)[0]
     (x,) = op.arguments
-    parts = x.parts() if isinstance(x, Complex | Widened) else op.inputs
-    if op["DstT"] in COMPLEX:
-        real, *imag = (b.cast(part, COMPLEX[op["DstT"]]) for part in parts)
-        return Complex(real, imag[0] if imag else b.full(b.sizes(real), 0, real.dtype))
-    return b.cast(parts[0], op.dtype("DstT"))
+    parts = x.parts() if isinstance(x, Complex) else op.inputs
+    real, *imag = (b.cast(part, COMPLEX[op["DstT"]]) for part in parts)
+    return Complex(real, imag[0] if imag else b.full(b.sizes(real), 0, real.dtype))
 
 
 MOVING_OPS = (
@@ -70,7 +45,7 @@ SUMMING_OPS = (
 def _build_on_part(b: Builder, op: TFOp, position: int) -> list[Value]:
     """Runs the op's usual canonicalizer on the real parts (position 0) or the imaginary ones."""
     whole = op.arguments
-    op.arguments = [x.parts()[position] if isinstance(x, Complex | Widened) else x for x in whole]
+    op.arguments = [x.parts()[position] if isinstance(x, Complex) else x for x in whole]
     try:
         built = CANONICALIZERS[op.type].build(b, op)
     finally:
@@ -78,16 +53,12 @@ def _build_on_part(b: Builder, op: TFOp, position: int) -> list[Value]:
     return tensors_of([built] if isinstance(built, Value | Bundle) else built)
 
 
-@variant([*COMPLEX, BFLOAT16], *MOVING_OPS)
-@variant(COMPLEX, *SUMMING_OPS)
-def on_each_part(b: Builder, op: TFOp) -> list[Bundle]:
-    firsts = _build_on_part(b, op, 0)
-    if op.node.output.dtype == BFLOAT16:
-        return [Widened(value) for value in firsts]
-    pairs = zip(firsts, _build_on_part(b, op, 1), strict=True)
+@variant(COMPLEX, *MOVING_OPS, *SUMMING_OPS)
+def on_each_part(b: Builder, op: TFOp) -> list[Complex]:
+    pairs = zip(_build_on_part(b, op, 0), _build_on_part(b, op, 1), strict=True)
     return [Complex(real, b.assume(imag, real.shape)) for real, imag in pairs]
 
 
-@variant([*COMPLEX, BFLOAT16], "Shape", "ShapeN", "Size", "Rank")
+@variant(COMPLEX, "Shape", "ShapeN", "Size", "Rank")
 def measure(b: Builder, op: TFOp) -> list[Value]:
     return _build_on_part(b, op, 0)
