@@ -21,10 +21,10 @@ def as_strings(data: Any) -> Array:
     array = np.asarray(data, STRING)
     if set(map(type, compact(array).flat)) <= {bytes}:
         return array
-    return map_elements(_as_bytes, STRING, array)
+    return map_elements(as_bytes, STRING, array)
 
 
-def _as_bytes(element: Any) -> bytes:
+def as_bytes(element: Any) -> bytes:
     if isinstance(element, str):
         return element.encode(errors="surrogateescape")
     if isinstance(element, bytes):
@@ -35,6 +35,11 @@ def _as_bytes(element: Any) -> bytes:
 def as_text(string: bytes) -> str:
     """Decodes UTF-8. Other bytes become lone surrogates, which `as_strings` turns back."""
     return string.decode(errors="surrogateescape")
+
+
+def is_utf8(text: str) -> bool:
+    """Whether the bytes that `as_text` made it from are UTF-8."""
+    return text.encode(errors="ignore") == as_bytes(text)
 
 
 def map_elements(function: Callable[..., Any], dtype: DType, *arrays: Array) -> Array:

@@ -121,3 +121,13 @@ from canonical.ops.sources import Iota as Iota
 from canonical.ops.sources import RandomNormal as RandomNormal
 from canonical.ops.sources import RandomUniform as RandomUniform
 from canonical.ops.sources import SizeOf as SizeOf
+from canonical.ops.strings import AsString as AsString
+from canonical.ops.strings import RaggedJoin as RaggedJoin
+from canonical.ops.strings import StringConcat as StringConcat
+from canonical.ops.strings import StringHash as StringHash
+from canonical.ops.strings import StringLength as StringLength
+from canonical.ops.strings import StringLower as StringLower
+from canonical.ops.strings import StringSplit as StringSplit
+from canonical.ops.strings import StringStrip as StringStrip
+from canonical.ops.strings import StringToNumber as StringToNumber
+from canonical.ops.strings import StringUpper as StringUpper

@@ -43,7 +43,7 @@ def _list(values: Any) -> tuple[Any, ...]:
 
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {
-    "s": lambda data: data.decode(errors="replace"),
+    "s": lambda data: data.decode(errors="surrogateescape"),
     "i": int,
     "f": float,
     "b": bool,

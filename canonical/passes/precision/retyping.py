@@ -185,6 +185,12 @@ def _with_fixed_types(retyping: Retyping, node: Node) -> list[Value]:
     return retyping.unchanged(node)
 
 
+@precision_rule(ops.StringHash)
+def _hash(retyping: Retyping, node: Node) -> Value:
+    hint = "leave i64 out of --convert_precision"
+    raise UnsupportedError(f"the hash '{node.name}' needs all its 64 bits", hint=hint)
+
+
 @precision_rule(ops.Cast, ops.Widen)
 def _cast(retyping: Retyping, node: Node) -> Value | list[Value]:
     x, dtype = node.inputs[0], retyping.new_dtype(node.output)

@@ -7,6 +7,7 @@ from canonical.builder import Builder
 from canonical.ir import Value
 from canonical.ir.types import I32, I64
 from canonical.ops.checks import check_rank
+from moco_py.canonicalizers.helpers.indexing import true_positions
 from moco_py.canonicalizers.helpers.scattering import segment_lengths
 
 
@@ -33,6 +34,12 @@ def value_places(b: Builder, splits: Value) -> tuple[Value, Value]:
     rows_begun = _running_sums(b, segment_lengths(b, splits, count + 1))
     rows = b.slice(rows_begun, 0, None, -1) - 1
     return rows, b.iota(b.size(rows, 0)) - b.gather(splits, rows, 0)
+
+
+def masked(b: Builder, values: Value, splits: Value, mask: Value) -> tuple[Value, Value]:
+    """The values where the mask is true, and their splits."""
+    kept_before = splits_of(b, b.cast(mask, I32))
+    return b.gather(values, true_positions(b, mask), 0), b.gather(kept_before, splits, 0)
 
 
 def as_sparse(b: Builder, values: Value, splits: Value) -> list[Value]:

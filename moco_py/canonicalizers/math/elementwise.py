@@ -9,7 +9,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.ir import Value
-from canonical.ir.types import broadcast_shapes, merge_shapes
+from canonical.ir.types import STRING, broadcast_shapes, merge_shapes
 from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.helpers.registration import one_to_one
 from moco_py.lowering.bfloat16 import cast_to_bfloat16
@@ -25,13 +25,18 @@ for _op in (
 ):
     one_to_one(_op, _op.name)
 
-one_to_one(ops.Add, "Add", "AddV2")
 one_to_one(ops.Div, "RealDiv", "Div")
 one_to_one(ops.Rem, "TruncateMod", "Mod")
 one_to_one(ops.And, "LogicalAnd")
 one_to_one(ops.Or, "LogicalOr")
 one_to_one(ops.Not, "LogicalNot")
 one_to_one(ops.Select, "SelectV2")
+
+
+@canonicalizer("Add", "AddV2")
+def add(b: Builder, op: TFOp) -> Value:
+    x, y = op.inputs
+    return b.emit(ops.StringConcat if x.dtype == STRING else ops.Add, x, y)
 
 
 @canonicalizer("Equal", "NotEqual")

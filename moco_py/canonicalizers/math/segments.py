@@ -13,6 +13,7 @@ from canonical.ir import DType, Size, Value, known
 from canonical.ir.types import F64, I32, I64, highest, lowest, merge_shapes
 from canonical.ops.checks import check_rank
 from moco_py.canonicalizers.helpers.indexing import positions_of, true_positions
+from moco_py.canonicalizers.helpers.ragged import read_splits, value_places
 from moco_py.canonicalizers.helpers.scattering import (
     count_to_hold,
     reduce_segments,
@@ -131,6 +132,17 @@ def bincount(b: Builder, op: TFOp) -> Value:
     weights = _weights_or_ones(b, ids, op.input(2), binary)
     bins = _bins(b, ids, weights, op.size(1), op.type == "DenseBincount" and ids.rank > 1)
     return b.minimum(bins, 1) if binary else bins
+
+
+@canonicalizer("RaggedBincount")
+def ragged_bincount(b: Builder, op: TFOp) -> Value:
+    splits, ids, count = read_splits(b, op.input(0)), flatten(b, op.input(1)), op.size(2)
+    weights = _weights_or_ones(b, ids, op.input(3), op["binary_output"])
+    starts = b.cast(value_places(b, splits)[0] * count, ids.dtype)
+    places = b.select(b.less(ids, b.scalar(count, ids.dtype)), ids + starts, -1)
+    sizes = [b.size(splits, 0) - 1, count]
+    bins = b.reshape(_reduce_listed(b, weights, places, b.product(sizes)), sizes)
+    return b.minimum(bins, 1) if op["binary_output"] else bins
 
 
 @canonicalizer("DenseCountSparseOutput")

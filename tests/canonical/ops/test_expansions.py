@@ -9,7 +9,7 @@ import canonical
 from canonical import Builder, ops
 from canonical.ir.dims import unknown
 from canonical.rewrite.legalize import expand
-from tests.support.harness import assert_same, floats, ints, weights
+from tests.support.harness import assert_same, floats, ints, strings, weights
 
 WIDE = np.concatenate([np.linspace(-8, 8, 33), [-100, -1e-4, 1e-4, 100]]).astype("float32")
 IMAGE = floats(2, 4, 6, 8)
@@ -34,6 +34,9 @@ PLAIN = (
     ops.Mish,
 )
 EXAMPLES = dict.fromkeys(PLAIN, with_each([WIDE])) | {
+    ops.RaggedJoin: with_each(
+        [strings(7), np.array([1, 1, 2, 6, 6], "int32")], separator=["", ", "]
+    ),
     ops.Rsqrt: with_each([abs(weights(9))]),
     ops.Clamp: with_each([WIDE], low=[-1.0, 0.0], high=[0.0, 6.0]),
     ops.LeakyRelu: with_each([WIDE], alpha=[0.2, -1.0, 3.0]),

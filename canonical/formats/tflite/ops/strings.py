@@ -4,6 +4,11 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
+from canonical.formats.legalizations.string_readers import (
+    apply_before_moving,
+    reads_joined_strings,
+    without_string_kernel,
+)
 from canonical.formats.legalizations.strings import (
     gather_moved_positions,
     gathers_string_rows,
@@ -27,3 +32,14 @@ _MOVES = (
 @legalizes(*_MOVES, when=has_strings, reason="would join strings that are known only at run time")
 def gather_from_one_source(b: Builder, node: Node) -> list[Value] | None:
     return gather_moved_positions(b, node, may_join=False)
+
+
+legalizes(ops.Equal, ops.NotEqual, when=reads_joined_strings)(apply_before_moving)
+
+_NO_KERNEL = "has no builtin operator; TFLite only moves, compares and looks up strings"
+BACKEND.refuses(ops.StringSplit, ops.RaggedJoin, reason=_NO_KERNEL)
+legalizes(
+    *(ops.StringLower, ops.StringUpper, ops.StringStrip, ops.StringLength, ops.StringConcat),
+    *(ops.AsString, ops.StringToNumber, ops.StringHash),
+    reason=_NO_KERNEL,
+)(without_string_kernel)
