@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from canonical import Graph, UsageError
+from canonical.analysis.integer_ends import integer_ends, note_integer_ends
 from canonical.errors import suggestion
 
 
@@ -37,5 +38,7 @@ def _apply(graph: Graph, new_names: Mapping[str, str]) -> None:
     graph.state = {
         new[name]: state._replace(output=new[state.output]) for name, state in graph.state.items()
     }
+    if ends := integer_ends(graph.notes):
+        note_integer_ends(graph, {new[name]: end for name, end in ends.items()})
     if changed := {name: old for old, name in new.items() if name != old}:
         graph.notes["renamed"] = json.dumps(changed)

@@ -6,12 +6,16 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from canonical import ops
 from canonical.errors import InvalidGraphError
 from canonical.ir import Graph, copy_graph
 from canonical.ir.mapping import reads_weights
 from canonical.passes.interface.origins import TrackOrigins, strip_origins
 from canonical.passes.pipeline import passes_in_order
+from canonical.passes.quantization.float_ends import restore_float_ends
+from canonical.passes.quantization.io_type import IoType
 from canonical.passes.quantization.split_fake_quant import SplitFakeQuant
+from canonical.passes.quantization.switches import Quantized
 from canonical.rewrite import Knobs, Phase, Progress
 from canonical.rewrite.driver import run_passes
 from canonical.rewrite.knobs import find_knob
@@ -35,7 +39,10 @@ def optimize(
         knobs = Knobs(knobs, (graph.target or CANON).name)
     if noted := _noted_knobs(graph) | knobs.departures():
         graph.notes["knobs"] = json.dumps(noted, sort_keys=True)
-    _run(graph, knobs, progress or Progress())
+    progress = progress or Progress()
+    if knobs[Quantized]:
+        _warn_if_float(graph, progress)
+    _run(graph, knobs, progress)
     return graph
 
 
@@ -46,8 +53,19 @@ def retarget(graph: Graph, target: str) -> Graph:
         return graph
     edits = {one.name: False for one in PASSES if list(one.phases) in _EDITING_PHASES}
     graph = copy_graph(graph)
+    # This edit is undone and made again, since each target has its own kind of integers.
+    restore_float_ends(graph)
+    del edits[IoType.name]
     _run(graph, _knobs_of(graph, target, edits), Progress())
     return graph
+
+
+def _warn_if_float(graph: Graph, progress: Progress) -> None:
+    if not any(node.op in (ops.FakeQuant, ops.Dequantize) for node in graph.all_nodes()):
+        progress.warn(
+            "--quantized does nothing here, since the model has no quantization ranges; "
+            "use --calibrate=SAMPLES for int8, or --quantize_weights if you have no samples"
+        )
 
 
 def _run(graph: Graph, knobs: Knobs, progress: Progress) -> None:

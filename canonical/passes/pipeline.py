@@ -51,6 +51,7 @@ from canonical.passes.quantization import (
     binary_conv,
     fuse_quant,
     integer_kernels,
+    io_type,
     plan_quantization,
     round_averages,
     sink_dequantize,
@@ -93,6 +94,7 @@ PIPELINE: list[Pass] = [
     fuse_quant.FuseIntoQuantOutput,
     weights.FoldQuantConstants,
     weights.MoveLayoutIntoWeights,
+    io_type.QuantizeEveryTensor,
     split_fake_quant.SplitFakeQuant,
     round_averages.RoundAverages,
     align_ranges.AlignQuantRanges,
@@ -187,6 +189,7 @@ PIPELINE: list[Pass] = [
     directions.SplitDirections,
     expand_sequence.ExpandCells,
     # Element types change last, so that every rule above works on the model's own.
+    io_type.IoType,
     half.GuardHalfEpsilon,
     convert_precision.ConvertPrecision,
     half.MarkPrecisionSensitive,

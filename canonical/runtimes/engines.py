@@ -29,9 +29,22 @@ def onert(path: str, outputs: list[str], threads: int | None) -> Run:
         if shapes not in sessions:
             sessions.clear()
             sessions[shapes] = infer.session(path)
+            if any(feed.dtype == "uint8" for feed in feeds.values()):
+                _prepare_at_stored_sizes(sessions[shapes], shapes)
         return list(sessions[shapes].infer(list(feeds.values())))
 
     return run
+
+
+def _prepare_at_stored_sizes(session: Any, shapes: tuple[Any, ...]) -> None:
+    """onert's Python API sets every input's type anew in a first run, and cannot name uint8."""
+    from onert.native.libnnfw_api_pybind import prepare_config
+
+    if shapes != tuple(tuple(info.dims) for info in session.get_inputs_tensorinfo()):
+        raise RuntimeError("its Python API cannot size a uint8 input; fix the sizes with --inputs")
+    session.set_prepare_config(prepare_config.ENABLE_INTERNAL_OUTPUT_ALLOC)
+    session.prepare()
+    session._prepared = True
 
 
 def opencv(path: str, outputs: list[str], threads: int | None) -> Run:

@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from canonical.analysis.integer_ends import integer_ends, quantized_feed
 from canonical.errors import Error, RunError
 from canonical.formats.npz import read_arrays
 from canonical.formats.state import STATE_ENTRY, state_path
 from canonical.ir import Array, TensorType
+from canonical.ir.types import F32
 from canonical.runtimes import packages
 
 Feeds = Mapping[str, Array]
@@ -32,7 +34,8 @@ class Session:
 
     Inputs and outputs are in TensorFlow's layout, whatever the file's. For ONNX Runtime and LiteRT,
     `native` is the runtime's own session or interpreter. State is carried from each run to the
-    next, and is neither among the inputs nor among the outputs.
+    next, and is neither among the inputs nor among the outputs. Those that `--io_type` has made
+    integers are floats here: feeds are quantized, and results dequantized.
     """
 
     runtime: str
@@ -57,6 +60,9 @@ class Session:
             self.first_state = _read_first_state(self._path, {n: inputs[n] for n in self._updates})
             self._state = dict(self.first_state)
         self.inputs = {name: type for name, type in inputs.items() if name not in self._updates}
+        self._integer_ends = integer_ends(self.notes)
+        for name in self._integer_ends.keys() & self.inputs.keys():
+            self.inputs[name] = inputs[name]._replace(dtype=F32)
         self.outputs = [name for name in outputs if name not in self._updates.values()]
 
     def signatures(self) -> dict[str, Session]:
@@ -64,12 +70,19 @@ class Session:
 
     def run(self, feeds: Feeds) -> list[Array]:
         with failing_as(f"{self.runtime} cannot run the file"):
-            results = dict(zip(self._all_outputs, self._run(self._with_state(feeds)), strict=True))
+            results = dict(zip(self._all_outputs, self._run(self._all_feeds(feeds)), strict=True))
         self._state.update({name: results[output] for name, output in self._updates.items()})
-        return [results[name] for name in self.outputs]
+        ends = self._integer_ends
+        return [ends[n].dequantize(results[n]) if n in ends else results[n] for n in self.outputs]
 
-    def _with_state(self, feeds: Feeds) -> Feeds:
-        return {**feeds, **{name: self._state[name] for name in self._updates}}
+    def _all_feeds(self, feeds: Feeds) -> Feeds:
+        """As the file takes them, and with its state."""
+        quantized = {
+            name: quantized_feed(name, feeds[name], end, self._all_inputs[name].dtype)
+            for name, end in self._integer_ends.items()
+            if name in self.inputs
+        }
+        return {**feeds, **quantized, **{name: self._state[name] for name in self._updates}}
 
     def trace(self, feeds: Feeds) -> dict[str, Array]:
         """What each node computes, in order, under the name of the TF nodes that it came from.
@@ -77,7 +90,7 @@ class Session:
         It runs a fresh copy of the file, and so has no effect on later runs.
         """
         with failing_as(f"{self.runtime} cannot run the file"):
-            return self._trace(self._with_state(feeds))
+            return self._trace(self._all_feeds(feeds))
 
     def _run(self, feeds: Feeds) -> list[Array]:
         raise NotImplementedError

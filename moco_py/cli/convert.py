@@ -10,6 +10,7 @@ from typing import Any
 
 import moco_py
 from canonical import Error, Graph, Progress, UsageError, Value, formats, to_text
+from canonical.analysis.integer_ends import integer_ends
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import state_path
 from canonical.passes.interface.batch_size import FixUnknownBatch
@@ -83,6 +84,7 @@ def main(arguments: Arguments) -> int:
         graphs = [result] if isinstance(result, Graph) else list(result.values())
         for graph in graphs:
             _say_what_was_detected(graph, arguments)
+            _say_scales(graph)
         _say_where_state_is(graphs, arguments, target)
         if progress.rewrites[FixUnknownBatch.name]:
             say(f"{arguments.runtime} needs fixed sizes, so the batch size is 1; --batch=N sets it")
@@ -165,6 +167,15 @@ def _say_what_was_detected(graph: Graph, arguments: Arguments) -> None:
     for kind, values in graph.ends()._asdict().items():
         if getattr(arguments, kind) is None and arguments.info is None:
             say(f"detected {kind}{of}: {_listed(values)}")
+
+
+def _say_scales(graph: Graph) -> None:
+    inputs, outputs = graph.ends()
+    for name, (scale, zero_point) in integer_ends(graph.notes).items():
+        role, dtype = (
+            ("input", inputs[name].dtype) if name in inputs else ("output", outputs[name].dtype)
+        )
+        say(f"{role} {name} is {dtype}, with scale {scale:.9g} and zero point {zero_point}")
 
 
 def _say_where_state_is(graphs: Sequence[Graph], arguments: Arguments, target: str) -> None:

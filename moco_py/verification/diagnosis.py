@@ -16,6 +16,8 @@ from canonical import Error, Graph, Knobs, Observer, Progress, RunError, Value
 from canonical.formats.state import STATE_ENTRY
 from canonical.ir import Array
 from canonical.ir.graph import Node, dependencies
+from canonical.passes.quantization.float_ends import restore_float_ends
+from canonical.passes.quantization.io_type import IoType
 from canonical.rewrite.knobs import KNOBS
 from canonical.rewrite.passes import PASSES, Pass, Phase
 from canonical.runtimes import Feeds
@@ -64,6 +66,8 @@ def diagnose(oracle: Oracle, earlier: Sequence[Call], call: Call, output: str) -
         return Fault("first state") if case.starts_wrong() else Fault("file", case.first_change())
     if not case.is_wrong(outputs, knobs):
         return Fault("export", case.first_wrong_node(output, knobs, exported=True))
+    if knobs.get(IoType.name) and not case.is_wrong(outputs, knobs | {IoType.name: False}):
+        return Fault("pass", None, IoType.name, f"--no{IoType.flag}")
     if case.is_wrong(outputs, plain := case.only([])):
         if (variable := case.misread_variable()) or case.is_misinlined():
             return Fault("reading", variable)
@@ -102,6 +106,7 @@ class _Case:
         outputs = [*tensors, *(trial.outputs if self._earlier else ())]
         graph = trial.convert(list(dict.fromkeys(outputs)), knobs)
         if not exported:
+            restore_float_ends(graph)
             return self.differs(_carrying_state(graph), tensors)
         with tempfile.TemporaryDirectory() as folder:
             try:
@@ -234,7 +239,7 @@ def _carrying_state(graph: Graph) -> Callable[[Feeds], list[Array]]:
 
 
 def _edits(one: Pass) -> bool:
-    return one.parse is not None or list(one.phases) == [Phase.EDIT]
+    return (one.parse is not None and one is not IoType) or list(one.phases) == [Phase.EDIT]
 
 
 def _descend(node: Node, is_wrong: Callable[[Value], bool]) -> Node:

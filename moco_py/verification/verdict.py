@@ -12,6 +12,7 @@ from canonical import Builder, Error, Graph, Progress, RunError, UsageError, run
 from canonical.analysis.effects import volatile_nodes
 from canonical.errors import aligned_rows
 from canonical.ir.types import format_shape
+from canonical.passes.quantization.float_ends import restore_float_ends
 from moco_py.options.request import parse_tags
 from moco_py.reader.model import Source
 from moco_py.sources import open_model
@@ -173,6 +174,7 @@ def _graph_or_interface(trial: Trial) -> Graph:
     """A graph with the file's inputs. The model's own also says which sizes they may have."""
     try:
         graph = trial.convert(trial.outputs, trial.knobs)
+        restore_float_ends(graph)
     except Error:  # Another converter may have written the file.
         graph = Builder().graph
         for name, type in trial.file.inputs.items():

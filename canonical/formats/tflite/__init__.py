@@ -6,12 +6,13 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+from canonical.analysis.integer_ends import is_integer_only
 from canonical.errors import UnsupportedError, UsageError
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import notes_with_state, write_initial_state
+from canonical.formats.tflite import integer_only, variables
 from canonical.formats.tflite import onert as onert
 from canonical.formats.tflite import ops as ops
-from canonical.formats.tflite import variables
 from canonical.formats.tflite.backend import BACKEND
 from canonical.formats.tflite.file.encoding import model_table
 from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
@@ -46,7 +47,10 @@ def write_signatures(
     schema = SCHEMAS[path.suffix.lower()]
     is_inside = _keeps_state_inside(state, schema) and any(g.state for g in graphs.values())
     names = list(graphs) if len(graphs) > 1 else ["main"]
-    entries = list(zip(names, graphs.values(), strict=True))
+    entries = [
+        (name, integer_only.on_integers(graph, schema) if is_integer_only(graph) else graph)
+        for name, graph in zip(names, graphs.values(), strict=True)
+    ]
     if is_inside:
         entries.append(("initializer", variables.initial_values(graphs.values())))
     backend = BACKEND.for_target(target_named(schema.name.lower(), runtime))
@@ -54,6 +58,9 @@ def write_signatures(
     for _, graph in legal:
         _check_sizes(graph, schema.name)
     subgraphs = subgraphs_of(legal, schema)
+    for subgraph, graph in zip(subgraphs, graphs.values(), strict=False):
+        if is_integer_only(graph):
+            integer_only.finish(subgraph, graph, schema.name)
 
     if is_inside:
         initializer = len(graphs)

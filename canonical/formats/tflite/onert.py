@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from canonical import ops
+from canonical.analysis.integer_ends import is_integer_only
 from canonical.analysis.quantization import QuantizedValue, dequantized, stored_weights
 from canonical.builder import Builder
 from canonical.formats.tflite.backend import avoids
@@ -24,7 +25,7 @@ from canonical.formats.tflite.ops.reductions import reduce_axis_by_axis
 from canonical.formats.tflite.ops.slicing import slice_axis_by_axis
 from canonical.formats.tflite.ranks import merged
 from canonical.ir import OPS, Node, Value
-from canonical.ir.types import F32, I8, I64
+from canonical.ir.types import F32, I8, I64, U8
 from canonical.ops.linear import is_depthwise
 from canonical.rewrite.legalize import expand
 from canonical.rewrite.passes import Replacement
@@ -138,8 +139,10 @@ def _dense_layer_on_rows(b: Builder, node: Node) -> Value:
 
 
 def _is_signed(quantizer: Node) -> bool:
-    """QUANTIZE writes u8 values whatever the type of its result."""
-    return quantizer.output.dtype == I8
+    """From floats, QUANTIZE writes u8 values whatever the type of its result."""
+    source = dequantized(quantizer.inputs[0])
+    converts_bytes = is_integer_only(quantizer.output.graph) and source and source.q.dtype == U8
+    return quantizer.output.dtype == I8 and not converts_bytes
 
 
 avoids(CIRCLE, ops.Quantize, when=_is_signed)(expand)

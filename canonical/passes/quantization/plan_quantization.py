@@ -11,6 +11,7 @@ from canonical.ir.types import I8, I32, U8, lowest
 from canonical.ops.linear import LAYERS
 from canonical.passes.quantization.switches import quantization_pass
 from canonical.rewrite import Phase, Rewriter
+from canonical.rewrite.knobs import KNOBS
 
 PlanQuantization = quantization_pass(
     "PlanQuantization",
@@ -27,6 +28,8 @@ def is_symmetric(weights: QuantizedValue) -> bool:
 def _planned_dtype(b: Rewriter) -> DType:
     if not b.target.prefers_int8:
         return U8
+    if b.knobs[KNOBS["IoType"]] == "int8":
+        return I8
     filters = {node.inputs[1]: None for node in b.graph.nodes if node.op in LAYERS}
     weights = [stored for x in filters if (stored := stored_weights(x))]
     fit_unsigned = all(stored.is_per_tensor for stored in weights)
@@ -41,7 +44,7 @@ def plan_quantization(b: Rewriter) -> None:
 
     q is a constant, or a Q that only Ds read. ONNX and Circle get u8. TFLite gets i8, whose kernels
     need symmetric weights. It gets u8, whose kernels need one scale for a whole filter, if only
-    that fits every layer.
+    that fits every layer and the inputs and outputs are not to be i8.
     """
     readers = [node for node in b.graph.nodes if node.op is ops.Dequantize]
     if not b.target.fuses_qdq or not readers:

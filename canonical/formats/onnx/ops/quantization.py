@@ -82,7 +82,8 @@ def _is_linear_in_itself(node: Node) -> bool:
         return False
     # The kernels that ONNX Runtime would fuse other i8 values into saturate on some processors.
     if x.q.dtype == I8:
-        return _is_linear_quantizer(x.q.node)
+        only_converts = all(user.op is ops.Quantize for user in node.output.users)
+        return only_converts or _is_linear_quantizer(x.q.node)
     return x.q.dtype == U8 or (x.q.dtype == I32 and not x.zero.any())
 
 

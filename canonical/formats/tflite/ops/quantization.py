@@ -11,10 +11,12 @@ from typing import TypeAlias
 import numpy as np
 
 from canonical import ops
+from canonical.analysis.integer_ends import is_integer_only
 from canonical.analysis.quantization import QuantizedValue, dequantized, quantized
+from canonical.analysis.ranges import FIXED_RANGES, Range
 from canonical.formats.backend import EVERY_DTYPE
 from canonical.formats.tflite.backend import MAX_AXES, writes
-from canonical.formats.tflite.file.model import Tensor
+from canonical.formats.tflite.file.model import Quantization, Tensor
 from canonical.formats.tflite.file.schema import CIRCLE
 from canonical.formats.tflite.ops.linear import is_dense_layer
 from canonical.formats.tflite.stored import quantization_of, quantized_constant, stored
@@ -35,9 +37,15 @@ _COMMUTING = (
 # These kernels need the same scale and zero point on the input and the result.
 _AVERAGING = (ops.AvgPool, ops.Resize)
 # These take any scales and zero points.
-_RESCALING = (ops.Add, ops.Sub, ops.Mul, ops.ReduceMean, ops.HardSwish, ops.LeakyRelu)
+_RESCALING = (
+    *(ops.Add, ops.Sub, ops.Mul, ops.ReduceMean, ops.ReduceSum),
+    *(ops.HardSwish, ops.LeakyRelu, ops.PRelu),
+)
 # onert has no integer kernel for these, or not for all their forms.
-_NOT_IN_CIRCLE = (ops.ReduceMax, ops.ReduceMin, ops.Relu, ops.Clamp, ops.LeakyRelu, ops.Slice)
+_NOT_IN_CIRCLE = (
+    *(ops.ReduceMax, ops.ReduceMin, ops.ReduceSum, ops.Relu, ops.Clamp, ops.LeakyRelu),
+    ops.Slice,
+)
 # Passes leave one op between a Dequantize and a Quantize, and legalization adds a few.
 MAX_DEPTH = 6
 # XNNPACK claims a layer that scales its sums up by this much, and then fails.
@@ -49,18 +57,30 @@ def _native_result(node: Node | None) -> QuantizedValue | None:
     y = quantized(node) if node and node.attrs.get("rounding") == "any" else None
     if y is None or not y.is_plain or y.q.rank > MAX_AXES:
         return None
-    return y if all(user.op is ops.Dequantize for user in y.q.users) else None
+    is_expected = is_integer_only(y.q.graph) or all(one.op is ops.Dequantize for one in y.q.users)
+    return y if is_expected else None
 
 
 def _native_source(w: Writer, x: Value) -> QuantizedValue | None:
     """What x is dequantized from, if that tensor carries the same scale and zero point."""
     source = dequantized(x)
     node = source.q.node if source else None
-    if source is None or node is None or node.op is not ops.Quantize:
+    if source is None:
         return None
+    if node is None or node.op is not ops.Quantize:
+        return _adopted(w, source) if is_integer_only(x.graph) else None
     if node not in w.findings:
         w.findings[node] = _native_result(node)
     return source if w.findings[node] and source.has_parameters_of(w.findings[node]) else None
+
+
+def _adopted(w: Writer, x: QuantizedValue) -> QuantizedValue | None:
+    """Gives plain integers, such as an input, the scale and zero point that x reads them with."""
+    if not x.is_plain or x.q.data is not None:
+        return None
+    tensor, quantization = w.tensor(x.q), quantization_of(x, 0)
+    tensor.quantization = tensor.quantization or quantization
+    return x if tensor.quantization == quantization else None
 
 
 def _unlike_quantize(node: Node) -> str | None:
@@ -81,9 +101,7 @@ def _write_quantized(
     """Computes x, quantized as `wanted` is: by an integer kernel if there is one."""
     inputs = _kernel_inputs(w, x, wanted, depth)
     if inputs is None:
-        # onert cannot requantize straight to another scale.
-        source = None if w.schema is CIRCLE else _native_source(w, x)
-        w.emit("QUANTIZE", [source.q if source else x], [result])
+        _convert(w, x, wanted, result)
         return
     assert x.node is not None
     stand_ins = {x: result}
@@ -99,10 +117,30 @@ def _write_quantized(
             y.dtype, y.quantization = result.dtype, result.quantization
 
 
+def _convert(w: Writer, x: Value, wanted: QuantizedValue, result: Tensor) -> None:
+    source = _native_source(w, x)
+    given: Port = source.q if source else x
+    if w.schema is CIRCLE and given.dtype == result.dtype:
+        # onert requantizes only from one kind of byte to the other. Floats round more exactly.
+        if is_integer_only(x.graph):
+            signed = Quantization([float(wanted.scale)], [int(wanted.zero) + lowest(I8)])
+            given = w.compute("QUANTIZE", [given], I8, x.shape)
+            given.quantization = signed
+        else:
+            given = x
+    w.emit("QUANTIZE", [given], [result])
+
+
 def _quantized_tensor(w: Writer, x: Value, wanted: QuantizedValue, depth: int) -> Tensor:
     source = _native_source(w, x)
     if source and source.has_parameters_of(wanted):
         return w.tensor(source.q)
+    if (
+        (own := dequantized(x))
+        and own.has_parameters_of(wanted)
+        and (data := quantized_constant(x))
+    ):
+        return data
     result = w.scratch(wanted.q.dtype, x.shape)
     result.quantization = quantization_of(wanted, 0)
     if x.data is None:
@@ -128,7 +166,7 @@ def _kernel_inputs(w: Writer, x: Value, wanted: QuantizedValue, depth: int) -> I
         return dict.fromkeys(node.inputs, wanted) if is_worthwhile else None
     if node.op in LAYERS:
         return _layer_inputs(w, node, wanted, depth)
-    if node.op not in _AVERAGING + _RESCALING:
+    if node.op not in _AVERAGING + _RESCALING and not _has_fixed_range(node, wanted):
         return None
     inputs: Inputs = {}
     for value in node.inputs:
@@ -139,10 +177,16 @@ def _kernel_inputs(w: Writer, x: Value, wanted: QuantizedValue, depth: int) -> I
     return inputs
 
 
+def _has_fixed_range(node: Node, wanted: QuantizedValue) -> bool:
+    """Whether the op's kernel takes any input, and gives just what is `wanted`."""
+    zero = int(wanted.zero - lowest(wanted.q.dtype))
+    return FIXED_RANGES.get(node.op) == Range(float(wanted.scale), zero)
+
+
 def _own_quantization(x: Value, wanted: QuantizedValue, depth: int) -> QuantizedValue | None:
     """How x is quantized already, if that is in the `wanted` dtype."""
     for _ in range(depth):
-        node = x.produced_by(ops.Reshape, ops.Unsqueeze, ops.Pad)
+        node = x.produced_by(ops.Reshape, ops.Unsqueeze, ops.Transpose, ops.Pad)
         if node is None or len(node.inputs) > 1:
             break
         x = node.inputs[0]
