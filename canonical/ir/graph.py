@@ -21,7 +21,7 @@ from canonical.targets import Target
 # TF node names, nested so that merging two origins takes constant time.
 Origin: TypeAlias = str | tuple["Origin", ...]
 # A number or an array stands for a constant with the dtype of the values beside it.
-Operand: TypeAlias = Union["Value", Array, float, np.generic]
+Operand: TypeAlias = Union["Value", Array, float, np.generic, bytes, str]
 # An integer, or an i32 scalar that is computed at run time.
 Size: TypeAlias = Union[int, "Value"]
 

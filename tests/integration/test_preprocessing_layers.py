@@ -17,12 +17,11 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 ON_FEATURES = {"CategoryEncoding", "Discretization", "Normalization"}
 ON_AUDIO = {"MelSpectrogram", "STFTSpectrogram"}
+# These have their tests in test_text_layers.py.
+ON_TEXT = {"HashedCrossing", "Hashing", "TextVectorization"}
 WITH_TABLES_OR_STRINGS = {
-    "HashedCrossing": (lambda layers: layers.HashedCrossing(3), "SparseCross"),
-    "Hashing": (lambda layers: layers.Hashing(3), "StringToHashBucketFast"),
     "IntegerLookup": (lambda layers: layers.IntegerLookup(vocabulary=[1, 3]), "LookupTableFindV2"),
     "StringLookup": (lambda layers: layers.StringLookup(vocabulary=["a"]), "LookupTableFindV2"),
-    "TextVectorization": (lambda layers: layers.TextVectorization(vocabulary=["a"]), "StringSplit"),
 }
 # For the arguments that have no default.
 ARGUMENTS = {"factor": 0.3, "height": 7, "width": 5, "height_factor": 0.2, "width_factor": 0.2}
@@ -38,7 +37,7 @@ def image_layers(library):
             yield layer([library.layers.RandomFlip(), library.layers.Rescaling(2.0, -1.0)])
         elif name == "RandomPosterization":
             yield layer(4)
-        elif name not in {*ON_FEATURES, *ON_AUDIO, *WITH_TABLES_OR_STRINGS}:
+        elif name not in {*ON_FEATURES, *ON_AUDIO, *ON_TEXT, *WITH_TABLES_OR_STRINGS}:
             parameters = inspect.signature(layer.__init__).parameters.values()
             required = [p.name for p in parameters if p.default is p.empty and p.name in ARGUMENTS]
             yield layer(**{name: ARGUMENTS[name] for name in required})
@@ -146,6 +145,6 @@ def test_augmentations_in_a_model_in_memory():
 def test_tables_hashing_and_strings_are_refused_by_name(library, name):
     make, op = WITH_TABLES_OR_STRINGS[name]
     x = library.Input((1,), dtype="string" if name.startswith(("String", "Text")) else "int64")
-    model = library.Model(x, make(library.layers)((x, x) if name == "HashedCrossing" else x))
+    model = library.Model(x, make(library.layers)(x))
     with pytest.raises(canonical.UnsupportedError, match=op):
         moco_py.convert(model)

@@ -256,7 +256,7 @@ def test_a_plugin_does_not_let_verify_read_files(write, tmp_path):
     def build(x):
         return x + tf.cast(tf.strings.length(tf.io.read_file(str(tmp_path / "m.pb"))), tf.float32)
 
-    moco_py.canonicalizer("StringLength", "ReadFile")(lambda b, op: b.const(0, "int32"))
+    moco_py.canonicalizer("ReadFile")(lambda b, op: b.const(b""))
     path = write("m.pb", trace(build, X).data)
     assert "will not run" in fails("convert", path, "-o", tmp_path / "m.onnx", "--verify")
 

@@ -158,12 +158,12 @@ def test_inspect_gives_a_command_that_converts(write, tmp_path, monkeypatch):
     inputs = (
         placeholder("x", -1, 3) + placeholder("keep_prob") + node("y", "RealDiv", "x", "keep_prob")
     )
-    model = write("a model.pbtxt", inputs + node("label", "AsString", "y"))
+    model = write("a model.pbtxt", inputs + node("label", "SerializeTensor", "y"))
     facts = json.loads(succeeds("inspect", model, "--json"))
     assert facts["inputs"] == [{"name": "x:0", "dtype": "float32", "shape": ["x_0", 3]}]
-    assert facts["ops"] == {"Placeholder": 2, "AsString": 1, "RealDiv": 1}
+    assert facts["ops"] == {"Placeholder": 2, "SerializeTensor": 1, "RealDiv": 1}
     assert facts["training_flags"] == {"keep_prob": 1.0}
-    assert [fault["op"] for fault in facts["unconvertible"]] == ["AsString"]
+    assert [fault["op"] for fault in facts["unconvertible"]] == ["SerializeTensor"]
     assert facts["command"] in succeeds("inspect", model)
     monkeypatch.chdir(tmp_path)
     succeeds(*shlex.split(facts["command"])[1:])

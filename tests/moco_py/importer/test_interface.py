@@ -163,7 +163,7 @@ def test_decoded_files_are_the_inputs():
 
 def test_a_later_fault_does_not_hide_an_inputs_rank():
     def build():
-        tf.as_string(convolution(v1.placeholder(tf.float32, None, "x")))
+        tf.io.serialize_tensor(convolution(v1.placeholder(tf.float32, None, "x")))
 
     inputs, _ = signature(moco_py.convert(graph_def(build), stop_after="import"))
     assert inputs == {"x:0": "f32[x_0,x_1,x_2,x_3]"}

@@ -163,7 +163,7 @@ def test_a_counter_that_no_result_reads_is_dropped_even_from_a_loop(tmp_path):
     def count(x):
         def step(i, y):
             counter.assign_add(1)
-            log.assign(tf.strings.as_string(i))
+            log.assign(tf.io.serialize_tensor(i))
             return i + 1, y * x
 
         return tf.while_loop(lambda i, _: i < tf.cast(x[0], tf.int32), step, [0, x])[1]

@@ -76,17 +76,18 @@ def test_the_hint_stops_before_an_op_only_if_something_is_left():
             moco_py.convert((placeholder("x", 3) + text).encode())
         return caught.value.hint
 
-    later = node("a", "Neg", "x") + node("y", "AsString", "a")
+    later = node("a", "Neg", "x") + node("y", "SerializeTensor", "a")
     assert hint(later) == "stop before it with --outputs='a:0'"
-    assert hint(node("y", "AsString", "x")).startswith("cut it off")
+    assert hint(node("y", "SerializeTensor", "x")).startswith("cut it off")
 
 
 def test_the_hint_names_a_cut_that_converts():
-    decoder = placeholder("raw", dtype="DT_STRING") + node("n", "StringToNumber", "raw")
+    decoder = placeholder("raw", 1, dtype="DT_STRING")
+    decoder += node("n", "ParseTensor", "raw", out_type="type: DT_FLOAT")
     text = decoder + node("a", "Neg", "n") + node("b", "Exp", "a") + node("y", "Tanh", "b")
     with pytest.raises(canonical.UnsupportedError, match="reads a string") as caught:
         moco_py.convert(text.encode())
-    assert caught.value.hint == "start after them with --inputs='n:0[SIZES]'"
+    assert caught.value.hint == "start after it with --inputs='n:0[SIZES]'"
     assert len(moco_py.convert(text.encode(), inputs="n:0[3]").nodes) == 3
 
 

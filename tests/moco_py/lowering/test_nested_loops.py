@@ -57,9 +57,7 @@ def written_in_branches(depth, x):
 
 def unconvertible(depth, x):
     if not depth:
-        return (
-            tf.ensure_shape(tf.strings.to_number(tf.strings.regex_replace("1", "1", "2")), []) * x
-        )
+        return tf.ensure_shape(tf.strings.to_number(tf.io.decode_base64("MQ")), []) * x
     return once(lambda y: unconvertible(depth - 1, y), x)
 
 
@@ -82,7 +80,7 @@ def test_results_are_tensorflows(nest, v1_control_flow):
 def test_work_is_polynomial_in_the_depth(nest, v1_control_flow):
     def work(depth):
         nested = model(nest, depth, v1_control_flow)
-        expected = pytest.raises(canonical.UnsupportedError, match="StaticRegexReplace")
+        expected = pytest.raises(canonical.UnsupportedError, match="DecodeBase64")
         outcome = expected if nest is unconvertible else contextlib.nullcontext()
         with outcome, counting_lines() as counted:
             nested.convert()

@@ -15,7 +15,7 @@ import canonical
 from canonical.ir.mapping import files_behind
 from moco_py.sources import open_model
 from moco_py.sources.saved_model.library import Library
-from tests.support.command import fails, process
+from tests.support.command import fails, process, succeeds
 from tests.support.exporters import X_SPEC, X, assert_gives, results, save_module
 from tests.support.harness import assert_same, floats, ints, v1, weights
 
@@ -204,10 +204,10 @@ def test_a_table_is_refused_by_name(tmp_path, write):
     assert "HashTableV2" in fails("convert", tmp_path / "m")
 
 
-def test_a_string_variable_is_refused_by_name(tmp_path):
-    label = tf.Variable("cat", name="label")
-    save_module(tmp_path, lambda m, x: x * tf.strings.to_number(m.label), label=label)
-    assert "StringToNumber" in fails("convert", tmp_path)
+def test_a_string_variable_is_read_from_the_checkpoint(tmp_path):
+    scale = tf.Variable("2.5", name="scale")
+    save_module(tmp_path, lambda m, x: x * tf.strings.to_number(m.scale), scale=scale)
+    assert "{2.5}" in succeeds("convert", tmp_path)
 
 
 def test_a_variable_without_a_value_is_named(tmp_path):

@@ -101,7 +101,7 @@ both("loops that must be unrolled", only_unrolled, floats(2, 3))
 
 
 def unconvertible(x):
-    return tf.strings.to_number(tf.strings.regex_replace(tf.as_string(x), "1", "2"))
+    return tf.strings.to_number(tf.io.decode_base64(tf.io.encode_base64(tf.as_string(x))))
 
 
 def unneeded_work(x, n):
@@ -165,7 +165,7 @@ def test_a_needed_op_inside_a_loop_is_reported_by_name(old):
 
         return tf.while_loop(lambda i, *_: i < n, step, [0, x, x])[1]
 
-    with pytest.raises(canonical.UnsupportedError, match="AsString"):
+    with pytest.raises(canonical.UnsupportedError, match="EncodeBase64"):
         trace(build, floats(2, 2), ints(), v1_control_flow=old).convert()
 
 
