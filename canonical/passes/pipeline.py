@@ -34,6 +34,7 @@ from canonical.passes.interface import (
     channel_order,
     fixed_shapes,
     origins,
+    preprocessing,
     unique_names,
 )
 from canonical.passes.layout import (
@@ -82,7 +83,10 @@ PIPELINE: list[Pass] = [
     fixed_shapes.RelaxFixedShapes,
     batch_size.ChangeBatchSize,
     batch_size.FixUnknownBatch,
+    preprocessing.Std,
+    preprocessing.Mean,
     channel_order.ReverseInputChannels,
+    preprocessing.Uint8Input,
     channel_order.FuseChannelReversal,
     origins.TrackOrigins,
     unique_names.MakeNamesUnique,

@@ -55,7 +55,7 @@ class Knob:
         """The knob's value, from Python or from text."""
         if self.parse is None:
             return read_switch(self.name, value)
-        if value is None or value is False or value == "":
+        if value is None or value is False or str(value) == "":
             return None
         try:
             return self.parse(str(value))
@@ -97,7 +97,8 @@ class Knobs:
             if knob is None:
                 raise UsageError(f"unknown knob '{name}'", hint=suggestion(name, knob_names()))
             self.given[knob] = knob.read(value)
-            self.written[knob.name] = str(value) if knob.parse and value else bool(self.given[knob])
+            is_setting = knob.parse and self.given[knob] is not None
+            self.written[knob.name] = str(value) if is_setting else bool(self.given[knob])
 
     def __getitem__(self, knob: Knob) -> Any:
         if knob in self.given:

@@ -123,7 +123,8 @@ def _drawn(trial: Trial, types: Mapping[str, TensorType], seed: int) -> Iterable
     readers = (node for node in trial.index.node_defs.values() if node.op == "Mfcc")
     names = [trial.file_name(str(Tensor.parse(n))) for node in readers for n in node.input[1:2]]
     rates = {name: SAMPLE_RATE for name in names if name in types}
-    return (drawn | rates for drawn in random_feeds(types, seed))
+    for drawn in random_feeds(types, seed):
+        yield {name: trial.as_raw(name, feed) for name, feed in drawn.items()} | rates
 
 
 def _checked(graphs: Mapping[Trial, Graph], feeds: Mapping[str, Any]) -> dict[Trial, Feeds]:

@@ -11,6 +11,7 @@ import numpy as np
 
 import canonical
 from canonical import Graph, Knobs, Progress, formats, runtimes
+from canonical.analysis.preprocessing import noted_preprocessing
 from canonical.formats.state import STATE_ENTRY
 from canonical.ir import Array
 from canonical.passes.interface.channel_order import colour_axis
@@ -69,6 +70,11 @@ class Trial:
         self.outputs = list(map(self._model_name, file.outputs))
         self._fix = json.loads(file.notes.get("fixed", "{}"))
         self._reversed = json.loads(file.notes.get("reverse_input_channels", "[]"))
+        self._preprocessing = {
+            name: steps
+            for name, type in self._inputs.items()
+            if (steps := noted_preprocessing(file.notes, name, type))
+        }
         fixed = self.interface(self.outputs).fixed
         self._fixed = {str(tensor): array for tensor, (_, array) in fixed.items()}
         self.entry = Entry(self.index, [*self._inputs, *self._fixed], self.outputs)
@@ -123,12 +129,18 @@ class Trial:
         )
         return runtimes.load(path, runtime=self._runtime)
 
+    def as_raw(self, name: str, drawn: Array) -> Array:
+        """Random floats near 0 as the file's input would have them, before --mean and --std."""
+        steps = self._preprocessing.get(self._model_name(name))
+        return steps.raw(drawn) if steps and drawn.dtype.kind == "f" else drawn
+
     def answers(self, reference: Reference, tensors: Sequence[str], feeds: Feeds) -> list[Array]:
         """TensorFlow's, allowing for the edits that were made to the interface."""
         inputs = self._inputs
         feeds = {self._model_name(name): feed for name, feed in feeds.items()}
         flipped = {n: np.flip(feeds[n], colour_axis(inputs[n].shape)) for n in self._reversed}
         feeds = {**feeds, **flipped}
+        feeds |= {name: steps.normalize(feeds[name]) for name, steps in self._preprocessing.items()}
         if "batch" not in self.file.notes:
             return reference.run(self.key, tensors, {**feeds, **self._fixed})
         batch = int(self.file.notes["batch"])
