@@ -9,7 +9,7 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.integer_ends import integer_ends
 from canonical.analysis.quantization import dequantized, quantized
-from canonical.analysis.ranges import looked_up, lookup_input
+from canonical.analysis.quantized_ranges import looked_up, lookup_input
 from canonical.errors import UnsupportedError, aligned_rows
 from canonical.formats.tflite.file.model import Operator, Quantization, Subgraph
 from canonical.formats.tflite.file.schema import CIRCLE, Schema

@@ -6,7 +6,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.analysis.quantization import QuantizedValue, dequantized, quantized, stored_weights
-from canonical.analysis.ranges import (
+from canonical.analysis.quantized_ranges import (
     FIXED_RANGES,
     STEPS_IN_A_BYTE,
     Range,

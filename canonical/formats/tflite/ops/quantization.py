@@ -13,7 +13,7 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.integer_ends import is_integer_only
 from canonical.analysis.quantization import QuantizedValue, dequantized, quantized
-from canonical.analysis.ranges import FIXED_RANGES, Range
+from canonical.analysis.quantized_ranges import FIXED_RANGES, Range
 from canonical.formats.backend import EVERY_DTYPE
 from canonical.formats.tflite.backend import MAX_AXES, writes
 from canonical.formats.tflite.file.model import Quantization, Tensor
