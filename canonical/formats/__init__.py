@@ -22,6 +22,7 @@ class Format(NamedTuple):
     options: tuple[str, ...] = ()
 
 
+C_SUFFIXES = (".cc", ".cpp", ".c")
 FORMATS = {
     ".canon": Format("canon", "canon"),
     ".txt": Format("text", "canon"),
@@ -30,6 +31,7 @@ FORMATS = {
     ),
     ".tflite": Format("tflite", "tflite", ("state", "runtime")),
     ".circle": Format("tflite", "circle", ("state",)),
+    **dict.fromkeys(C_SUFFIXES, Format("c_array", "tflite", ("state", "runtime"))),
 }
 
 

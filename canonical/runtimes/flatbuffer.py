@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from canonical.errors import RunError
+from canonical.formats import C_SUFFIXES, c_array
 from canonical.formats.tflite.file.encoding import NOTES_ENTRY
 from canonical.ir import TensorType, dims
 from canonical.runtimes import packages
@@ -23,11 +24,13 @@ _SCHEMAS = {
 class FlatbufferSession(Session):
     def __init__(self, path: Path, settings: Settings) -> None:
         super().__init__(path, settings)
-        schema_module, identifier = _SCHEMAS[path.suffix.lower()]
+        is_source = path.suffix.lower() in C_SUFFIXES
+        self._suffix = ".tflite" if is_source else path.suffix.lower()
+        schema_module, identifier = _SCHEMAS[self._suffix]
         packages.require(schema_module.partition(".")[0], f"to read a {path.suffix} file")
-        self._content = data = path.read_bytes()
+        self._content = data = c_array.read_bytes(path) if is_source else path.read_bytes()
         if data[4:8] != identifier:
-            raise RunError(f"'{path.name}' is not a {path.suffix} file")
+            raise RunError(f"'{path.name}' is not a {self._suffix} file")
         self._model = importlib.import_module(schema_module).Model.GetRootAs(data)
         self._read_signature(0, NOTES_ENTRY)
 

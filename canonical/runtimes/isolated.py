@@ -45,7 +45,8 @@ class IsolatedFlatbufferSession(FlatbufferSession):
         # onert reads the file again for each new size, by when the original may be gone.
         folder = Path(tempfile.mkdtemp())
         weakref.finalize(self, shutil.rmtree, folder)
-        copy = Path(shutil.copy(path, folder / f"model{path.suffix.lower()}"))
+        copy = folder / f"model{self._suffix}"
+        copy.write_bytes(self._content)
         self._file = _LoadedFile(engine, copy, self._all_outputs, settings)
 
     def _run(self, feeds: Feeds) -> list[Array]:

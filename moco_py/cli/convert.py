@@ -74,9 +74,10 @@ def main(arguments: Arguments) -> int:
     _check_combination(arguments, target)
     weights = Path(f"{output}.data") if target == "onnx" else None
     initial_state = state_path(output) if target != "canon" else None
+    header = _header_of(output)
     refuse_overwrites(
         [*model_files(Path(arguments.MODEL)), *arguments.side_files()],
-        [output, weights, initial_state, stats, report],
+        [output, header, weights, initial_state, stats, report],
     )
 
     with OutputFiles() as files, progress_display(arguments.verbose) as progress:
@@ -116,6 +117,14 @@ def main(arguments: Arguments) -> int:
     if output is None:
         sys.stdout.write(to_text(graphs[0], MAX_PRINTED_WEIGHT_BYTES))
     return 0
+
+
+def _header_of(output: Path | None) -> Path | None:
+    if output is None or output.suffix.lower() not in formats.C_SUFFIXES:
+        return None
+    from canonical.formats.c_array import header_path
+
+    return header_path(output)
 
 
 def _convert(arguments: Arguments, target: str, progress: Progress) -> Graph | dict[str, Graph]:
