@@ -81,7 +81,7 @@ def test_state_that_the_caller_carries_lies_beside_the_source(tmp_path):
     graph = moco_py.convert(save_module(tmp_path / "saved", add, total=tf.Variable(5.0)))
     canonical.save(graph, tmp_path / "m.c", state="io")
     session = load(tmp_path / "m.c")
-    totals = [session.run({"x": X})[0] for _ in range(2)]
+    totals = [session.run({"x:0": X})[0] for _ in range(2)]
     np.testing.assert_allclose(totals, [5 + X.sum(), 5 + 2 * X.sum()], rtol=1e-6)
 
 
