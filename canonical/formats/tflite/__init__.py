@@ -13,7 +13,7 @@ from canonical.formats.state import notes_with_state, write_initial_state
 from canonical.formats.tflite import integer_only, variables
 from canonical.formats.tflite import onert as onert
 from canonical.formats.tflite import ops as ops
-from canonical.formats.tflite.backend import BACKEND
+from canonical.formats.tflite.backend import BACKEND, TFLiteBackend
 from canonical.formats.tflite.file.encoding import model_table
 from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
 from canonical.formats.tflite.file.schema import CIRCLE, SCHEMAS, Schema
@@ -54,7 +54,7 @@ def write_signatures(
     if is_inside:
         entries.append(("initializer", variables.initial_values(graphs.values())))
     backend = BACKEND.for_target(target_named(schema.name.lower(), runtime))
-    legal = [(name, backend.legalize(graph, schema, name=schema.name)) for name, graph in entries]
+    legal = [(name, _legalized(backend, graph, schema)) for name, graph in entries]
     for _, graph in legal:
         _check_sizes(graph, schema.name)
     subgraphs = subgraphs_of(legal, schema)
@@ -75,6 +75,15 @@ def write_signatures(
         notes = {key: entries | {"runtime": runtime} for key, entries in notes.items()}
     with files.open(path) as file:
         write_flatbuffer(model_table(subgraphs, notes, schema), schema.identifier, file)
+
+
+def _legalized(backend: TFLiteBackend, graph: Graph, schema: Schema) -> Graph:
+    try:
+        return backend.legalize(graph, schema, name=schema.name)
+    except UnsupportedError as error:
+        if "has no kernel for f64" in error.message:
+            error.hint = "compute in float32 with --convert_precision=f64:f32"
+        raise
 
 
 def _keeps_state_inside(state: str | None, schema: Schema) -> bool:

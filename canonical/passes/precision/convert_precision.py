@@ -13,7 +13,10 @@ from canonical.passes.precision.retyping import Retyping, only_selects
 from canonical.rewrite import Knobs, Pass, Phase
 from canonical.rewrite.passes import note_loss
 
-PAIRS = ("u8:i32", "u16:i32", "u32:i32", "u64:i32", "i64:i32", "f16:f32", "bool:u8", "bool:i32")
+PAIRS = (
+    *("u8:i32", "u16:i32", "u32:i32", "u64:i32", "i64:i32"),
+    *("f16:f32", "f64:f32", "bool:u8", "bool:i32"),
+)
 
 
 def parse_pairs(text: str) -> dict[DType, DType]:
@@ -45,14 +48,14 @@ def convert_precision(graph: Graph, knobs: Knobs) -> int:
 
     A cast stays only where an op has a fixed type. u8 and u16 still wrap around as they did.
     Narrowing to i32 is noted as lossy, unless every value is an index, a constant or a narrower
-    integer, or is picked from those.
+    integer, or is picked from those. So is any change of a float type.
     """
     types = knobs[ConvertPrecision]
     narrowed = {old for old, new in types.items() if not np.can_cast(old, new)}
     is_fed = any(x.dtype in narrowed for x in graph.inputs)
     if is_fed or any(_may_overflow(node, narrowed) for node in graph.all_nodes()):
         note_loss(graph, ConvertPrecision)
-    # Half precision is no longer rounded after each op, so results change in its last digits.
+    # Each op now rounds to another precision, so results change in their last digits.
     if any(y.dtype.kind == "f" and y.dtype in types for n in graph.all_nodes() for y in n.outputs):
         note_loss(graph, ConvertPrecision)
     for name, state in graph.state.items():

@@ -12,7 +12,7 @@ from canonical.builder import Builder
 from canonical.errors import UnsupportedError
 from canonical.ir import Array, DType, Graph, Node, OpKind, Trait, Value
 from canonical.ir.copy import copy_node
-from canonical.ir.types import BOOL, I32, compact, dtype_name, highest, lowest
+from canonical.ir.types import BOOL, F32, F64, I32, compact, dtype_name, highest, lowest
 
 PrecisionRule: TypeAlias = Callable[["Retyping", Node], Value | Sequence[Value]]
 
@@ -148,6 +148,8 @@ class Retyping:
         data = compact(value.data)
         if dtype.kind in "iu" and not np.can_cast(data.dtype, dtype):
             data = _saturated(value, dtype)
+        elif (data.dtype, dtype) == (F64, F32):
+            data = _kept_from_zero(_saturated(value, dtype))
         origin, self.b.origin = self.b.origin, value.node.origin
         result = self.b.const(np.broadcast_to(data.astype(dtype, copy=False), value.data.shape))
         self.b.origin = origin
@@ -161,15 +163,23 @@ def _saturated(value: Value, dtype: DType) -> Array:
     """
     assert value.node is not None and value.data is not None
     data = compact(value.data)
-    fitted = np.clip(data, max(lowest(dtype), lowest(data.dtype)), highest(dtype))
-    is_extreme = (data == lowest(data.dtype)) | (data == highest(data.dtype))
-    lost = data[(fitted != data) & ~is_extreme]
+    old, new = (np.finfo(one) if one.kind == "f" else np.iinfo(one) for one in (data.dtype, dtype))
+    is_finite = np.isfinite(data)
+    fitted = np.where(is_finite, np.clip(data, max(new.min, old.min), new.max), data)
+    is_extreme = (data == old.min) | (data == old.max)
+    lost = data[(fitted != data) & is_finite & ~is_extreme]
     if lost.size and any(user.op not in _COMPARING for user in value.users):
         raise UnsupportedError(
             f"the constant '{value.node.name}' holds {lost[0]}, which {dtype_name(dtype)} cannot",
             hint=f"leave {dtype_name(data.dtype)} out of --convert_precision",
         )
-    return np.asarray(fitted)
+    return fitted
+
+
+def _kept_from_zero(numbers: Array | float) -> Array:
+    """Raises what float32 would lose, since it may be all that guards a division or a logarithm."""
+    smallest = float(np.finfo(F32).tiny)
+    return np.where(np.abs(numbers) < smallest, np.sign(numbers) * smallest, numbers)
 
 
 def _by_default(retyping: Retyping, node: Node) -> list[Value]:
@@ -207,7 +217,15 @@ def _cast(retyping: Retyping, node: Node) -> Value | list[Value]:
 def _clamp(retyping: Retyping, node: Node) -> list[Value]:
     dtype = retyping.new_dtype(node.output)
     bounds = {end: min(max(node[end], lowest(dtype)), highest(dtype)) for end in ("low", "high")}
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):  # A bound beyond the new type becomes infinite.
+            bounds = {end: float(dtype.type(bound)) for end, bound in bounds.items()}
     return retyping.rebuilt(node, **bounds)
+
+
+@precision_rule(ops.Normalize, ops.L2Normalize)
+def _normalization(retyping: Retyping, node: Node) -> list[Value]:
+    return retyping.rebuilt(node, epsilon=float(_kept_from_zero(node["epsilon"])))
 
 
 @precision_rule(ops.Select, ops.If)

@@ -5,10 +5,10 @@ import tensorflow as tf
 import canonical
 from canonical import ops
 from canonical.passes.precision import RULES, precision_rule
-from tests.support.harness import TARGETS, assert_same, bools, floats, ints, trace
+from tests.support.harness import TARGETS, assert_same, bools, floats, ints, trace, weights
 from tests.support.runtimes import deploy
 
-NAMES = {"bool": "bool", "f16": "float16", "f32": "float32"} | {
+NAMES = {"bool": "bool", "f16": "float16", "f32": "float32", "f64": "float64"} | {
     f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
 
@@ -93,6 +93,46 @@ def test_wide_unsigned_integers_become_i32(name):
 def test_half_precision_becomes_single():
     model = trace(lambda x: tf.tanh(x @ floats(3, 4, dtype="float16")), floats(2, 3, dtype="half"))
     assert not producers(converted(model, "f16:f32", 2e-3), "float16")
+
+
+def test_double_precision_becomes_single():
+    def build(x, counts):
+        layer = tf.nn.softmax(x @ weights(3, 4, dtype="float64"))
+        looped = tf.while_loop(lambda y: tf.reduce_sum(y) < 9, lambda y: [y + layer], [layer])
+        largest = tf.math.unsorted_segment_max(x, [0, 0], 1)
+        iterated = tf.math.igamma(x * x + 1, abs(x)), tf.linalg.svd(x, compute_uv=False)
+        return looped, largest, iterated, counts / 7, tf.cast(x, tf.float32), tf.cast(x, tf.int64)
+
+    graph = converted(trace(build, floats(2, 3, dtype="float64"), ints(3)), "f64:f32")
+    assert not producers(graph, "float64")
+    assert graph.notes["lossy"] == "ConvertPrecision"
+
+
+def test_guards_and_bounds_beyond_single_precision_still_hold():
+    def build(x):
+        mean, variance = tf.nn.moments(x, [1], keepdims=True)
+        return [
+            x / (tf.reduce_sum(abs(x), 1, keepdims=True) + 1e-100),
+            tf.math.l2_normalize(x, 1, epsilon=1e-200),
+            (x - mean) * tf.math.rsqrt(variance + 1e-60),
+            tf.clip_by_value(x, -1e300, 1e300),
+            tf.minimum(x, np.array([1e99, np.inf, -1])),
+            tf.nn.softmax(tf.where(x < 0, tf.float64.min, x)),
+        ]
+
+    converted(trace(build, np.array([[0, 0, 0], [1.5, -2, 0.25]])), "f64:f32")
+
+
+def test_a_factor_beyond_single_precision_is_refused_by_name():
+    model = trace(lambda x: x * tf.constant(1e100, tf.float64, name="googol"), np.float64(5))
+    with pytest.raises(canonical.UnsupportedError, match=r"'googol' holds 1e\+100, which f32"):
+        model.convert(ConvertPrecision="f64:f32")
+
+
+def test_tflite_suggests_single_precision(tmp_path):
+    graph = trace(tf.tanh, floats(3, dtype="float64")).convert("tflite").graph
+    with pytest.raises(canonical.UnsupportedError, match="--convert_precision=f64:f32"):
+        canonical.save(graph, tmp_path / "model.tflite")
 
 
 @pytest.mark.parametrize("pairs", ["bool:u8", "bool:i32"])
