@@ -32,7 +32,11 @@ _DROPOUT_FLAGS = {r"(?i).*keep_?(?:prob|rate)": 1.0, r"(?i).*drop(?:out)?_?(?:ra
 def likely_inputs(
     index: NodeIndex, outputs: Sequence[Tensor], fixed: Container[Tensor]
 ) -> list[Tensor]:
-    """The placeholders, batches and decoded files that the outputs need, in the file's order."""
+    """The placeholders, batches and decoded files that the outputs need, in the file's order.
+
+    What a loop reads or decodes differs from step to step, so no input can stand for it.
+    """
+    in_loops = functools.cache(lambda: _nodes_in_loops(index))
     found: set[Tensor] = set()
     seen: set[Tensor] = set()
     pending = list(outputs)
@@ -42,7 +46,8 @@ def likely_inputs(
             continue
         seen.add(tensor)
         node_def = index.node_defs[tensor.node]
-        if node_def.op in PLACEHOLDERS or node_def.op.startswith(_FEEDERS):
+        is_feeder = node_def.op.startswith(_FEEDERS) and tensor.node not in in_loops()
+        if is_feeder or node_def.op in PLACEHOLDERS:
             found.add(tensor)
         else:
             pending += [Tensor.parse(name) for name in node_def.input if name[:1] != "^"]
@@ -127,6 +132,14 @@ def _is_dead_end(index: NodeIndex, name: str) -> bool:
         source = index.node_defs.get(Tensor.parse(node_def.input[0]).node)
         return source is not None and source.op == "Switch"
     return bool(node_def.op == "Switch") or bool(re.search(r"/Exit(_\d+)?$", name))
+
+
+def _nodes_in_loops(index: NodeIndex) -> set[str]:
+    readers: dict[str, list[str]] = {}
+    for name, node_def in index.node_defs.items():
+        for source in node_def.input:
+            readers.setdefault(Tensor.parse(source.removeprefix("^")).node, []).append(name)
+    return _inside_loops({name: node.op for name, node in index.node_defs.items()}, readers)
 
 
 def _inside_loops(ops: dict[str, str], readers: dict[str, list[str]]) -> set[str]:
