@@ -160,8 +160,8 @@ def non_zero(w: Writer, node: Node) -> None:
 
 
 @fallback(ops.NonZero)
-def narrow_afterwards(b: Builder, node: Node) -> Value:
-    return b.cast(b.like(node, dtype=I64), I32)
+def narrow_afterwards(b: Builder, node: Node) -> Value | None:
+    return b.cast(b.like(node, dtype=I64), I32) if node["dtype"] == I32 else None
 
 
 @writes(ops.Unique, dtypes=COMPARABLE)
