@@ -56,6 +56,7 @@ class Parser(argparse.ArgumentParser):
         arguments.words = words = list(with_flag_files(argv, arguments.flag_files))
         if self._action("plugin"):
             _load_plugins(words)  # First, since a plug-in brings its knob.
+        self._refuse_unknown(words)
         knobs: dict[str, Knob] = {}
         respelled = []
         for word, following in zip(words, [*words[1:], ""], strict=False):
@@ -69,6 +70,13 @@ class Parser(argparse.ArgumentParser):
         actions = self._option_string_actions
         return actions.get(f"--{name.replace('-', '_')}") or actions.get(f"-{name}")
 
+    def _knob(self, name: str) -> tuple[Knob | None, bool]:
+        """The knob that a flag names, and whether it is negated."""
+        if not self._takes_knobs:
+            return None, False
+        negated = find_knob(name[2:]) if name.startswith("no") else None
+        return negated or find_knob(name), negated is not None
+
     def _respelled(self, word: str, following: str, knobs: dict[str, Knob]) -> str:
         """The flag in the one spelling that argparse knows. A knob is added to `knobs`."""
         name, equals, value = word.lstrip("-").partition("=")
@@ -81,10 +89,8 @@ class Parser(argparse.ArgumentParser):
                 return f"--{action.dest}={action.const}"  # That word is the model, not its value.
             return f"{action.option_strings[-1]}{equals}{value}"
 
-        is_negated = name.startswith("no") and find_knob(name[2:]) is not None
-        knob = find_knob(name[2:] if is_negated else name) if self._takes_knobs else None
-        if knob is None:
-            raise self._unknown(name)
+        knob, is_negated = self._knob(name)
+        assert knob is not None
         knobs[knob.flag] = knob
         if is_negated and equals:
             hint = f"write --no{knob.flag} alone, or --{knob.flag}=VALUE"
@@ -107,6 +113,15 @@ class Parser(argparse.ArgumentParser):
         parent = argparse_flags.ArgumentParser(inherited_absl_flags=values, add_help=False)
         self._add_container_actions(parent)
         return values
+
+    def _refuse_unknown(self, words: Sequence[str]) -> None:
+        names = [word.lstrip("-").partition("=")[0] for word in words if word[:1] == "-"]
+        unknown = [name for name in names if not self._action(name) and not self._knob(name)[0]]
+        if unknown:
+            from moco_py.cli.foreign_flags import foreign_flags_error
+
+            foreign = foreign_flags_error(unknown) if self._action("inputs") else None
+            raise foreign or self._unknown(unknown[0])
 
     def _unknown(self, name: str) -> UsageError:
         known = list(self._option_string_actions)
