@@ -27,6 +27,14 @@ class UnsupportedError(Error):
     """The graph is sound, but we cannot convert it faithfully."""
 
 
+class UnwritableError(UnsupportedError):
+    """An exporter refuses some nodes. `names` are those of the TF nodes that they came from."""
+
+    def __init__(self, message: str, *, hint: str | None = None, names: Sequence[str] = ()) -> None:
+        super().__init__(message, hint=hint)
+        self.names = names
+
+
 class RunError(Error):
     """A graph cannot be run on the values given."""
 

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import json
-import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from canonical import Error, Graph, Value, ops
-from canonical.ir import TensorType
+from canonical import Graph, Value, ops
 from canonical.ir.dims import format_dim
 from moco_py.importer import to_dialect
-from moco_py.importer.detection import training_flags
 from moco_py.importer.index import NodeIndex
-from moco_py.importer.interface import Interface, settle_interface
+from moco_py.importer.interface import Interface, settle_interface, unfixed_training_flags
 from moco_py.inference import infer_dtypes
 from moco_py.input_shapes import with_found_shapes
 from moco_py.lowering.driver import trial_lowering
-from moco_py.lowering.leftovers import Leftover, find_cut
-from moco_py.options.request import Request
-from moco_py.options.tensor_names import InputRequest
 from moco_py.reader import dtypes
 from moco_py.reader.model import ModelSignature, TensorSpec
 
@@ -37,12 +30,11 @@ def describe_graph(graph: Graph) -> Facts:
     }
 
 
-def describe_model(index: NodeIndex, interface: Interface, request: Request, path: str) -> Facts:
+def describe_model(index: NodeIndex, interface: Interface) -> Facts:
     """Describes the model with its training flags fixed at their values for inference."""
     graph_def = index.model.graph_def
     functions = [node for function in graph_def.library.function for node in function.node_def]
-    needed = index.needed_by(interface.outputs, {*interface.inputs, *interface.fixed})
-    flags = training_flags(index, [*(tensor.node for tensor in interface.inputs), *needed])
+    flags = unfixed_training_flags(index, interface)
     fix = {str(tensor): array.tolist() for tensor, (_, array) in interface.fixed.items()} | flags
     fixed = settle_interface(index, [], list(map(str, interface.outputs)), fix).fixed
     inputs = {tensor: type for tensor, type in interface.inputs.items() if tensor not in fixed}
@@ -57,53 +49,14 @@ def describe_model(index: NodeIndex, interface: Interface, request: Request, pat
         name: result if result.ranked else originals[name]
         for name, result in lowering.graph.ends().outputs.items()
     }
-    facts = {
+    return {
         **_ends(lowering.graph, results),
         "other_outputs": list(map(str, interface.passed_over)),
         "signatures": {key: _signature(one) for key, one in index.model.signatures.items()},
         "ops": _counted([node.op for node in (*graph_def.node, *functions)]),
         "training_flags": flags,
         "unconvertible": [{"op": x.op, "name": x.name, "reason": x.reason} for x in leftovers],
-        "hints": list(dict.fromkeys(x.hint for x in leftovers if x.hint)),
     }
-    inputs_flag, outputs_flag = _flags_around(leftovers, source, index, fix)
-    words = ["moco", "convert", path, "-o", "model.onnx"]
-    if request.tags is not None:
-        words.append(f"--tags={','.join(request.tags)}")
-    if len(index.model.signatures) > 1:
-        words.append(f"--signature={index.model.signature}")
-    if inputs_flag:
-        words.append(f"--inputs={','.join(inputs_flag)}")
-    words.append(f"--outputs={','.join(outputs_flag)}")
-    words += [f"--fix={name}={json.dumps(value)}" for name, value in fix.items()]
-    return facts | {"command": shlex.join(words)}
-
-
-def _flags_around(
-    leftovers: Sequence[Leftover], source: Graph, index: NodeIndex, fix: Facts
-) -> tuple[list[str], list[str]]:
-    """Inputs and outputs that keep the larger part of the graph clear of the leftovers."""
-    inputs = {name: value.type for name, value in source.ends().inputs.items()}
-    outputs = list(source.ends().outputs)
-    cut = find_cut([left for left in leftovers if not left.hint], source)
-    if cut is not None and cut.flag == "outputs":
-        outputs = cut.tensors
-    elif cut is not None:
-        kept = [name for name, type in inputs.items() if not dtypes.storage(type.dtype).names]
-        requests = [InputRequest(name) for name in dict.fromkeys([*cut.tensors, *kept])]
-        try:
-            after = with_found_shapes(index, settle_interface(index, requests, outputs, fix))
-            named = to_dialect(index, after).ends().inputs
-            inputs = {name: x.type for name, x in named.items() if x.users}
-        except Error:
-            pass  # The uncut command then shows what is at fault.
-    return [f"{name}[{_sizes_for_flag(type)}]" for name, type in inputs.items()], outputs
-
-
-def _sizes_for_flag(type: TensorType) -> str:
-    if not type.ranked:
-        return "SIZES"
-    return ",".join(str(size) if isinstance(size, int) else "?" for size in type.shape)
 
 
 def _ends(graph: Graph, outputs: Mapping[str, Value] | None = None) -> Facts:

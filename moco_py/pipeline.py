@@ -22,7 +22,7 @@ from moco_py.lowering.driver import lower
 from moco_py.options.knobs import resolve_knobs
 from moco_py.options.request import Request
 from moco_py.options.tensor_names import Inputs
-from moco_py.reader.model import Source
+from moco_py.reader.model import Model, Source
 from moco_py.renaming import rename_ends
 from moco_py.sources import open_model
 
@@ -31,7 +31,7 @@ MAX_NAMES_SHOWN = 8
 
 
 def convert(
-    model: Source,
+    model: Source | Model,
     *,
     inputs: Inputs | None = None,
     outputs: str | Sequence[str] | None = None,
@@ -120,7 +120,7 @@ def canonicalize(
 
 
 def open_request(
-    model: Source, request: Request, progress: Progress
+    model: Source | Model, request: Request, progress: Progress
 ) -> tuple[NodeIndex, Interface]:
     """Reads the model, and settles its inputs and outputs."""
     with progress.stage("read"):

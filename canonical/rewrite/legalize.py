@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from canonical.builder import Builder
-from canonical.errors import UnsupportedError, aligned_rows
+from canonical.errors import UnwritableError, aligned_rows
 from canonical.ir import OPS, Graph, Node, copy_graph
 from canonical.ir.mapping import reads_weights
 from canonical.rewrite.driver import Driver
@@ -37,13 +37,13 @@ def legalize(
     which the builder carries.
     """
 
-    def obstacles(graph: Graph) -> list[tuple[str, str, str]]:
-        rows = []
+    def obstacles(graph: Graph) -> dict[Node, str]:
+        reasons = {}
         for node in graph.all_nodes():
             reason = "is not a canonical op" if node.op.is_foreign else obstacle(node)
             if reason:
-                rows.append((node.op.name, f"'{node.name}'", reason))
-        return rows
+                reasons[node] = reason
+        return reasons
 
     def rule(b: Builder, node: Node) -> Replacement:
         return adapt(b, node) if obstacle(node) else None
@@ -53,7 +53,9 @@ def legalize(
     graph = copy_graph(graph)
     knobs = Knobs(target=made_for)
     Driver([("Legalize", list(OPS.values()), rule)], [], knobs, Progress()).run(graph)
-    if rows := obstacles(graph):
+    if reasons := obstacles(graph):
+        rows = [(node.op.name, f"'{node.name}'", reason) for node, reason in reasons.items()]
         count = "1 op" if len(rows) == 1 else f"{len(rows)} ops"
-        raise UnsupportedError(f"{count} cannot be written as {target}\n{aligned_rows(rows)}")
+        message = f"{count} cannot be written as {target}\n{aligned_rows(rows)}"
+        raise UnwritableError(message, names=[node.name for node in reasons])
     return graph

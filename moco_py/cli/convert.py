@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import moco_py
 from canonical import Error, Graph, Progress, UsageError, Value, formats, to_text
 from canonical.analysis.integer_ends import integer_ends
+from canonical.errors import UnsupportedError
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import state_path
 from canonical.passes.interface.batch_size import FixUnknownBatch
@@ -27,9 +29,11 @@ from moco_py.cli.shared_flags import (
     verify_arguments,
 )
 from moco_py.cli.terminal import progress_display, say
+from moco_py.options.request import Request
 from moco_py.options.tensor_names import parse_names
 from moco_py.pipeline import convert
-from moco_py.sources import model_files
+from moco_py.reader.model import Model
+from moco_py.sources import model_files, open_model
 
 # Beyond this, weights would drown the text on a terminal.
 MAX_PRINTED_WEIGHT_BYTES = 4096
@@ -44,7 +48,7 @@ def parser() -> Parser:
 
     add = parser.add_argument_group("writing the result").add_argument
     about = f"the file to write: {' '.join(formats.FORMATS)}; else text is printed"
-    add("-o", "--output", type=Path, metavar="FILE", help=about)
+    add("-o", "--output", type=_output_path, metavar="FILE", help=about)
     about = f"tailor the file to one of {', '.join(RUNTIMES)}; else it is the plain one"
     add("--runtime", metavar="NAME", help=about)
     about = "inside a TFLite file, which is its default, or as inputs and outputs"
@@ -66,6 +70,14 @@ def parser() -> Parser:
     return parser
 
 
+def _output_path(text: str) -> Path:
+    """To ovc, --output names tensors. A later -o must not hide that."""
+    if not Path(text).suffix:
+        hint = f"end the name with one of {', '.join(formats.FORMATS)}; --outputs names tensors"
+        raise UsageError(f"cannot tell the format of '{text}'", hint=hint)
+    return Path(text)
+
+
 def main(arguments: Arguments) -> int:
     output, stats, report = arguments.output, arguments.stats, arguments.report
     options = {name: getattr(arguments, name) for name in formats.FORMATS[".onnx"].options}
@@ -80,8 +92,12 @@ def main(arguments: Arguments) -> int:
         [output, header, weights, initial_state, stats, report],
     )
 
-    with OutputFiles() as files, progress_display(arguments.verbose) as progress:
-        result = _convert(arguments, target, progress)
+    with (
+        OutputFiles() as files,
+        progress_display(arguments.verbose) as progress,
+        _opened_model(arguments, progress) as model,
+    ):
+        result = _convert(model, arguments, target, progress)
         graphs = [result] if isinstance(result, Graph) else list(result.values())
         for graph in graphs:
             _say_what_was_detected(graph, arguments)
@@ -127,11 +143,36 @@ def _header_of(output: Path | None) -> Path | None:
     return header_path(output)
 
 
-def _convert(arguments: Arguments, target: str, progress: Progress) -> Graph | dict[str, Graph]:
+@contextmanager
+def _opened_model(arguments: Arguments, progress: Progress) -> Iterator[Model | None]:
+    """If the block refuses the model, the error gains flags that have been tried on it.
+
+    A Keras file that was opened again could name its nodes otherwise. With several signatures,
+    each is opened apart.
+    """
+    if len(set(arguments.signature)) > 1:
+        yield None
+        return
+    request = Request(**model_arguments(arguments))
+    with progress.stage("read"):
+        model = open_model(arguments.MODEL, signature=request.signature, tags=request.tags)
+    try:
+        yield model
+    except UnsupportedError as error:
+        from moco_py.cli.suggestions import hint_for
+
+        with progress.stage("find flags"), model.unchanged():
+            error.hint = hint_for(error, model, arguments)
+        raise
+
+
+def _convert(
+    model: Model | None, arguments: Arguments, target: str, progress: Progress
+) -> Graph | dict[str, Graph]:
     given = model_arguments(arguments) | naming_arguments(arguments)
     given |= {"knobs": arguments.knobs, "progress": progress, "runtime": arguments.runtime}
-    if len(set(arguments.signature)) < 2:
-        return convert(arguments.MODEL, **given, target=target, stop_after=arguments.stop_after)
+    if model is not None:
+        return convert(model, **given, target=target, stop_after=arguments.stop_after)
     for name in (*_FOR_ONE_SIGNATURE, "signature"):
         given.pop(name, None)
     return moco_py.convert_signatures(arguments.MODEL, arguments.signature, **given)

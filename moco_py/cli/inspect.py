@@ -10,6 +10,7 @@ import canonical
 from canonical.errors import aligned_rows
 from moco_py.cli.arguments import Arguments, Parser, add_switch
 from moco_py.cli.shared_flags import add_model_flags, model_arguments
+from moco_py.cli.suggestions import how_to_convert
 from moco_py.cli.terminal import progress_display, show
 from moco_py.inspection import Facts, describe_graph, describe_model
 from moco_py.options.request import Request
@@ -20,6 +21,9 @@ from moco_py.reader.model import NoDefaultSignatureError
 def parser() -> Parser:
     parser = Parser("inspect", "FILE")
     add_switch(parser, "json", "print JSON")
+    about = "the format for which flags are tried; else ONNX, and TFLite too where it must be cut"
+    parser.add_argument("--format", choices=("onnx", "tflite", "circle", "canon"), help=about)
+    parser.add_argument("--runtime", metavar="NAME", help="the runtime for which flags are tried")
     add_model_flags(parser)
     return parser
 
@@ -37,7 +41,8 @@ def main(arguments: Arguments) -> int:
                 request.signature = error.keys[0]
                 index, interface = open_request(path, request, progress)
             with progress.stage("inspect"), index.model.unchanged():
-                facts = describe_model(index, interface, request, path)
+                facts = describe_model(index, interface)
+                facts |= how_to_convert(index.model, interface, facts["training_flags"], arguments)
     show(json.dumps(facts, indent=2) if arguments.json else _in_words(facts))
     return 0
 
@@ -60,8 +65,10 @@ def _in_words(facts: Facts) -> str:
         "cannot be converted": aligned_rows(faults),
         "hints": aligned_rows([(hint,) for hint in facts.get("hints", [])]),
     }
-    if "command" in facts:
-        sections["to convert the rest" if faults else "to convert"] = f"  {facts['command']}"
+    if facts.get("command"):
+        sections["to convert the rest" if facts["is_cut"] else "to convert"] = (
+            f"  {facts['command']}"
+        )
     return "\n".join(f"{title}:\n{body}" for title, body in sections.items() if body)
 
 

@@ -50,9 +50,9 @@ class _Narrator(Observer):
         self.stage = ""
 
     def stage_started(self, stage: str) -> None:
-        self.stage = stage
-        if self.verbose:
+        if self.verbose and stage != self.stage:
             say(f"{stage}:")
+        self.stage = stage
 
     def rewrote(self, knob: str, node_name: str) -> None:
         if self.verbose:

@@ -12,7 +12,7 @@ from canonical.errors import InvalidGraphError, UnsupportedError
 from canonical.ir import Array, Dim, DType, TensorType, dims
 from canonical.ir.casting import checked_cast
 from canonical.ir.types import dtype_name, format_shape, shapes_may_equal
-from moco_py.importer.detection import likely_inputs, likely_outputs
+from moco_py.importer.detection import likely_inputs, likely_outputs, training_flags
 from moco_py.importer.dialect import output_count
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.specs import Body, NodeSpec, Tensor
@@ -81,6 +81,12 @@ def needed_body(index: NodeIndex, interface: Interface, also: Sequence[Tensor] =
     return Body(nodes, interface.inputs, [constants.get(y, y) for y in interface.outputs])
 
 
+def unfixed_training_flags(index: NodeIndex, interface: Interface) -> dict[str, Any]:
+    """The switches for training on the way to the outputs, with their values for inference."""
+    needed = index.needed_by(interface.outputs, {*interface.inputs, *interface.fixed})
+    return training_flags(index, [*(tensor.node for tensor in interface.inputs), *needed])
+
+
 def _distinct(index: NodeIndex, names: Sequence[str], role: str) -> list[Tensor]:
     tensors: dict[Tensor, None] = {}
     for name in names:
@@ -96,7 +102,7 @@ def declared_dtype(index: NodeIndex, tensor: Tensor) -> DType:
     index.check_sources(spec, [source.node for source in spec.inputs])
     count, signature = output_count(spec), signature_of(spec.op)
     if count is None or signature is None:
-        return dtypes.UNKNOWN
+        return _dtype_that_readers_take(index, tensor)
     if tensor.port >= count:
         hint = f"did you mean '{Tensor(tensor.node, count - 1)}'?" if count else None
         raise InvalidGraphError(
@@ -105,6 +111,21 @@ def declared_dtype(index: NodeIndex, tensor: Tensor) -> DType:
     attrs = {**signature.defaults, **spec.attrs}
     results = [dtype for argument in signature.outputs for dtype in argument.dtypes(attrs)]
     return results[tensor.port]
+
+
+def _dtype_that_readers_take(index: NodeIndex, tensor: Tensor) -> DType:
+    """For a result of an op that we do not know."""
+    for name, node_def in index.node_defs.items():
+        signature = signature_of(node_def.op)
+        if signature is None or tensor not in map(Tensor.parse, node_def.input):
+            continue
+        spec = index.read(name)
+        attrs = {**signature.defaults, **spec.attrs}
+        taken = [dtype for argument in signature.inputs for dtype in argument.dtypes(attrs)]
+        for source, dtype in zip(spec.inputs, taken, strict=False):
+            if source == tensor and dtype != dtypes.UNKNOWN:
+                return dtype
+    return dtypes.UNKNOWN
 
 
 def declared_shape(index: NodeIndex, tensor: Tensor) -> tuple[int, ...] | None:

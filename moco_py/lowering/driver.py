@@ -10,7 +10,7 @@ import functools
 from collections.abc import Collection, Sequence
 
 from canonical.builder import Builder
-from canonical.errors import Error, UnsupportedError
+from canonical.errors import Error, InvalidGraphError, UnsupportedError
 from canonical.ir import Graph, Node, TensorType, Value
 from canonical.ir.graph import dependencies
 from canonical.passes.simplify.constant_folding import ConstantFolding
@@ -108,7 +108,9 @@ class Lowering:
         except BlockedError as blocked:
             return self.give_up(op, blocked.values)
         except Error as error:
-            return self._keep(op, [Leftover(op.type, op.name, error.message, error.hint)])
+            is_invalid = isinstance(error, InvalidGraphError)
+            fault = Leftover(op.type, op.name, error.message, error.hint, is_invalid)
+            return self._keep(op, [fault])
         knob = canonicalizer.knob
         if not self._knobs[knob]:
             fault = Leftover(

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from canonical.errors import UnsupportedError, aligned_rows
-from canonical.ir import Graph, Node, Value
-from canonical.ir.graph import dependencies
+from canonical.ir import Graph, Value
 from moco_py.importer.detection import value_for_inference
 from moco_py.importer.variables.side_effects import VARIABLE_OPS
 from moco_py.importer.variables.writes import REFUSED
@@ -18,8 +17,7 @@ from moco_py.reader.registry import signature_of
 
 NOT_FROZEN = "freeze the graph first, or give moco the SavedModel folder or the checkpoint"
 NO_VALUE = "the graph is not frozen; give moco its SavedModel, or a checkpoint with the variable"
-# A longer list is too much to type, so it is not suggested.
-MAX_TENSORS_IN_A_CUT = 6
+MAX_HINTS = 3
 
 
 class Leftover(NamedTuple):
@@ -27,13 +25,16 @@ class Leftover(NamedTuple):
     name: str
     reason: str
     hint: str | None = None
+    # Whether TensorFlow would reject it too, as when shapes clash.
+    is_invalid: bool = False
 
 
-class Cut(NamedTuple):
-    """Tensors at which to start, or else to stop, so that no leftover is on the way."""
-
-    flag: str
-    tensors: list[str]
+class LeftoversError(UnsupportedError):
+    def __init__(
+        self, message: str, *, hint: str | None = None, leftovers: Sequence[Leftover] = ()
+    ) -> None:
+        super().__init__(message, hint=hint)
+        self.leftovers = leftovers
 
 
 def missing_canonicalizer(op: TFOp) -> Leftover:
@@ -46,7 +47,7 @@ def missing_canonicalizer(op: TFOp) -> Leftover:
         hint = f"add it to --inputs, or give its value with --fix={op.name}=VALUE"
         return Leftover(op.type, op.name, "is neither an input nor fixed", hint)
     if signature_of(op.type) is None:
-        hint = "write a --plugin, describe it for --customop, or cut it off with --outputs"
+        hint = "to keep it in the file, write a --plugin, or describe it for --customop"
         return Leftover(op.type, op.name, "is not a TensorFlow op that we know", hint)
     if any(value.dtype == dtypes.STRING for value in op.node.inputs):
         return Leftover(op.type, op.name, "reads a string")
@@ -69,55 +70,16 @@ def unusable_input(tensor: str, value: Value) -> Leftover | None:
     return None
 
 
-def report(leftovers: Sequence[Leftover], source: Graph) -> UnsupportedError:
-    count = "1 op" if len(leftovers) == 1 else f"{len(leftovers)} ops"
+def report(leftovers: Sequence[Leftover], source: Graph) -> LeftoversError:
+    count, them = ("1 op", "it") if len(leftovers) == 1 else (f"{len(leftovers)} ops", "them")
     outputs = list(source.ends().outputs)
     goal = f"'{outputs[0]}'" if len(outputs) == 1 else "the outputs"
     rows = aligned_rows([(left.op, f"'{left.name}'", left.reason) for left in leftovers])
-    hints = dict.fromkeys(left.hint for left in leftovers if left.hint)
-    hint = "\nhint: ".join(list(hints)[:3]) or _cut_hint(leftovers, source)
-    return UnsupportedError(f"{count} on the way to {goal} cannot be converted\n{rows}", hint=hint)
+    message = f"{count} on the way to {goal} cannot be converted\n{rows}"
+    cut_it_off = f"cut {them} off with --inputs or --outputs; `moco inspect` finds where"
+    hint = "\nhint: ".join(hints_of(leftovers)) or cut_it_off
+    return LeftoversError(message, hint=hint, leftovers=leftovers)
 
 
-def find_cut(leftovers: Sequence[Leftover], source: Graph) -> Cut | None:
-    """The cut that keeps the larger part of the graph."""
-    names = {left.name for left in leftovers}
-    faulty = [node for node in source.nodes if node.name in names]
-    before = set(dependencies([operand for node in faulty for operand in node.operands]))
-    after: set[Node] = set(faulty)
-    for node in source.nodes:
-        if any(operand.node in after for operand in node.operands):
-            after.add(node)
-
-    def crossings(senders: set[Node], receivers: set[Node]) -> list[str]:
-        values = (x for node in source.nodes if node in receivers for x in node.operands)
-        return list({_tensor_name(x): None for x in values if x.node in senders and _is_data(x)})
-
-    head, tail = before - after, after - before - set(faulty)
-    if len(tail) - len(source.outputs) >= len(head):
-        cut = Cut("inputs", crossings(after - tail, tail))
-    else:
-        cut = Cut("outputs", crossings(head, after))
-        if set(cut.tensors) <= set(source.input_names):  # Nothing of the model would be left.
-            return None
-    return cut if 0 < len(cut.tensors) <= MAX_TENSORS_IN_A_CUT else None
-
-
-def _is_data(value: Value) -> bool:
-    return value.node is not None and value.node.op.name != "tf.Const"
-
-
-def _tensor_name(value: Value) -> str:
-    assert value.node is not None
-    return f"{value.node.name}:{value.node.outputs.index(value)}"
-
-
-def _cut_hint(leftovers: Sequence[Leftover], source: Graph) -> str:
-    cut = find_cut(leftovers, source)
-    them = "it" if len(leftovers) == 1 else "them"
-    if cut is None:
-        return f"cut {them} off with --inputs or --outputs; `moco ops` lists what converts"
-    if cut.flag == "outputs":
-        return f"stop before {them} with --outputs='{','.join(cut.tensors)}'"
-    inputs = ",".join(f"{tensor}[SIZES]" for tensor in cut.tensors)
-    return f"start after {them} with --inputs='{inputs}'"
+def hints_of(leftovers: Sequence[Leftover]) -> list[str]:
+    return list(dict.fromkeys(left.hint for left in leftovers if left.hint))[:MAX_HINTS]

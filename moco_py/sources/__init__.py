@@ -13,7 +13,7 @@ from moco_py.sources.location import Container, locate
 
 
 def open_model(
-    source: Source,
+    source: Source | Model,
     *,
     signature: str | None = None,
     tags: Sequence[str] | None = None,
@@ -22,7 +22,10 @@ def open_model(
     """`tags` choose a SavedModel's MetaGraph, and `signature` one of its signatures.
 
     `shapes` are the sizes of inputs by name, for a function that has yet to be traced.
+    A model that is open already is given back.
     """
+    if isinstance(source, Model):
+        return source
     if not isinstance(source, str | os.PathLike):
         _refuse_choices(signature, tags)
         return _open_callable(source, shapes or {}) if callable(source) else open_graph_def(source)

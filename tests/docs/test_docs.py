@@ -14,7 +14,7 @@ from tests.support.command import ROOT, TESTDATA, process, succeeds
 MANUAL = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [
     "README.md",
-    *(f"docs/{n}.md" for n in ("cli", "python", "knobs", "dialect", "migrating", "state")),
+    *(f"docs/{n}.md" for n in ("cli", "hints", "python", "knobs", "dialect", "migrating", "state")),
 ]
 
 

@@ -71,7 +71,7 @@ LAYERS = {
         "canonicalizers plugins inference renaming",
         "input_shapes",
         "pipeline inspection",
-        "signatures verification",
+        "signatures verification hints",
         "cli",
         "__main__",
     ],

@@ -171,8 +171,8 @@ def test_inspect_gives_a_command_that_converts(write, tmp_path, monkeypatch):
 
 
 def test_inspect_says_what_would_help(write):
-    model = write("m.pbtxt", placeholder("x", -1, 1) + node("y", "Squeeze", "x"))
-    assert "hints:\n  give the sizes" in succeeds("inspect", model)
+    model = write("m.pbtxt", placeholder("x", 2) + node("y", "Mystery", "x"))
+    assert "hints:\n  to keep it in the file, write a --plugin" in succeeds("inspect", model)
 
 
 def test_inspect_reads_a_canonical_file(tmp_path):

@@ -70,27 +70,6 @@ def test_leftovers_are_reported_together(model):
     assert "--canonicalize_conv2d" in caught.value.hint
 
 
-def test_the_hint_stops_before_an_op_only_if_something_is_left():
-    def hint(text):
-        with pytest.raises(canonical.UnsupportedError) as caught:
-            moco_py.convert((placeholder("x", 3) + text).encode())
-        return caught.value.hint
-
-    later = node("a", "Neg", "x") + node("y", "SerializeTensor", "a")
-    assert hint(later) == "stop before it with --outputs='a:0'"
-    assert hint(node("y", "SerializeTensor", "x")).startswith("cut it off")
-
-
-def test_the_hint_names_a_cut_that_converts():
-    decoder = placeholder("raw", 1, dtype="DT_STRING")
-    decoder += node("n", "ParseTensor", "raw", out_type="type: DT_FLOAT")
-    text = decoder + node("a", "Neg", "n") + node("b", "Exp", "a") + node("y", "Tanh", "b")
-    with pytest.raises(canonical.UnsupportedError, match="reads a string") as caught:
-        moco_py.convert(text.encode())
-    assert caught.value.hint == "start after it with --inputs='n:0[SIZES]'"
-    assert len(moco_py.convert(text.encode(), inputs="n:0[3]").nodes) == 3
-
-
 @pytest.mark.parametrize(
     ("op", "attrs", "cause"),
     [

@@ -1,0 +1,138 @@
+"""Looks for the flags that convert the most of a refused model."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from canonical import Error, Graph
+from moco_py.hints import wording
+from moco_py.hints.boundaries import tensor_of
+from moco_py.hints.cuts import Cut, find_cuts
+from moco_py.hints.flags import Flags, request_for
+from moco_py.hints.repairs import Repair, repairs
+from moco_py.hints.shapes import with_shapes
+from moco_py.hints.trials import BUDGET_SECONDS, Fault, OutOfTimeError, Refusal, Trials
+from moco_py.importer import to_dialect
+from moco_py.importer.interface import Interface
+from moco_py.importer.specs import Tensor
+from moco_py.inference import infer_dtypes, infer_shapes
+from moco_py.lowering.leftovers import NO_VALUE, NOT_FROZEN
+
+NO_CUT = "no cut with --inputs and --outputs works without losing the model's layers"
+OUT_OF_TIME = f"no flags that convert it were found in {BUDGET_SECONDS} seconds of trying"
+
+
+class Advice(NamedTuple):
+    """What a search has found. `flags` have been tried, and are None if none work."""
+
+    flags: Flags | None
+    # What the refused ops say for themselves, unless the flags cure that.
+    hints: list[str]
+    # The start of a sentence that ends in "with" and the flags.
+    effect: str = "it converts"
+    notes: tuple[str, ...] = ()
+    cut: Cut | None = None
+    narrows: bool = False
+
+
+def checked(trials: Trials, flags: Flags) -> Advice:
+    """The flags themselves if they work, or else what a search finds."""
+    refusal = trials.refusal(flags)
+    return Advice(flags, []) if refusal is None else advise(trials, flags, refusal)
+
+
+def advise(trials: Trials, given: Flags, refusal: Refusal) -> Advice:
+    """`refusal` is that of a conversion with the `given` flags."""
+    if {NO_VALUE, NOT_FROZEN} & set(refusal.hints):  # The weights are missing, wherever it is cut.
+        return Advice(None, refusal.hints)
+    try:
+        whole, remaining = _repaired(trials, Repair(given), refusal)
+        if remaining is None:
+            return Advice(whole.flags, [], notes=whole.notes, narrows=whole.narrows)
+        if not remaining.faults:
+            return Advice(None, refusal.hints)
+        advice = _best_cut(trials, whole, remaining)
+        return advice if advice.flags else Advice(None, [*refusal.hints, *advice.hints])
+    except OutOfTimeError:
+        return Advice(None, [*refusal.hints, OUT_OF_TIME])
+    except Error:  # The graph cannot even be imported, and the refusal says why.
+        return Advice(None, refusal.hints)
+
+
+def _repaired(trials: Trials, start: Repair, refusal: Refusal) -> tuple[Repair, Refusal | None]:
+    """Applies each repair that helps, and gives what is still refused."""
+    for repair in repairs(trials, start.flags, refusal):
+        trials.check_time()
+        remaining = trials.refusal(repair.flags)
+        if remaining is None or remaining.improves_on(refusal):
+            notes = tuple(dict.fromkeys([*start.notes, *repair.notes]))
+            both = Repair(repair.flags, notes, start.narrows or repair.narrows)
+            return (both, None) if remaining is None else _repaired(trials, both, remaining)
+    return start, refusal
+
+
+def _best_cut(trials: Trials, whole: Repair, refusal: Refusal) -> Advice:
+    """A trial may show faults that others hid. The cuts that also avoid those are then tried."""
+    index, interface = trials.opened(whole.flags)
+    source = _typed(to_dialect(index, interface))
+    pending = [(cut, refusal.faults) for cut in find_cuts(index, source, refusal.faults)]
+    tried: set[tuple[object, ...]] = set()
+    failures: list[str] = []
+    while pending:
+        trials.check_time()
+        pending.sort(key=lambda entry: entry[0].merit, reverse=True)
+        cut, faults = pending.pop(0)
+        if (ends := (*cut.new_inputs, *cut.outputs)) in tried:
+            continue
+        tried.add(ends)
+        try:
+            found, remaining = _try_cut(trials, whole, interface, cut)
+        except Error as error:  # As when it opens a branch of a conditional.
+            found, remaining = whole, Refusal(error)
+        if remaining is None:
+            effect = wording.what_a_cut_does(cut, len(refusal.faults))
+            notes = (*wording.what_a_cut_leaves(cut), *found.notes)
+            return Advice(found.flags, refusal.hints, effect, notes, cut, found.narrows)
+        if not remaining.faults:
+            failures.append(remaining.message.partition("\n")[0])
+        elif not remaining.faults <= faults:
+            more: frozenset[Fault] = faults | remaining.faults
+            pending += [(cut, more) for cut in find_cuts(index, source, more)]
+    return Advice(
+        None, [f"no cut works; the best fails with: {failures[0]}" if failures else NO_CUT]
+    )
+
+
+def _typed(source: Graph) -> Graph:
+    infer_dtypes(source)
+    infer_shapes(source)
+    return source
+
+
+def _try_cut(
+    trials: Trials, whole: Repair, interface: Interface, cut: Cut
+) -> tuple[Repair, Refusal | None]:
+    flags, guessed = with_shapes(trials, _flags_of(cut, whole.flags, interface), _likely_ranks(cut))
+    start = whole._replace(flags=flags, notes=(*whole.notes, *wording.rank_is_a_guess(guessed)))
+    refusal = trials.refusal(flags)
+    return (start, None) if refusal is None else _repaired(trials, start, refusal)
+
+
+def _flags_of(cut: Cut, flags: Flags, interface: Interface) -> Flags:
+    """Inputs and outputs that stay as they are need no flag."""
+    named = flags.with_named_ends(interface)
+    if cut.outputs != named.outputs:
+        flags = flags._replace(outputs=cut.outputs)
+    old = [one for one in named.inputs or () if str(Tensor.parse(one.name)) in cut.old_inputs]
+    new = [request_for(str(tensor_of(value)), value.type) for value in cut.new_inputs]
+    return flags if [*old, *new] == named.inputs else flags._replace(inputs=[*old, *new])
+
+
+def _likely_ranks(cut: Cut) -> dict[Tensor, int]:
+    """Most ops give a result with as many axes as their first input has."""
+    ranks = {}
+    for value in cut.new_inputs:
+        operands = value.node.inputs if value.node else []
+        if operands and operands[0].ranked and operands[0].dtype.kind == "f":
+            ranks[tensor_of(value)] = operands[0].rank
+    return ranks
