@@ -50,6 +50,11 @@ class Target(NamedTuple):
     needs_integer_bias: bool = False
 
     @property
+    def has_dynamic_range_kernels(self) -> bool:
+        """Whether a layer on int8 weights can quantize its float input as it runs."""
+        return self.name in ("onnx", "onnx/onnxruntime", "tflite")
+
+    @property
     def format(self) -> str:
         return self.name.partition("/")[0]
 

@@ -19,6 +19,8 @@ from canonical.ops.linear import LAYERS
 
 # Zero points are worked out in single precision, so they are whole numbers only to within this.
 WHOLE_TOLERANCE = 0.01
+# In a graph with this note, a layer on int8 weights may round its float input as it runs.
+DYNAMIC_RANGE_NOTE = "dynamic_range"
 AVERAGES = (ops.AvgPool, ops.ReduceMean, ops.Resize)
 _KEEP_PARAMETERS = (
     *AVERAGES,

@@ -14,6 +14,7 @@ from canonical.passes.interface.origins import TrackOrigins, strip_origins
 from canonical.passes.pipeline import passes_in_order
 from canonical.passes.quantization.float_ends import restore_float_ends
 from canonical.passes.quantization.io_type import IoType
+from canonical.passes.quantization.quantize_weights import QuantizeWeights
 from canonical.passes.quantization.split_fake_quant import SplitFakeQuant
 from canonical.passes.quantization.switches import Quantized
 from canonical.rewrite import Knobs, Phase, Progress
@@ -53,9 +54,9 @@ def retarget(graph: Graph, target: str) -> Graph:
         return graph
     edits = {one.name: False for one in PASSES if list(one.phases) in _EDITING_PHASES}
     graph = copy_graph(graph)
-    # This edit is undone and made again, since each target has its own kind of integers.
+    # These two are made again, since each target has its own integers and its own layers.
     restore_float_ends(graph)
-    del edits[IoType.name]
+    del edits[IoType.name], edits[QuantizeWeights.name]
     _run(graph, _knobs_of(graph, target, edits), Progress())
     return graph
 

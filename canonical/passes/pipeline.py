@@ -54,6 +54,7 @@ from canonical.passes.quantization import (
     integer_kernels,
     io_type,
     plan_quantization,
+    quantize_weights,
     round_averages,
     sink_dequantize,
     split_fake_quant,
@@ -194,6 +195,7 @@ PIPELINE: list[Pass] = [
     expand_sequence.ExpandCells,
     # Element types change last, so that every rule above works on the model's own.
     io_type.IoType,
+    quantize_weights.QuantizeWeights,
     half.GuardHalfEpsilon,
     convert_precision.ConvertPrecision,
     half.MarkPrecisionSensitive,

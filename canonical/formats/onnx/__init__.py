@@ -10,6 +10,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from canonical.analysis.quantization import DYNAMIC_RANGE_NOTE
 from canonical.errors import UnsupportedError, UsageError, suggestion
 from canonical.formats.files import OutputFiles
 from canonical.formats.onnx import ops as ops
@@ -18,6 +19,7 @@ from canonical.formats.onnx.file.encoding import save_model
 from canonical.formats.onnx.file.model import Model, Port, Tensor
 from canonical.formats.onnx.file.schema import IR_VERSIONS
 from canonical.formats.onnx.layouts import Layout, channels_first, natural
+from canonical.formats.onnx.ops.dynamic_range import with_dynamic_products
 from canonical.formats.onnx.scope import Scope
 from canonical.formats.state import notes_with_state, write_initial_state
 from canonical.ir import Graph, Value
@@ -48,6 +50,8 @@ def write(
         if name in nchw_inputs or one.output in nchw_outputs:
             raise UsageError(f"the state '{name}' cannot be made channels-first")
     target = target_named("onnx", runtime)
+    if target.has_dynamic_range_kernels and DYNAMIC_RANGE_NOTE in graph.notes:
+        graph = with_dynamic_products(graph)
     graph = BACKEND.for_target(target).legalize(graph, opset, name=f"ONNX opset {opset}")
 
     model = Model(opset, reserved=[*graph.input_names, *graph.output_names])

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from canonical.analysis.integer_ends import is_integer_only
+from canonical.analysis.quantization import DYNAMIC_RANGE_NOTE
 from canonical.errors import UnsupportedError, UsageError
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import notes_with_state, write_initial_state
@@ -14,6 +15,7 @@ from canonical.formats.tflite import integer_only, variables
 from canonical.formats.tflite import onert as onert
 from canonical.formats.tflite import ops as ops
 from canonical.formats.tflite.backend import BACKEND, TFLiteBackend
+from canonical.formats.tflite.dynamic_range import with_hybrid_kernels
 from canonical.formats.tflite.file.encoding import model_table
 from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
 from canonical.formats.tflite.file.schema import CIRCLE, SCHEMAS, Schema
@@ -61,6 +63,9 @@ def write_signatures(
     for subgraph, graph in zip(subgraphs, graphs.values(), strict=False):
         if is_integer_only(graph):
             integer_only.finish(subgraph, graph, schema.name)
+    is_dynamic = all(DYNAMIC_RANGE_NOTE in graph.notes for graph in graphs.values())
+    if is_dynamic and backend.target.has_dynamic_range_kernels:
+        subgraphs = list(map(with_hybrid_kernels, subgraphs))
 
     if is_inside:
         initializer = len(graphs)

@@ -25,7 +25,7 @@ from canonical.formats.tflite.ops.reductions import reduce_axis_by_axis
 from canonical.formats.tflite.ops.slicing import slice_axis_by_axis
 from canonical.formats.tflite.ranks import merged
 from canonical.ir import OPS, Node, Value
-from canonical.ir.types import F32, I8, I64, U8
+from canonical.ir.types import F32, I8, I32, I64, U8
 from canonical.ops.linear import is_depthwise
 from canonical.rewrite.legalize import expand
 from canonical.rewrite.passes import Replacement
@@ -146,6 +146,12 @@ def _is_signed(quantizer: Node) -> bool:
 
 
 avoids(CIRCLE, ops.Quantize, when=_is_signed)(expand)
+
+
+@avoids(CIRCLE, ops.Gather, when=lambda node: node.output.dtype == I8)
+def gather_words(b: Builder, node: Node) -> Value:
+    """GATHER takes no i8. A table is widened as the model runs, and so stays small in the file."""
+    return b.cast(b.like(node, b.emit(ops.Widen, node.inputs[0], dtype=I32)), I8)
 
 
 def _is_3d_or_grouped(conv: Node) -> bool:

@@ -6,6 +6,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.interpreter import evaluate
 from canonical.ir import OPS, Node, Trait, Value
+from canonical.ops.linear import LAYERS
 from canonical.rewrite import EVERY_PHASE, Pass, Rewriter
 
 ConstantFolding = Pass(
@@ -58,8 +59,14 @@ def fold_to_floats(b: Rewriter, node: Node) -> Value | None:
     Before: FQ(c), or D(c)
     After:  a float constant
 
-    FoldQuantConstants is off.
+    FoldQuantConstants is off, and these are not the weights that QuantizeWeights stores.
     """
     if any(x.data is None for x in node.inputs) or b.knobs.is_on("FoldQuantConstants"):
         return None
+    if node.op is ops.Dequantize and b.knobs.is_on("QuantizeWeights") and _are_weights(node.output):
+        return None
     return b.const(evaluate(node.output))
+
+
+def _are_weights(x: Value) -> bool:
+    return all(user.op in LAYERS or issubclass(user.op, ops.Recurrent) for user in x.users)

@@ -108,7 +108,9 @@ OPTIONS = {
     "FillOptions": Options(68),
     "FloorDivOptions": Options(65),
     "FloorModOptions": Options(72),
-    "FullyConnectedOptions": Options(8, "activation weights_format keep_num_dims"),
+    "FullyConnectedOptions": Options(
+        8, "activation weights_format keep_num_dims asymmetric_quantize_inputs"
+    ),
     "GatherNdOptions": Options(83),
     "GatherOptions": Options(23, "axis batch_dims"),
     "GeluOptions": Options(116, "approximate"),

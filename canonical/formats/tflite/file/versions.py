@@ -117,10 +117,16 @@ BY_FEATURE: dict[str, Callable[[Operator], int]] = {
 }
 
 
+# For a layer with a float input and int8 weights: with one scale, and with one for each channel.
+_HYBRID = {"CONV_2D": (2, 5), "DEPTHWISE_CONV_2D": (4, 6), "FULLY_CONNECTED": (9, 12)}
+
+
 def version(operator: Operator) -> int:
     builtin, needed = operator.builtin, 1
     if builtin in _WITH_STRINGS and _input(operator, 0).dtype == STRING:
         needed = _WITH_STRINGS[builtin]
+    elif builtin in _HYBRID and (_input(operator, 0).dtype, _input(operator, 1).dtype) == (F32, I8):
+        needed = _HYBRID[builtin][_is_per_channel(_input(operator, 1))]
     elif builtin in BY_DTYPE:
         data = _input(operator, 1 if builtin in _DATA_COMES_SECOND else 0)
         needed = BY_DTYPE[builtin].get(data.dtype, 1)
