@@ -55,6 +55,11 @@ class Target(NamedTuple):
         return self.name in ("onnx", "onnx/onnxruntime", "tflite")
 
     @property
+    def dequantizes_by_channel(self) -> bool:
+        """Without it, a DEQUANTIZE silently uses its first scale for every channel."""
+        return self.name not in ("circle", "tflite/micro")
+
+    @property
     def format(self) -> str:
         return self.name.partition("/")[0]
 

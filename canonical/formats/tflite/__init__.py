@@ -19,6 +19,7 @@ from canonical.formats.tflite.dynamic_range import with_hybrid_kernels
 from canonical.formats.tflite.file.encoding import model_table
 from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
 from canonical.formats.tflite.file.schema import CIRCLE, SCHEMAS, Schema
+from canonical.formats.tflite.single_scales import with_single_scales
 from canonical.formats.tflite.writer import subgraphs_of
 from canonical.ir import Graph
 from canonical.targets import target_named
@@ -66,6 +67,8 @@ def write_signatures(
     is_dynamic = all(DYNAMIC_RANGE_NOTE in graph.notes for graph in graphs.values())
     if is_dynamic and backend.target.has_dynamic_range_kernels:
         subgraphs = list(map(with_hybrid_kernels, subgraphs))
+    if not backend.target.dequantizes_by_channel:
+        subgraphs = list(map(with_single_scales, subgraphs))
 
     if is_inside:
         initializer = len(graphs)

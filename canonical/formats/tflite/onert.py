@@ -25,7 +25,7 @@ from canonical.formats.tflite.ops.reductions import reduce_axis_by_axis
 from canonical.formats.tflite.ops.slicing import slice_axis_by_axis
 from canonical.formats.tflite.ranks import merged
 from canonical.ir import OPS, Node, Value
-from canonical.ir.types import F32, I8, I32, I64, U8
+from canonical.ir.types import F32, I8, I64, U8
 from canonical.ops.linear import is_depthwise
 from canonical.rewrite.legalize import expand
 from canonical.rewrite.passes import Replacement
@@ -148,10 +148,18 @@ def _is_signed(quantizer: Node) -> bool:
 avoids(CIRCLE, ops.Quantize, when=_is_signed)(expand)
 
 
-@avoids(CIRCLE, ops.Gather, when=lambda node: node.output.dtype == I8)
-def gather_words(b: Builder, node: Node) -> Value:
-    """GATHER takes no i8. A table is widened as the model runs, and so stays small in the file."""
-    return b.cast(b.like(node, b.emit(ops.Widen, node.inputs[0], dtype=I32)), I8)
+def _widens_signed_rows(cast: Node) -> bool:
+    gather = cast.inputs[0].produced_by(ops.Gather)
+    is_table = gather is not None and gather.inputs[0].data is not None
+    return is_table and (cast.inputs[0].dtype, cast.output.dtype) == (I8, F32)
+
+
+@avoids(CIRCLE, ops.Cast, when=_widens_signed_rows)
+def widen_the_table(b: Builder, node: Node) -> Value:
+    """Neither GATHER nor CAST takes i8. DEQUANTIZE does, so the table stays small in the file."""
+    gather = node.inputs[0].node
+    assert gather is not None
+    return b.like(gather, QuantizedValue(gather.inputs[0], np.ones(()), np.zeros(())).real(b))
 
 
 def _is_3d_or_grouped(conv: Node) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.quantization import QuantizedValue, dequantized, varying_axes
 from canonical.formats.tflite.file.model import Quantization, Tensor
-from canonical.formats.tflite.file.schema import CIRCLE, TFLITE, Schema
 from canonical.ir import Value
 from canonical.ir.types import F16, F32
 
@@ -35,17 +34,14 @@ def quantized_constant(x: Value) -> Tensor | None:
     return tensor if tensor.quantization else None
 
 
-def stored(x: Value, schema: Schema = TFLITE) -> Tensor | None:
+def stored(x: Value) -> Tensor | None:
     """The narrow constant from which DEQUANTIZE gives x."""
     widening = _before_unit_axis(x).produced_by(ops.Widen)
     data = widening.inputs[0].data if widening else None
     if widening and data is not None and (data.dtype, x.dtype) == (F16, F32):
         return Tensor(F16, x.shape, widening.name, data.reshape(x.static_shape or ()))
     constant = quantized_constant(x)
-    if constant is None or constant.quantization is None or constant.dtype.itemsize > 1:
-        return None
-    # onert dequantizes by the first scale alone.
-    return None if schema is CIRCLE and len(constant.quantization.scales) > 1 else constant
+    return constant if constant and constant.dtype.itemsize == 1 else None
 
 
 def transposed_constant(tensor: Tensor, perm: Sequence[int]) -> Tensor:

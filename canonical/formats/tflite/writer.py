@@ -161,7 +161,7 @@ class Writer:
         if x in self._stand_ins:
             return transposed_constant(self._stand_ins[x], perm)
         shape = [x.shape[axis] for axis in perm]
-        if narrow := stored(x, self.schema):
+        if narrow := stored(x):
             return self.compute("DEQUANTIZE", [transposed_constant(narrow, perm)], x.dtype, shape)
         return self.compute("TRANSPOSE", [x, self.constant(perm)], x.dtype, shape)
 

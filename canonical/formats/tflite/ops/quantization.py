@@ -229,7 +229,7 @@ def _unknown_parameters(node: Node) -> str | None:
 @writes(ops.Dequantize, dtypes=EVERY_DTYPE - {U64}, unless=_unknown_parameters)
 def dequantize(w: Writer, node: Node) -> None:
     (q, scale, zero), y = node.inputs, node.output
-    source = stored(y, w.schema) or (q if _native_source(w, y) else None)
+    source = stored(y) or (q if _native_source(w, y) else None)
     if source:
         w.emit("DEQUANTIZE", [source], [y])
         return
@@ -243,7 +243,7 @@ def dequantize(w: Writer, node: Node) -> None:
 def widen(w: Writer, node: Node) -> None:
     """Delegates take a constant behind DEQUANTIZE for a constant, but not one behind CAST."""
     (x,), y = node.inputs, node.output
-    if narrow := stored(y, w.schema):
+    if narrow := stored(y):
         w.emit("DEQUANTIZE", [narrow], [y])
     else:
         w.emit("CAST", [x], [y], **cast_options(x.dtype, y.dtype))

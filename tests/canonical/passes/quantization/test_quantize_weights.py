@@ -67,10 +67,18 @@ def test_litert_runs_hybrid_kernels_without_a_delegate_too(tmp_path):
     assert_same([results[name] for name in model().outputs], model().answers[0], TOLERANCE)
 
 
-def test_tflite_micro_gets_floats_from_the_bytes():
-    dense = trace(lambda x: tf.nn.conv2d(x, weights(3, 3, 32, 16), 1, "SAME") @ weights(16, 64), X)
-    graph = dense.convert("tflite/micro", QuantizeWeights=True).graph
-    assert_same(deploy(graph, "tflite")(dense.samples[0]), dense.answers[0], TOLERANCE)
+@pytest.mark.parametrize(
+    "target", ["tflite/micro", "tflite/openvino", "onnx/openvino", "onnx/opencv"]
+)
+def test_other_runtimes_get_floats_from_the_bytes(target):
+    def build(x):
+        y = tf.nn.conv2d(x, weights(3, 3, 32, 16), 1, "SAME")
+        return tf.reshape(y, [2, -1]) @ weights(576, 8)
+
+    case = trace(build, X)
+    graph = case.convert(target, QuantizeWeights=True).graph
+    got = deploy(graph, target.partition("/")[0])(case.samples[0])
+    assert_same(got, case.answers[0], TOLERANCE)
 
 
 @pytest.mark.parametrize("target", ["onnx", "tflite"])
