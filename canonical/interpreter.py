@@ -14,7 +14,7 @@ from canonical.ir.evaluate import run_kernel
 from canonical.ir.graph import dependencies
 from canonical.ir.mapping import files_behind, reads_weights
 from canonical.ir.op import Const
-from canonical.ir.types import format_shape, shapes_may_equal
+from canonical.ir.types import STRING, format_shape, shapes_may_equal
 
 
 @reads_weights
@@ -62,7 +62,8 @@ def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> list[Array]:
             message = f"the input '{name}' is {value.type}, and cannot hold its feed: {error}"
             raise RunError(message) from error
         if not shapes_may_equal(array.shape, value.shape):
-            shown = f"{np.asarray(by_name[name]).dtype}{format_shape(array.shape)}"
+            given = "string" if array.dtype == STRING else np.asarray(by_name[name]).dtype
+            shown = f"{given}{format_shape(array.shape)}"
             raise RunError(f"the input '{name}' is {value.type}, but is fed {shown}")
         for dim, size in zip(value.shape, array.shape, strict=True):
             if sizes.setdefault(dim, size) != size:

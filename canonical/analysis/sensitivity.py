@@ -10,7 +10,8 @@ from canonical.ops.linear import LAYERS
 def sensitive_nodes(graph: Graph) -> set[Node]:
     """The nodes, in regions too, whose floats come from sizes alone or become wide integers.
 
-    Those that compute a quantizer's scale or zero point count too. The search back stops at a
+    Those that compute a quantizer's scale or zero point count too, as do those whose
+    digits are written as text. The search back stops at a
     layer, or it would take in the whole network.
     """
     nodes = graph.all_nodes()
@@ -22,6 +23,9 @@ def sensitive_nodes(graph: Graph) -> set[Node]:
         if node.op is ops.Cast and node.output.dtype.kind in "iu" and node.output.dtype.itemsize > 2
     ]
     for node in nodes:
+        if node.op is ops.AsString:
+            marked.add(node)
+            pending += node.inputs
         if node.op in (ops.Quantize, ops.Dequantize, ops.FakeQuant):
             pending += node.inputs if node.op is ops.Quantize else node.inputs[1:]
     seen: set[Value] = set()

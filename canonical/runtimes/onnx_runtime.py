@@ -33,7 +33,11 @@ class OnnxRuntimeSession(OnnxSession):
 
     def _invoke(self, native: Any, feeds: Feeds) -> list[Array]:
         fed = {name: _as_fed(name, feed) for name, feed in feeds.items()}
-        results = self._call_native(lambda: native.run(None, fed))
+        try:
+            results = self._call_native(lambda: native.run(None, fed))
+        except UnicodeDecodeError as error:
+            message = "ONNX Runtime's Python API gives only UTF-8, which a result is not"
+            raise RunError(message) from error
         return [as_strings(y) if y.dtype == STRING else y for y in results]
 
     def _run_as_stored(self, feeds: Feeds) -> list[Array]:

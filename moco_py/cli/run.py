@@ -11,6 +11,8 @@ from canonical.analysis.integer_ends import integer_ends, quantized_feed
 from canonical.formats.files import OutputFiles
 from canonical.formats.npz import read_arrays, write_arrays
 from canonical.ir import Array, Graph, TensorType
+from canonical.ir.strings import as_text, map_elements
+from canonical.ir.types import STRING
 from moco_py.cli.arguments import Arguments, Parser
 from moco_py.cli.overwrites import refuse_overwrites
 from moco_py.cli.terminal import progress_display, show
@@ -35,7 +37,8 @@ def main(arguments: Arguments) -> int:
             write_arrays(results, output, files)
         return 0
     for name, array in results.items():
-        shown = np.array2string(array, precision=4, suppress_small=True, threshold=200)
+        legible = map_elements(as_text, STRING, array) if array.dtype == STRING else array
+        shown = np.array2string(legible, precision=4, suppress_small=True, threshold=200)
         show(f"{name} {TensorType(array.dtype, array.shape)}\n{shown}")
     return 0
 

@@ -6,6 +6,7 @@ import json
 from collections.abc import Collection
 
 from canonical.ir import Graph
+from canonical.ir.strings import as_text
 from moco_py.importer.dialect import build_graph
 from moco_py.importer.functions import Library
 from moco_py.importer.index import NodeIndex
@@ -29,5 +30,5 @@ def to_dialect(
     graph.state = state
     if interface.fixed:
         values = {str(tensor): array.tolist() for tensor, (_, array) in interface.fixed.items()}
-        graph.notes["fixed"] = json.dumps(values)
+        graph.notes["fixed"] = json.dumps(values, default=as_text)
     return graph

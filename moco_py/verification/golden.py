@@ -98,7 +98,7 @@ def _results(graph: Graph, feeds: dict[str, Array]) -> dict[str, Array]:
 
 def _sample_run(graph: Graph) -> tuple[dict[str, Array], dict[str, Array]]:
     runs, failure = [], None
-    for feeds in random_feeds(sample_types(graph)):
+    for feeds in random_feeds(graph, sample_types(graph)):
         try:
             runs.append((feeds, _results(graph, feeds)))
         except RunError as error:

@@ -9,7 +9,9 @@ import numpy as np
 
 from canonical import Builder, Error, Graph
 from canonical.ir import Array, Dim, TensorType
-from canonical.ir.types import format_shape, is_splat
+from canonical.ir.types import STRING, format_shape, is_splat
+from moco_py.reader.dtypes import spoken
+from moco_py.verification.string_samples import random_strings
 
 # A float result may be off by this share of its largest magnitude.
 TOLERANCE = 1e-4
@@ -35,7 +37,9 @@ def sample_types(graph: Graph, variant: int = 0) -> dict[str, TensorType]:
     return {name: types[name] for name in graph.ends().inputs}
 
 
-def random_feeds(types: Mapping[str, TensorType], seed: int = 0) -> Iterator[dict[str, Array]]:
+def random_feeds(
+    graph: Graph, types: Mapping[str, TensorType], seed: int = 0
+) -> Iterator[dict[str, Array]]:
     """Feeds from ever tamer ranges, for the caller to take the first that the model accepts."""
     for floats, integers in _RANGES:
         rng = np.random.default_rng(seed)
@@ -44,6 +48,8 @@ def random_feeds(types: Mapping[str, TensorType], seed: int = 0) -> Iterator[dic
             shape = [size for size in sizes if isinstance(size, int)]
             if dtype.kind == "f":
                 feeds[name] = np.asarray(rng.uniform(*floats, shape), dtype)
+            elif dtype == STRING:
+                feeds[name] = random_strings(rng, shape, graph, name)
             else:
                 pixels = dtype == np.uint8 and integers == _RANGES[0][1]
                 low, high = (0, 255) if pixels else (0, 1) if dtype.kind == "b" else integers
@@ -64,9 +70,9 @@ class Difference(NamedTuple):
 
 
 def difference(got: Array, want: Array, tolerance: float = TOLERANCE) -> Difference:
-    """Integers must be equal, unless the tolerance has been widened."""
+    """Integers and strings must be equal, unless the tolerance has been widened."""
     if (got.dtype, got.shape) != (want.dtype, want.shape):
-        shown = [f"{array.dtype}{format_shape(array.shape)}" for array in (got, want)]
+        shown = [spoken(array.dtype) + format_shape(array.shape) for array in (got, want)]
         return Difference(np.inf, 0, f"is {shown[0]}, not {shown[1]}")
     if want.dtype.kind != "f":
         count = int(np.count_nonzero(got != want))
@@ -85,7 +91,8 @@ def difference(got: Array, want: Array, tolerance: float = TOLERANCE) -> Differe
 
 
 def all_finite(arrays: Sequence[Array]) -> bool:
-    return all(np.isfinite(x.flat[:1] if is_splat(x) else x).all() for x in arrays)
+    numbers = (x for x in arrays if x.dtype != STRING)
+    return all(np.isfinite(x.flat[:1] if is_splat(x) else x).all() for x in numbers)
 
 
 def _with_sizes(graph: Graph, sizes: Mapping[Dim, int]) -> list[TensorType]:

@@ -36,7 +36,7 @@ class Schedule:
         seed: int,
     ) -> None:
         """Each graph has the inputs of its trial."""
-        self._oracle, self._seed = oracle, seed
+        self._oracle, self._graphs, self._seed = oracle, graphs, seed
         self.samples: list[Sample] = []
         self.warnings: list[str] = []
         if feeds is None:
@@ -54,12 +54,12 @@ class Schedule:
         """At one size, and then once at another if any size is unknown."""
         types = {trial: sample_types(graph) for trial, graph in graphs.items()}
         for trial in self._order(list(types), [trial for trial in types if types[trial]]):
-            self._add(trial, _drawn(trial, types[trial], self._seed + len(self.samples)))
+            self._add(trial, self._drawn(trial, types[trial], self._seed + len(self.samples)))
         for trial in graphs:
             self._warn_of_weak_outputs(trial, self._answers_to(trial))
         for trial, graph in graphs.items():
             if (others := sample_types(graph, variant=1)) != types[trial]:
-                drawn = _drawn(trial, others, self._seed + len(self.samples))
+                drawn = self._drawn(trial, others, self._seed + len(self.samples))
                 try:
                     self.samples.append(self._first_accepted(trial, drawn, self.samples))
                 except RunError:
@@ -71,7 +71,7 @@ class Schedule:
         for trial, feeds in given.items():
             types = {name: TensorType(x.dtype, x.shape) for name, x in feeds.items()}
             try:
-                nearby = self._first_accepted(trial, _drawn(trial, types, self._seed), [])
+                nearby = self._first_accepted(trial, self._drawn(trial, types, self._seed), [])
             except RunError:
                 continue
             self._warn_of_weak_outputs(trial, [*self._answers_to(trial), nearby.answers])
@@ -118,13 +118,12 @@ class Schedule:
                     f"'{name}' hardly depends on the inputs, so a match proves little; try --feeds"
                 )
 
-
-def _drawn(trial: Trial, types: Mapping[str, TensorType], seed: int) -> Iterable[Feeds]:
-    readers = (node for node in trial.index.node_defs.values() if node.op == "Mfcc")
-    names = [trial.file_name(str(Tensor.parse(n))) for node in readers for n in node.input[1:2]]
-    rates = {name: SAMPLE_RATE for name in names if name in types}
-    for drawn in random_feeds(types, seed):
-        yield {name: trial.as_raw(name, feed) for name, feed in drawn.items()} | rates
+    def _drawn(self, trial: Trial, types: Mapping[str, TensorType], seed: int) -> Iterable[Feeds]:
+        readers = (node for node in trial.index.node_defs.values() if node.op == "Mfcc")
+        names = [trial.file_name(str(Tensor.parse(n))) for node in readers for n in node.input[1:2]]
+        rates = {name: SAMPLE_RATE for name in names if name in types}
+        for drawn in random_feeds(self._graphs[trial], types, seed):
+            yield {name: trial.as_raw(name, feed) for name, feed in drawn.items()} | rates
 
 
 def _checked(graphs: Mapping[Trial, Graph], feeds: Mapping[str, Any]) -> dict[Trial, Feeds]:

@@ -18,7 +18,13 @@ from tests.support.runtimes import deploy
 
 TARGETS = ("canon", "onnx", "tflite")
 # These change what the model takes, so its answers are no longer TensorFlow's.
-INTERFACE_EDITS = {"ReverseInputChannels", "ChangeBatchSize", "ConvertPrecision"}
+INTERFACE_EDITS = {
+    "Uint8Input",
+    "FixUnknownBatch",
+    "ReverseInputChannels",
+    "ChangeBatchSize",
+    "ConvertPrecision",
+}
 MAX_ELEMENTS = 20_000
 FAILURES = ("WRONG", "CRASH", "REFUSED")
 # What onert says of the valid files that docs/tflite.md lists as beyond it.

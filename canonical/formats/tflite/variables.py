@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from canonical.builder import Builder
+from canonical.errors import UnsupportedError
 from canonical.formats.tflite.file.model import Operator, Subgraph, Tensor
 from canonical.formats.tflite.file.schema import RESOURCE, TENSOR_TYPES
 from canonical.ir import Graph, TensorType
-from canonical.ir.types import F32, I32, static_shape
+from canonical.ir.types import F32, I32, STRING, static_shape
 
 
 def initial_values(graphs: Iterable[Graph]) -> Graph:
     """A graph whose outputs are the first values of the state, under its names."""
     b = Builder()
     state = {name: one for graph in graphs for name, one in graph.state.items()}
+    for name, one in state.items():
+        if one.initial.dtype == STRING:
+            message = f"the state '{name}' holds strings, which LiteRT's variables cannot"
+            raise UnsupportedError(message, hint="carry it yourself, with --state=io")
     return b.finish({name: b.const(one.initial) for name, one in state.items()})
 
 

@@ -30,6 +30,7 @@ needs_opset(19, ops.Equal, ops.NotEqual, when=has_strings, what="on strings")
 legalizes(ops.Gather, when=gathers_string_rows)(gather_moved_positions)
 legalizes(ops.Pad, ops.MirrorPad, when=has_strings)(gather_moved_positions)
 
+needs_opset(ALLOWZERO_OPSET, ops.StringLower, ops.StringUpper)
 needs_opset(20, ops.StringConcat, ops.StringSplit, ops.RaggedJoin, ops.StringToNumber)
 
 
@@ -82,8 +83,7 @@ def change_case(g: Scope, node: Node) -> None:
     action = "LOWER" if node.op is ops.StringLower else "UPPER"
     options = {"case_change_action": action, "is_case_sensitive": 1, "locale": "C"}
     changed = g.op("Slice", g.op("StringNormalizer", vector, **options), g.ints([0]), end)
-    zeros = {"allowzero": 1} if g.opset >= ALLOWZERO_OPSET else {}
-    g.emit(node, "Reshape", [changed, g.op("Shape", x)], **zeros)
+    g.emit(node, "Reshape", [changed, g.op("Shape", x)], allowzero=1)
 
 
 def _cuts_characters(node: Node) -> bool:
