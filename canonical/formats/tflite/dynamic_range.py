@@ -5,8 +5,9 @@ from __future__ import annotations
 from canonical.formats.tflite.file.model import Operator, Subgraph, Tensor
 from canonical.ir.types import I8
 
-# The axis of each kernel's weights that has the output channels.
-_OUTPUT_AXES = {"FULLY_CONNECTED": 0, "CONV_2D": 0, "DEPTHWISE_CONV_2D": 3}
+# XNNPACK leaves a hybrid DEPTHWISE_CONV_2D to a kernel that is much slower than its float one.
+_HYBRID_LAYERS = ("FULLY_CONNECTED", "CONV_2D")
+_OUTPUT_AXIS = 0
 
 
 def with_hybrid_kernels(subgraph: Subgraph) -> Subgraph:
@@ -23,14 +24,14 @@ def with_hybrid_kernels(subgraph: Subgraph) -> Subgraph:
 
 
 def _hybrid(layer: Operator, stored: dict[Tensor, Tensor]) -> Operator | None:
-    if layer.builtin not in _OUTPUT_AXES:
+    if layer.builtin not in _HYBRID_LAYERS:
         return None
     x, floats, *bias = layer.inputs
     weights = stored.get(floats) if floats else None
     if weights is None or weights.dtype != I8 or weights.quantization is None:
         return None
     scales, zero_points, axis = weights.quantization
-    if any(zero_points) or (len(scales) > 1 and axis != _OUTPUT_AXES[layer.builtin]):
+    if any(zero_points) or (len(scales) > 1 and axis != _OUTPUT_AXIS):
         return None
     if layer.builtin == "FULLY_CONNECTED":
         options = {**layer.options, "asymmetric_quantize_inputs": True}

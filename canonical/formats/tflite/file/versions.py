@@ -118,7 +118,7 @@ BY_FEATURE: dict[str, Callable[[Operator], int]] = {
 
 
 # For a layer with a float input and int8 weights: with one scale, and with one for each channel.
-_HYBRID = {"CONV_2D": (2, 5), "DEPTHWISE_CONV_2D": (4, 6), "FULLY_CONNECTED": (9, 12)}
+_HYBRID = {"CONV_2D": (2, 5), "FULLY_CONNECTED": (9, 12)}
 
 
 def version(operator: Operator) -> int:

@@ -58,8 +58,8 @@ def test_onnx_runtime_has_one_kernel_for_each_dense_layer():
 
 def test_litert_runs_hybrid_kernels_without_a_delegate_too(tmp_path):
     graph = model().convert("tflite", QuantizeWeights=True).graph
-    # Only the transposed convolution is left with its own.
-    assert flatbuffer_kernels(graph)["DEQUANTIZE", "FLOAT32"] == 1
+    # Only the depthwise and the transposed convolution compute in floats.
+    assert flatbuffer_kernels(graph)["DEQUANTIZE", "FLOAT32"] == 2
     canonical.save(graph, tmp_path / "m.tflite")
     plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = Interpreter(str(tmp_path / "m.tflite"), experimental_op_resolver_type=plain)
