@@ -15,42 +15,66 @@ from moco_py.canonicalizers.helpers.sizing import flatten, plus
 from moco_py.lowering.table import canonicalizer
 from moco_py.lowering.tf_op import TFOp
 
+_ALIGNMENTS = ("LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
+
 
 class Band(NamedTuple):
     """The diagonals from `high` down to `low`, packed as rows as long as the longest."""
 
-    low: int = 0
-    high: int = 0
+    low: Size = 0
+    high: Size = 0
     # TensorFlow's `align`: the side to which short superdiagonals, then subdiagonals, are moved.
     align: str = "LEFT_LEFT"
+    # A single diagonal is packed without the axis that counts them.
+    is_single: bool = True
 
     @classmethod
-    def read(cls, op: TFOp, position: int) -> Band:
+    def read(cls, b: Builder, op: TFOp, position: int, is_single: bool | None = None) -> Band:
+        """`is_single` is what the ranks of the op's inputs tell, for a k that is not constant."""
         if not op.type.endswith(("V2", "V3")):
             return cls()
-        k = op.numbers(position)
-        require(len(k) in (1, 2) and k[0] <= k[-1], f"k={k} is not a range of diagonals")
-        if op.type.endswith("V2"):
-            return cls(k[0], k[-1])
-        sides = op.choice("align", "LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT")
-        return cls(k[0], k[-1], sides)
+        align = "LEFT_LEFT" if op.type.endswith("V2") else op.choice("align", *_ALIGNMENTS)
+        k = op.sizes(position)
+        require(len(k) in (1, 2), f"its k must be one or two numbers, not {len(k)}")
+        low, high = k[0], k[-1]
+        gap = 0 if low is high else as_dim(high) - as_dim(low)
+        if isinstance(gap, int):
+            require(gap >= 0, "its k is not a range of diagonals")
+            return cls(low, high, align, is_single=gap == 0)
+        if is_single is None:
+            return cls(low, _only_if_above(b, high, low), align, is_single=False)
+        return cls(low, high, align, is_single)
 
     @property
-    def packed_shape(self) -> list[int]:
-        """The size of the axis that counts the diagonals. A single diagonal has no such axis."""
-        return [self.high - self.low + 1] if self.high > self.low else []
+    def packed_shape(self) -> list[Size]:
+        return [] if self.is_single else [self.high - self.low + 1]
+
+    def first_row(self, b: Builder) -> Size:
+        """The least row in which any of the diagonals starts."""
+        return b.larger(-self.high, 0)
+
+    def first_column(self, b: Builder) -> Size:
+        return b.larger(self.low, 0)
 
     def longest(self, b: Builder, rows: Size, columns: Size) -> Size:
         for size, reach in ((rows, -self.low), (columns, self.high)):
-            fits = not isinstance(size, int) or reach < max(size, 1)
-            require(fits, f"diagonals {self.low} to {self.high} lie outside the matrix")
-        return b.smaller(plus(rows, min(self.high, 0)), plus(columns, -max(self.low, 0)))
+            if isinstance(size, int) and isinstance(reach, int):
+                require(reach < max(size, 1), "its diagonals lie outside the matrix")
+        return b.smaller(plus(rows, -self.first_row(b)), plus(columns, -self.first_column(b)))
 
     def indents(self, b: Builder, d: Value, rows: Size, columns: Size) -> Value:
         """Where each diagonal starts in its packed row."""
         spare = self.longest(b, rows, columns) - _lengths(b, d, rows, columns)
         above, below = (b.scalar(int(side == "RIGHT")) for side in self.align.split("_"))
         return spare * b.select(b.less(0, d), above, below)
+
+
+def _only_if_above(b: Builder, high: Size, low: Size) -> Value:
+    """`high`, by a Gather that fails at run time if it equals `low`.
+
+    TensorFlow's result would then have another rank, which a converted graph cannot follow.
+    """
+    return b.gather(b.vector([low, high]), 2 - b.cast(b.less(low, high), I32), 0)
 
 
 def _lengths(b: Builder, d: Value, rows: Size, columns: Size) -> Value:
@@ -71,8 +95,10 @@ def _take_band(b: Builder, x: Value, band: Band, fill: Operand) -> Value:
     check_rank(x, 2)
     rows, columns = b.sizes(x)[-2:]
     steps = b.iota(band.longest(b, rows, columns))
-    if not band.packed_shape:
-        first = max(band.low, 0) - min(band.low, 0) * columns if band.low else 0
+    if band.is_single:
+        first = (
+            plus(band.first_column(b), b.product([band.first_row(b), columns])) if band.low else 0
+        )
         return b.gather(_merge_last_two(b, x), steps * (columns + 1) + first, -1)
     d = band.high - b.unsqueeze(b.iota(band.packed_shape[0]), [1])
     steps = steps - band.indents(b, d, rows, columns)
@@ -87,11 +113,11 @@ def _put_band(
 ) -> Value:
     """Matrices with the packed diagonals in the band, and `background` elsewhere."""
     longest = band.longest(b, rows, columns)
-    wanted = [*band.packed_shape, as_dim(longest)]
+    wanted = [as_dim(size) for size in (*band.packed_shape, longest)]
     merge_shapes(packed.shape[-len(wanted) :], wanted)
     row, column = rows_and_columns(b, rows, columns)
-    if not band.packed_shape:
-        above = max(-band.low, 0)
+    if band.is_single:
+        above = band.first_row(b)
         below = b.as_size(rows - longest - above)
         amounts = [*[(0, 0)] * (packed.rank - 1), (above, below)]
         by_row = b.unsqueeze(b.pad(packed, amounts), [-1])
@@ -107,12 +133,13 @@ def _put_band(
 def matrix_diag_part(b: Builder, op: TFOp) -> Value:
     x, *settings = op.inputs
     fill = settings[1] if settings else b.const(0, x.dtype)
-    return _take_band(b, x, Band.read(op, 1), fill)
+    return _take_band(b, x, Band.read(b, op, 1), fill)
 
 
 @canonicalizer("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", "BatchMatrixSetDiag")
 def matrix_set_diag(b: Builder, op: TFOp) -> Value:
-    x, packed, band = op.input(0), op.input(1), Band.read(op, 2)
+    x, packed = op.input(0), op.input(1)
+    band = Band.read(b, op, 2, is_single=packed.rank < x.rank)
     check_rank(x, 2)
     merge_shapes(x.shape[:-2], packed.shape[: -1 - len(band.packed_shape)])
     return _put_band(b, packed, band, b.size(x, -2), b.size(x, -1), x)
@@ -124,13 +151,14 @@ def matrix_set_diag(b: Builder, op: TFOp) -> Value:
 def matrix_diag(b: Builder, op: TFOp) -> Value:
     """A size of −1 is the least that fits. If both are, the matrix is square."""
     packed, *settings = op.inputs
-    band = Band.read(op, 1)
     check_rank(packed, 1)
+    has_one_row = packed.shape[-2:-1] in ((), (1,))
+    band = Band.read(b, op, 1, is_single=True if has_one_row else None)
     longest = b.size(packed, -1)
-    least = [plus(longest, -min(band.high, 0)), plus(longest, max(band.low, 0))]
+    least = [plus(longest, band.first_row(b)), plus(longest, band.first_column(b))]
     given = [op.size(2), op.size(3)] if settings else [-1, -1]
     if given == [-1, -1]:
-        given = [plus(longest, max(-band.high, band.low, 0))] * 2
+        given = [plus(longest, b.larger(band.first_row(b), band.first_column(b)))] * 2
     elif any(isinstance(size, Value) for size in given):
         # Only at run time is it known whether both are −1. `neither` is then 1, and otherwise 0.
         neither = b.cast(b.less(b.larger(*given), 0), I32)

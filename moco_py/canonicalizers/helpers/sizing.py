@@ -16,7 +16,7 @@ def choose(b: Builder, condition: Value, m: Size, n: Size) -> Size:
     return m if as_dim(m) == as_dim(n) else b.select(condition, b.scalar(m), b.scalar(n))
 
 
-def plus(size: Size, offset: int) -> Size:
+def plus(size: Size, offset: Size) -> Size:
     """size + offset, without a node for an offset of 0."""
     return size + offset if offset else size
 

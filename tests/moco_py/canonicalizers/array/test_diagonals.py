@@ -1,6 +1,9 @@
+import pytest
 import tensorflow as tf
 
-from tests.support.harness import Cases, bools, floats, ints, v1
+import canonical
+from tests.support.harness import TARGETS, Cases, bools, floats, ints, trace, v1
+from tests.support.runtimes import deploy
 from tests.support.tables import call, each, edited, i32, i64
 
 cases = Cases()
@@ -62,6 +65,29 @@ cases.add(
 cases.add("eye", lambda n: [tf.eye(n), tf.eye(n, 3, [2])], i32(2), also=[(i32(4),)])
 
 
+def with_fed_k(x, k):
+    return round_trips("V3", [k], align="RIGHT_LEFT")(x)
+
+
+def add_fed_k(name, build, xs, ks):
+    first, *others = [(x, i32(k)) for x in xs for k in ks]
+    cases.add(name, build, *first, also=others)
+
+
+def with_equal_bounds(x, k):
+    pair = tf.stack([k[0], k[1]])
+    return call("MatrixSetDiagV3", x, x[:, 0, :3], pair), call(
+        "MatrixDiagV3", x[0, 0], k, -1, -1, 7.0
+    )
+
+
+add_fed_k("fed diagonal", with_fed_k, [floats(2, 3, 5)], [0, 1, 4, -2])
+add_fed_k("fed diagonal of unknown sizes", with_fed_k, [floats(4, 3), floats(3, 5)], [[2], [-1]])
+add_fed_k("fed band", with_fed_k, [floats(2, 4, 3)], [[-1, 1], [-3, -1], [1, 2], [-3, 2]])
+add_fed_k("fed band of unknown sizes", with_fed_k, [floats(4, 3), floats(3, 5)], [[-2, 1], [1, 2]])
+add_fed_k("fed equal bounds", with_equal_bounds, [floats(2, 3, 5)], [[0, 0], [2, 2]])
+
+
 def with_batch_prefix(node):
     if node.op.startswith("Matrix"):
         node.op = f"Batch{node.op}"
@@ -73,3 +99,13 @@ cases.entries["retired names"] = edited(
 )
 
 test_matches_tensorflow = cases.test()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("settings", [("MatrixDiagPartV3", 0.0), ("MatrixDiagV3", -1, -1, 0.0)])
+def test_fed_bounds_that_would_change_the_rank_fail(settings, target):
+    op, *others = settings
+    model = trace(lambda x, k: call(op, x, k, *others), floats(3, 3), i32([-1, 1]))
+    run = deploy(model.compare(target).graph, target)
+    with pytest.raises(canonical.RunError):
+        run(model.samples[0] | {"x1:0": i32([1, 1])})
