@@ -34,11 +34,12 @@ MOVING_OPS = (
     *("Split", "SplitV", "Slice", "StridedSlice", "Tile", "BroadcastTo", "Reverse", "ReverseV2"),
     *("Pad", "PadV2", "MirrorPad", "Roll", "Gather", "GatherV2", "GatherNd", "Select", "SelectV2"),
     *("Fill", "ZerosLike", "EnsureShape", "ReverseSequence", "SpaceToBatchND", "BatchToSpaceND"),
-    *("SpaceToDepth", "DepthToSpace", "MatrixBandPart", "MatrixDiagV3", "MatrixDiagPartV3"),
+    *("SpaceToDepth", "DepthToSpace", "MatrixBandPart", "Diag", "DiagPart", "TensorScatterUpdate"),
+    *(f"Matrix{op}{v}" for op in ("Diag", "DiagPart", "SetDiag") for v in ("", "V2", "V3")),
 )
 SUMMING_OPS = (
     *("Add", "AddV2", "AddN", "Sub", "Neg", "BiasAdd", "Sum", "Mean", "Cumsum", "ScatterNd"),
-    *("SegmentSum", "UnsortedSegmentSum"),
+    *("SegmentSum", "UnsortedSegmentSum", "TensorScatterAdd", "TensorScatterSub"),
 )
 
 

@@ -1,38 +1,22 @@
-"""Making, taking apart and computing with complex tensors."""
+"""Making and taking apart complex tensors, and their arithmetic."""
 
 from __future__ import annotations
-
-import math
 
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Value
 from canonical.ops.checks import check_rank
-from moco_py.canonicalizers.helpers.complex_tensors import COMPLEX, Complex, complex_input
+from moco_py.canonicalizers.helpers.complex_tensors import (
+    COMPLEX,
+    Complex,
+    complex_input,
+    is_zero,
+    magnitude,
+    reciprocal,
+    zero_where,
+)
 from moco_py.lowering.table import canonicalizer, variant
 from moco_py.lowering.tf_op import TFOp
-
-
-def _scaled_down(b: Builder, z: Complex) -> tuple[Complex, Value]:
-    """z divided by its larger part, so that squaring it is safe, and that divisor."""
-    larger = b.maximum(b.emit(ops.Abs, z.real), b.emit(ops.Abs, z.imag))
-    divisor = b.select(b.less(0, larger) & b.less(larger, math.inf), larger, 1)
-    return Complex(z.real / divisor, z.imag / divisor), divisor
-
-
-def _magnitude(b: Builder, z: Complex) -> Value:
-    unit, divisor = _scaled_down(b, z)
-    return b.emit(ops.Sqrt, unit.real * unit.real + unit.imag * unit.imag) * divisor
-
-
-def _reciprocal(b: Builder, z: Complex) -> Complex:
-    unit, divisor = _scaled_down(b, z)
-    squared_norm = unit.real * unit.real + unit.imag * unit.imag
-    return unit.conjugate().scaled(1 / squared_norm / divisor)
-
-
-def _polar(b: Builder, magnitude: Value, angle: Value) -> Complex:
-    return Complex(b.emit(ops.Cos, angle), b.emit(ops.Sin, angle)).scaled(magnitude)
 
 
 @canonicalizer("Complex")
@@ -55,8 +39,8 @@ def imaginary_part(b: Builder, op: TFOp) -> Value:
 
 
 @canonicalizer("ComplexAbs")
-def magnitude(b: Builder, op: TFOp) -> Value:
-    return _magnitude(b, complex_input(op))
+def complex_abs(b: Builder, op: TFOp) -> Value:
+    return magnitude(b, complex_input(op))
 
 
 @canonicalizer("Angle")
@@ -85,28 +69,43 @@ def multiply(b: Builder, op: TFOp) -> Complex:
 
 @variant(COMPLEX, "RealDiv", "Div")
 def divide(b: Builder, op: TFOp) -> Complex:
-    return complex_input(op, 0).times(_reciprocal(b, complex_input(op, 1)))
+    return complex_input(op, 0).times(reciprocal(b, complex_input(op, 1)))
 
 
 @variant(COMPLEX, "Reciprocal", "Inv")
-def reciprocal(b: Builder, op: TFOp) -> Complex:
-    return _reciprocal(b, complex_input(op))
+def invert(b: Builder, op: TFOp) -> Complex:
+    return reciprocal(b, complex_input(op))
 
 
-@variant(COMPLEX, "Exp")
-def exp(b: Builder, op: TFOp) -> Complex:
+@variant(COMPLEX, "MulNoNan")
+def multiply_or_zero(b: Builder, op: TFOp) -> Complex:
+    return zero_where(b, is_zero(b, complex_input(op, 1)), multiply(b, op))
+
+
+@variant(COMPLEX, "DivNoNan")
+def divide_or_zero(b: Builder, op: TFOp) -> Complex:
+    return zero_where(b, is_zero(b, complex_input(op, 1)), divide(b, op))
+
+
+@variant(COMPLEX, "Xdivy")
+def zero_or_divide(b: Builder, op: TFOp) -> Complex:
+    return zero_where(b, is_zero(b, complex_input(op, 0)), divide(b, op))
+
+
+@variant(COMPLEX, "SquaredDifference")
+def squared_difference(b: Builder, op: TFOp) -> Complex:
+    """TensorFlow conjugates one factor, so the result has no imaginary part."""
+    x, y = complex_input(op, 0), complex_input(op, 1)
+    difference = Complex(x.real - y.real, x.imag - y.imag)
+    square = difference.times(difference.conjugate()).real
+    return Complex(square, b.full(b.sizes(square), 0, square.dtype))
+
+
+@variant(COMPLEX, "Sign")
+def sign(b: Builder, op: TFOp) -> Complex:
     z = complex_input(op)
-    return _polar(b, b.emit(ops.Exp, z.real), z.imag)
-
-
-@variant(COMPLEX, "Log")
-def log(b: Builder, op: TFOp) -> Complex:
-    return Complex(b.emit(ops.Log, magnitude(b, op)), angle(b, op))
-
-
-@variant(COMPLEX, "Sqrt")
-def sqrt(b: Builder, op: TFOp) -> Complex:
-    return _polar(b, b.emit(ops.Sqrt, magnitude(b, op)), angle(b, op) * 0.5)
+    size = magnitude(b, z)
+    return zero_where(b, is_zero(b, z), Complex(z.real / size, z.imag / size))
 
 
 @variant(COMPLEX, "OnesLike")

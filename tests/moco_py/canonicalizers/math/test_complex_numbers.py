@@ -3,6 +3,7 @@ import tensorflow as tf
 
 from tests.support.harness import Cases, floats, trace, weights
 from tests.support.stand_ins import assert_refused
+from tests.support.tables import call
 
 raw = tf.raw_ops
 cases = Cases()
@@ -46,6 +47,9 @@ def layout(z):
         *(tf.gather(z, [2, 0], axis=1), tf.tile(z, [2, 1]), tf.shape(z), tf.size(z)),
         tf.pad(z, [[1, 0], [0, 2]], constant_values=np.complex64(1 - 2j)),
         tf.where(tf.math.real(z) > 0, z, TABLE[0]),
+        *(tf.linalg.diag(z), tf.linalg.set_diag(z, -tf.linalg.diag_part(z))),
+        raw.DiagPart(input=raw.Diag(diagonal=z[0])),
+        *(call(f"TensorScatter{how}", z, [[1]], z[:1]) for how in ("Update", "Add", "Sub")),
     ]
 
 
@@ -82,4 +86,4 @@ def test_a_complex_value_passes_through_identity():
 
 def test_what_has_no_real_form_is_refused():
     assert_refused("reads a complex tensor", tf.complex, *FEEDS)
-    assert_refused("Tanh.*reads a complex tensor", on_complex(tf.tanh), *FEEDS)
+    assert_refused("Prod.*reads a complex tensor", on_complex(tf.reduce_prod), *FEEDS)
