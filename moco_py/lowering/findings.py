@@ -14,7 +14,7 @@ from canonical.ir.evaluate import SHORT
 from canonical.ir.strings import elements_key
 
 if TYPE_CHECKING:
-    from moco_py.lowering.tensor_list import TensorList
+    from moco_py.lowering.tensor_list import ListBundle
 
 
 class Findings:
@@ -26,7 +26,7 @@ class Findings:
         # The position and axis of each size of a loop's state that changes.
         self.varying: set[tuple[int, int]] = set()
         # By place, a list in the most general form that it takes there.
-        self.lists: dict[int, TensorList] = {}
+        self.lists: dict[int, ListBundle] = {}
         # By place, a value that could not be converted.
         self.culprits: dict[int, Value] = {}
         # Whether a loop ends up unrolled, once that is known.

@@ -9,7 +9,7 @@ from canonical.builder import Builder
 from canonical.errors import UnsupportedError
 from canonical.ir import Dim, Size, Value
 from moco_py.lowering.findings import unknown_sizes
-from moco_py.lowering.tensor_list import TensorList
+from moco_py.lowering.tensor_list import ListBundle
 from moco_py.lowering.tf_op import Lowered, TFOp, tensors_of
 
 
@@ -49,7 +49,7 @@ class CarriedValues:
                 self._culprits[place], changed = unconverted[0], True
                 continue
             model = self._models.get(place)
-            if model is None and place in self._found_lists and isinstance(value, TensorList):
+            if model is None and place in self._found_lists and isinstance(value, ListBundle):
                 value = value.as_general_as(self._b, self._found_lists[place], self._found_size)
             value = self._conformed(value, model)
             if model is None or _form(value) != _form(model):
@@ -73,7 +73,7 @@ class CarriedValues:
         """Prepares for tracing again. Call it outside the regions."""
         self.findings.varying.clear()
         self.findings.unknown_sizes = list(self._renamed.values())
-        self.findings.lists = {p: x for p, x in self._models.items() if isinstance(x, TensorList)}
+        self.findings.lists = {p: x for p, x in self._models.items() if isinstance(x, ListBundle)}
         self._block()
 
     def _block(self) -> None:
@@ -82,10 +82,10 @@ class CarriedValues:
             self.blocked[place] = self._op.caller.give_up(self._op, culprits)[place]
 
     def _conformed(self, value: Lowered, model: Lowered | None) -> Lowered:
-        if isinstance(value, Value) and isinstance(model, TensorList) and model.initial:
+        if isinstance(value, Value) and isinstance(model, ListBundle) and model.initial:
             value = model.initial
-        if isinstance(value, TensorList):
-            if isinstance(model, TensorList):
+        if isinstance(value, ListBundle):
+            if isinstance(model, type(value)):
                 return value.as_general_as(self._b, model, self._outer_size)
             if model is None or value.initial:
                 return value.packed(self._b)
@@ -112,6 +112,6 @@ class CarriedValues:
 
 
 def _form(value: Lowered) -> object:
-    if isinstance(value, TensorList):
-        return value.rows is None, sorted(value.extents)
+    if isinstance(value, ListBundle):
+        return value.form
     return type(value), len(tensors_of([value]))

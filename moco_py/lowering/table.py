@@ -12,7 +12,7 @@ from canonical.discovery import import_modules, module_names
 from canonical.ir import DType
 from canonical.rewrite.knobs import KNOB_LOADERS, Knob
 from moco_py.lowering.tf_op import Lowered, TFOp
-from moco_py.reader.dtypes import BFLOAT16, BY_NAME, WILDCARDS
+from moco_py.reader.dtypes import BFLOAT16, VARIANT, WILDCARDS
 
 Build = Callable[[Builder, TFOp], Lowered | Sequence[Lowered]]
 BuildT = TypeVar("BuildT", bound=Build)
@@ -51,7 +51,10 @@ _COMMON_FAMILIES = (
 )
 
 # Handles, tensor lists and bfloat16 are common, and no reason to load every family.
-_WITHOUT_VARIANTS = (*WILDCARDS, BY_NAME["variant"], BFLOAT16)
+_WITHOUT_VARIANTS = (*WILDCARDS, VARIANT, BFLOAT16)
+# A list is itself a variant, so it is by an attribute that these ops tell of a variant element.
+_LIST_OPS = ("TensorList", "TensorArray", "Shape")
+_ELEMENT_DTYPE_ATTRS = ("element_dtype", "dtype", "T")
 
 CANONICALIZERS: dict[str, Canonicalizer] = {}
 # By op, what builds a node that reads or gives a dtype which the canonical dialect lacks.
@@ -96,6 +99,9 @@ def canonicalizer_for(op: str) -> Canonicalizer | None:
 
 
 def variant_for(op: TFOp) -> Build | None:
+    if op.type.startswith(_LIST_OPS) and VARIANT in map(op.node.attrs.get, _ELEMENT_DTYPE_ATTRS):
+        all_canonicalizers()
+        return VARIANTS.get(op.type, {}).get(VARIANT)
     for value in (*op.node.inputs[:1], *op.node.outputs[:1]):
         if value.dtype.names and value.dtype not in _WITHOUT_VARIANTS:
             all_canonicalizers()

@@ -20,7 +20,33 @@ PartialShape: TypeAlias = tuple[Size | None, ...] | None
 MAX_UNPACKED_ITEMS = 1024
 
 
-class TensorList(Bundle):
+class ListBundle(Bundle):
+    """A list, which may need more tensors once it has been written to."""
+
+    # Before V3, an array's flow starts as a plain float, which stands for this new list.
+    initial: ListBundle | None = None
+
+    @property
+    def form(self) -> object:
+        """Equal for two lists whose tensors mean the same."""
+        raise NotImplementedError
+
+    def length(self, b: Builder) -> Size:
+        raise NotImplementedError
+
+    def packed(self, b: Builder) -> Self:
+        """The list as it passes into or out of a branch or a loop."""
+        raise NotImplementedError
+
+    def as_general_as(self, b: Builder, other: Self, size_of: Callable[[Dim], Size | None]) -> Self:
+        """The list in the form of `other`.
+
+        Both branches of an If must give the same tensors, as must a loop's start and its body.
+        """
+        raise NotImplementedError
+
+
+class TensorList(ListBundle):
     """An immutable list of tensors, in which an element that was never written is zeros.
 
     It has two forms. At first, `items` holds the elements that were written at constant positions,
@@ -43,8 +69,6 @@ class TensorList(Bundle):
         self._length = length
         # Of a TensorArray: whether a write may lengthen it, and whether all shapes must agree.
         self.grows = self.uniform = False
-        # Before V3, an array's flow starts as a plain float, which stands for this new list.
-        self.initial: TensorList | None = None
 
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
@@ -66,6 +90,10 @@ class TensorList(Bundle):
         declared = self.declared and tuple(n if isinstance(n, int) else None for n in self.declared)
         items = dict(zip(self.items, others, strict=True))
         return self.but(_length=first, items=items, declared=declared)
+
+    @property
+    def form(self) -> object:
+        return self.rows is None, sorted(self.extents)
 
     def length(self, b: Builder) -> Size:
         return b.as_size(self._length) if self.rows is None else b.size(self.rows, 0)
@@ -104,10 +132,6 @@ class TensorList(Bundle):
         return self.but(rows=rows, items={}, extents={})
 
     def as_general_as(self, b: Builder, other: Self, size_of: Callable[[Dim], Size | None]) -> Self:
-        """The list in the form of `other`.
-
-        Both branches of an If must give the same tensors, as must a loop's start and its body.
-        """
         result = self.packed(b)
         if other.rows is None:
             return result
@@ -157,7 +181,7 @@ class TensorList(Bundle):
     def gather(self, b: Builder, positions: Value) -> Value:
         whole = self.packed(b)
         rows = whole._rows(b)
-        if _counts_up(positions) and positions.shape == rows.shape[:1]:
+        if counts_up(positions) and positions.shape == rows.shape[:1]:
             return whole.stack(b)
         extents = {axis: b.gather(sizes, positions, 0) for axis, sizes in whole.extents.items()}
         return whole.but(rows=b.gather(rows, positions, 0), extents=extents).stack(b)
@@ -222,7 +246,7 @@ class TensorList(Bundle):
         require(
             items.rank and positions.rank == 1, "needs a vector of positions, and a row for each"
         )
-        if _counts_up(positions) and as_dim(self.length(b)) in (items.shape[0], positions.shape[0]):
+        if counts_up(positions) and as_dim(self.length(b)) in (items.shape[0], positions.shape[0]):
             return self.holding(items)
         whole = self.packed(b)
         if whole.rows is None:
@@ -266,7 +290,7 @@ class TensorList(Bundle):
         )
 
 
-def _counts_up(positions: Value) -> bool:
+def counts_up(positions: Value) -> bool:
     """Whether the vector is 0, 1, 2, and so on."""
     if positions.contents is None:
         return positions.produced_by(ops.Iota) is not None

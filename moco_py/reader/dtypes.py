@@ -29,7 +29,7 @@ _NAMES = {
 }
 BY_NAME = {name: _CANONICAL.get(name, foreign_dtype(name)) for name in _NAMES.values()}
 _BY_NUMBER = {number: BY_NAME[name] for number, name in _NAMES.items()}
-BFLOAT16 = BY_NAME["bfloat16"]
+BFLOAT16, VARIANT = BY_NAME["bfloat16"], BY_NAME["variant"]
 
 _STORAGE = {BY_NAME[name]: _CANONICAL[name[1:]] for name in BY_NAME if name.startswith("q")}
 _STORAGE[BFLOAT16] = types.F32

@@ -13,7 +13,7 @@ from canonical.ir import Size, Value
 from canonical.ir.types import I64
 from moco_py.canonicalizers.helpers.sizing import is_opaque
 from moco_py.lowering.table import canonicalizer
-from moco_py.lowering.tensor_list import PartialShape, TensorList
+from moco_py.lowering.tensor_list import ListBundle, PartialShape, TensorList
 from moco_py.lowering.tf_op import Lowered, TFOp
 
 
@@ -92,7 +92,8 @@ def new_array(b: Builder, op: TFOp) -> list[Lowered]:
 
 @canonicalizer(*_versions("TensorArraySize"))
 def array_size(b: Builder, op: TFOp) -> Value:
-    return b.scalar(_array(op).length(b))
+    flow = op.arguments[-1]
+    return b.scalar((flow if isinstance(flow, ListBundle) else _array(op)).length(b))
 
 
 @canonicalizer(*_versions("TensorArrayRead"))

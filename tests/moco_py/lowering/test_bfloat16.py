@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
+import canonical
 import moco_py
 from tests.support.command import moco
 from tests.support.harness import TARGETS, assert_same, floats, freeze, ints, trace, weights
@@ -120,3 +121,12 @@ def test_what_depends_on_its_bits_is_refused():
     assert_refused("Bitcast.*bfloat16", lambda x: tf.bitcast(narrow(x), tf.int16), floats(2))
     bits = ints(2, dtype="int16")
     assert_refused("Bitcast.*bfloat16", lambda x: wide(tf.bitcast(x, tf.bfloat16)), bits)
+
+
+def test_a_custom_op_is_not_handed_float32_in_its_place(write):
+    conf = """custom_op { name: "Neg" op: "Neg"
+        attr { key: "dtype" value { type: DT_BFLOAT16 } }
+        attr { key: "output_shape" value { shape { dim { size: 2 } } } } }"""
+    model = trace(lambda x: wide(-narrow(x)), floats(2))
+    with pytest.raises(canonical.UnsupportedError, match="does not support bfloat16"):
+        moco_py.convert(model.data, customop=write("customop.conf", conf))
