@@ -60,6 +60,11 @@ class Target(NamedTuple):
         return self.name not in ("circle", "tflite/micro")
 
     @property
+    def has_strings(self) -> bool:
+        """Only a format's reference runtime has. OpenVINO can gather them, but not compare them."""
+        return self.runtime in (None, "onnxruntime")
+
+    @property
     def format(self) -> str:
         return self.name.partition("/")[0]
 

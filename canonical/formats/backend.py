@@ -12,6 +12,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UsageError
 from canonical.formats.legalizations.static_shapes import has_dynamic_result, require_static_inputs
+from canonical.formats.legalizations.strings import has_strings
 from canonical.ir import DType, Graph, Node, OpKind, Trait, Value
 from canonical.ir.types import DTYPES, STRING, dtype_name
 from canonical.rewrite import Replacement, expand, legalize
@@ -200,6 +201,8 @@ class Backend:
                 return legalization.reason
         if not self.target.has_dynamic_shapes and has_dynamic_result(node):
             return "has a size that is known only at run time"
+        if not self.target.has_strings and node.op is not ops.Const and has_strings(node):
+            return f"works on strings, which {self.runtime} lacks"
         return self.missing_kernel(node, variant)
 
     def missing_kernel(self, node: Node, variant: Any = None) -> str | None:

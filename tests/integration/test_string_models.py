@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+from circle_schema.v0_10.circle.Model import Model as CircleModel
+from circle_schema.v0_10.circle.TensorType import TensorType as CircleTensorType
 
 import canonical
 from canonical.formats.npz import read_arrays
@@ -67,6 +69,27 @@ def test_the_opset_rises_to_what_the_ops_need_unless_it_is_given(build, opset, t
     assert onnx.load(output).opset_import[0].version == opset
     if opset > 18:
         assert f"needs opset {opset}" in fails("convert", model, "-o", output, "--opset=18")
+
+
+@pytest.mark.parametrize("name", ["opencv.onnx", "openvino.onnx", "micro.tflite", "gpu.tflite"])
+def test_a_runtime_without_strings_refuses_them(name, tmp_path):
+    model = written(trace(lambda i: tf.gather(["a", "b"], i), ints(3, low=0, high=1)), tmp_path)
+    runtime = name.partition(".")[0]
+    message = fails("convert", model, "-o", tmp_path / name, f"--runtime={runtime}")
+    assert f"works on strings, which {runtime} lacks" in message
+
+
+def test_circle_holds_strings_as_tflite_does(tmp_path):
+    """onert loads no strings, so only the schema's own reader can check them."""
+    graph = trace(lambda i: tf.gather(["a", "é\0"], i), ints(3, low=0, high=1)).convert().graph
+    canonical.save(graph, tmp_path / "m.circle")
+    model = CircleModel.GetRootAs((tmp_path / "m.circle").read_bytes())
+    main = model.Subgraphs(0)
+    labels = main.Tensors(main.Operators(0).Inputs(0))
+    assert labels.Type() == CircleTensorType.STRING
+    count_and_offsets = np.array([2, 16, 17, 20], "<i4").tobytes()
+    stored = model.Buffers(labels.Buffer()).DataAsNumpy().tobytes()
+    assert stored == count_and_offsets + "aé\0".encode()
 
 
 def test_run_takes_text_or_bytes_and_loses_no_byte(tmp_path):
