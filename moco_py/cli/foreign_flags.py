@@ -58,7 +58,7 @@ FOREIGN_FLAGS = {
         "std_dev_values": "use --std, with --uint8_input",
         "default_ranges_min": _RANGES,
         "default_ranges_max": _RANGES,
-        "post_training_quantize": "use --compress_weights_to_half",
+        "post_training_quantize": "use --quantize_weights",
         "quantize_to_float16": "use --compress_weights_to_half",
         "change_concat_input_ranges": f"{_NOT_NEEDED}: --quantized aligns those ranges",
         "reorder_across_fake_quant": _NOT_NEEDED,

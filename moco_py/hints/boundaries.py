@@ -15,38 +15,40 @@ from moco_py.reader import dtypes
 from moco_py.reader.registry import Argument, signature_of
 from moco_py.sources.names import is_node_name
 
-# The importer rebuilds control flow, and gives the names of these to nodes with the same result.
-_RESULTS_OF_CONTROL_FLOW = ("Merge", "RefMerge", "Exit", "RefExit")
+_CUSTOM_OPS_WITH_PARTS = re.compile("Tokenize|Split|Ragged|Sparse")
 _POSITIONS = re.compile("indices|splits")
 
 
-def tensor_of(value: Value) -> Tensor:
-    """What the model calls the value, if `can_cut_at` it."""
-    assert value.node is not None
-    if tf_name(value.node) == "TFPull":
-        graph = value.graph
-        return Tensor.parse(graph.input_names[graph.inputs.index(value.node.inputs[0])])
-    return Tensor(value.node.name, value.node.outputs.index(value))
+def cut_point(index: NodeIndex, value: Value) -> Tensor | None:
+    """The name by which a flag can cut at the value, if it has one and a file can hold it."""
+    tensor = _own_name(index, value) or _name_among_readers(index, value)
+    if tensor is None or not is_node_name(tensor.node) or _is_flow(value):
+        return None
+    dtype = declared_dtype(index, tensor) if value.dtype == dtypes.UNKNOWN else value.dtype
+    return None if dtypes.storage(dtype).names else tensor
 
 
-def can_cut_at(index: NodeIndex, value: Value) -> bool:
-    """Whether a flag can name the value, and a file can hold it."""
-    if not _has_its_name(index, value) or _is_flow(value):
-        return False
-    is_known = value.dtype != dtypes.UNKNOWN
-    dtype = value.dtype if is_known else declared_dtype(index, tensor_of(value))
-    return not dtypes.storage(dtype).names
+def _own_name(index: NodeIndex, value: Value) -> Tensor | None:
+    node, graph = value.node, value.graph
+    if node is None or node.name not in index.node_defs:
+        return None
+    if tf_name(node) == "TFPull":
+        return Tensor.parse(graph.input_names[graph.inputs.index(node.inputs[0])])
+    tensor, op = Tensor(node.name, node.outputs.index(value)), index.node_defs[node.name].op
+    if op in ("Merge", "RefMerge"):  # A conditional is named after the Merge of its first result.
+        return None if tensor.port else tensor
+    return tensor if tf_name(node) in (op, "CustomCall", "PartitionedCall") else None
 
 
-def _has_its_name(index: NodeIndex, value: Value) -> bool:
-    assert value.node is not None
-    tensor = tensor_of(value)
-    node_def = index.node_defs.get(tensor.node)
-    if node_def is None or not is_node_name(tensor.node):
-        return False
-    if node_def.op in _RESULTS_OF_CONTROL_FLOW:
-        return tensor.port == 0
-    return tf_name(value.node) in (node_def.op, "TFPull", "CustomCall", "PartitionedCall")
+def _name_among_readers(index: NodeIndex, value: Value) -> Tensor | None:
+    """A TF1 loop has lost the names of its Exits, but the nodes that read them still tell."""
+    for reader in value.users:
+        node_def = index.node_defs.get(reader.name)
+        if node_def is not None and tf_name(reader) == "TFPush":
+            return Tensor(reader.name)
+        if node_def is not None and tf_name(reader) == node_def.op:
+            return Tensor.parse(node_def.input[reader.inputs.index(value)])
+    return None
 
 
 def _is_flow(value: Value) -> bool:
@@ -63,9 +65,7 @@ def _is_flow(value: Value) -> bool:
 def gives_parts(node: Node) -> bool:
     """Whether its results are the parts of a sparse or ragged tensor, as a tokenizer's are."""
     if signature_of(tf_name(node)) is None:
-        readers = [user for result in node.outputs for user in result.users]
-        taken = [(x, name) for reader in readers for x, name in _operand_names(reader).items()]
-        return any(x.node is node and "partition" in name for x, name in taken)
+        return _CUSTOM_OPS_WITH_PARTS.search(tf_name(node)) is not None
     names = _result_names(node).values()
     return any(map(_POSITIONS.search, names)) and any("values" in name for name in names)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from canonical.ir import Graph, Node, Value
 from canonical.ir.graph import dependencies
-from moco_py.hints.boundaries import can_cut_at, gives_parts, tensor_of
+from moco_py.hints.boundaries import cut_point, gives_parts
 from moco_py.hints.layers import Layers, is_plumbing, with_inner_nodes
 from moco_py.hints.trials import Fault
 from moco_py.importer.dialect import tf_name
@@ -33,7 +33,7 @@ _SHAPING_OPS = ("Reshape", "EnsureShape")
 class Cut(NamedTuple):
     # The model's own inputs that are still needed.
     old_inputs: list[str]
-    new_inputs: list[Value]
+    new_inputs: dict[str, Value]
     outputs: list[str]
     # The nodes that are left to the user, in order, and those among them that were refused.
     before: list[Node]
@@ -102,7 +102,7 @@ class _Cutter:
         inputs = self._source.ends().inputs
         return Cut(
             old_inputs=[name for name, x in inputs.items() if not kept.isdisjoint(x.users)],
-            new_inputs=new_inputs,
+            new_inputs={str(cut_point(self._index, x)): x for x in new_inputs},
             outputs=list(outputs),
             before=[node for node in self._nodes if node in before],
             after=[node for node in self._nodes if node not in before and node not in kept],
@@ -123,7 +123,8 @@ class _Cutter:
 
     def _advanced(self, first: list[Node], behind: set[Node]) -> set[Node]:
         """The nodes, and those after them as far as tensors that a user can sensibly feed."""
-        ahead, pending = set(first), list(first)
+        pending = [*first, *self._not_to_repeat(first)]
+        ahead = set(pending)
         while pending:
             node = pending.pop()
             passed = self._until_dense(node) if gives_parts(node) else []
@@ -135,14 +136,24 @@ class _Cutter:
             pending += passed
         return ahead
 
+    def _not_to_repeat(self, first: list[Node]) -> set[Node]:
+        """Of the nodes that the user must compute anyway, those whose results are better fed.
+
+        The file should not run the same layers again, nor make half of a sparse tensor.
+        """
+        earlier = dependencies([operand for node in first for operand in node.inputs])
+        after_layers = self._descendants(node for node in earlier if self._layers.learns(node))
+        return {node for node in earlier if node in after_layers or gives_parts(node)}
+
     def _can_feed(self, value: Value) -> bool:
         """Where the graph says the shape of a tensor only in its next node, that one is better."""
-        if not can_cut_at(self._index, value):
+        tensor = cut_point(self._index, value)
+        if tensor is None:
             return False
         reader = value.only_user
         if reader is None or tf_name(reader) not in _SHAPING_OPS or reader.inputs[0] is not value:
             return True
-        return value.ranked or stated_shape(self._index, tensor_of(value)) is not None
+        return value.ranked or stated_shape(self._index, tensor) is not None
 
     def _until_dense(self, start: Node) -> list[Node]:
         """The nodes that make one tensor of the parts that `start` gives, unless one is a layer."""
@@ -187,8 +198,8 @@ class _Cutter:
             # The user can tell sizes, but should not have to work out a refused op's arguments.
             if _is_given(value, ahead) or (node in self._sizes and value not in arguments):
                 continue
-            if can_cut_at(self._index, value):
-                outputs.setdefault(str(tensor_of(value)), value)
+            if tensor := cut_point(self._index, value):
+                outputs.setdefault(str(tensor), value)
             else:
                 pending += node.inputs[::-1]
         return outputs

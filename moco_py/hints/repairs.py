@@ -10,7 +10,6 @@ from canonical.passes.precision.convert_precision import ConvertPrecision
 from moco_py.hints.flags import Flags
 from moco_py.hints.shapes import with_shapes
 from moco_py.hints.trials import Refusal, Trials
-from moco_py.hints.wording import listed, rank_is_a_guess
 from moco_py.importer import to_dialect
 from moco_py.importer.detection import PLACEHOLDERS
 from moco_py.importer.index import NodeIndex
@@ -28,11 +27,22 @@ OPSETS_TRIED = (18, 21)
 
 
 class Repair(NamedTuple):
+    """Flags, with what the user should know of them."""
+
     flags: Flags
-    # What the user should know of it.
-    notes: tuple[str, ...] = ()
-    # Whether the file takes fewer inputs, or is less exact, than the model.
-    narrows: bool = False
+    guessed_ranks: frozenset[Tensor] = frozenset()
+    example_sizes: frozenset[Tensor] = frozenset()
+    lowers_precision: bool = False
+
+    def then(self, later: Repair) -> Repair:
+        """Forgets the inputs that the later flags no longer have."""
+        inputs = {Tensor.parse(one.name) for one in later.flags.inputs or ()}
+        return Repair(
+            later.flags,
+            (self.guessed_ranks | later.guessed_ranks) & inputs,
+            (self.example_sizes | later.example_sizes) & inputs,
+            self.lowers_precision or later.lowers_precision,
+        )
 
 
 def repairs(trials: Trials, flags: Flags, refusal: Refusal) -> Iterator[Repair]:
@@ -71,7 +81,7 @@ def _added_inputs(trials: Trials, flags: Flags, refusal: Refusal) -> Iterator[Re
 def _guessed_ranks(trials: Trials, flags: Flags) -> Iterator[Repair]:
     shaped, guessed = with_shapes(trials, flags, {})
     if shaped != flags:
-        yield Repair(shaped, rank_is_a_guess(guessed))
+        yield Repair(shaped, guessed_ranks=guessed)
 
 
 def _later_opsets(flags: Flags) -> Iterator[Repair]:
@@ -87,8 +97,7 @@ def _single_precision(index: NodeIndex, interface: Interface, flags: Flags) -> I
     results = (result for node in source.all_nodes() for result in node.outputs)
     if "f64" not in given and any(result.dtype == F64 for result in results):
         knobs = {**flags.knobs, ConvertPrecision.name: ",".join(filter(None, [given, "f64:f32"]))}
-        note = "the file then takes, computes and gives float32 where the model has float64"
-        yield Repair(flags._replace(knobs=knobs), (note,), narrows=True)
+        yield Repair(flags._replace(knobs=knobs), lowers_precision=True)
 
 
 def _example_sizes(flags: Flags) -> Iterator[Repair]:
@@ -99,9 +108,8 @@ def _example_sizes(flags: Flags) -> Iterator[Repair]:
         sized = [_with_sizes(one, size) for one in inputs]
         if sized not in tried:
             tried.append(sized)
-            changed = [f"'{new.name}'" for new in sized if new not in inputs]
-            note = f"the model leaves sizes of {listed(changed)} open; put in those that you need"
-            yield Repair(flags._replace(inputs=sized), (note,), narrows=True)
+            changed = frozenset(Tensor.parse(new.name) for new in sized if new not in inputs)
+            yield Repair(flags._replace(inputs=sized), example_sizes=changed)
 
 
 def _with_sizes(one: InputRequest, example: int | None) -> InputRequest:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from canonical import Error, Graph
 from moco_py.hints import wording
-from moco_py.hints.boundaries import tensor_of
 from moco_py.hints.cuts import Cut, find_cuts
 from moco_py.hints.flags import Flags, request_for
 from moco_py.hints.repairs import Repair, repairs
@@ -32,7 +31,14 @@ class Advice(NamedTuple):
     effect: str = "it converts"
     notes: tuple[str, ...] = ()
     cut: Cut | None = None
+    # Whether the file takes fewer sizes than the model, or is less exact.
     narrows: bool = False
+
+
+def _advice_of(repair: Repair, hints: list[str]) -> Advice:
+    notes = wording.what_a_repair_assumes(repair)
+    narrows = bool(repair.example_sizes) or repair.lowers_precision
+    return Advice(repair.flags, hints, notes=notes, narrows=narrows)
 
 
 def checked(trials: Trials, flags: Flags) -> Advice:
@@ -48,7 +54,7 @@ def advise(trials: Trials, given: Flags, refusal: Refusal) -> Advice:
     try:
         whole, remaining = _repaired(trials, Repair(given), refusal)
         if remaining is None:
-            return Advice(whole.flags, [], notes=whole.notes, narrows=whole.narrows)
+            return _advice_of(whole, [])
         if not remaining.faults:
             return Advice(None, refusal.hints)
         advice = _best_cut(trials, whole, remaining)
@@ -65,8 +71,7 @@ def _repaired(trials: Trials, start: Repair, refusal: Refusal) -> tuple[Repair, 
         trials.check_time()
         remaining = trials.refusal(repair.flags)
         if remaining is None or remaining.improves_on(refusal):
-            notes = tuple(dict.fromkeys([*start.notes, *repair.notes]))
-            both = Repair(repair.flags, notes, start.narrows or repair.narrows)
+            both = start.then(repair)
             return (both, None) if remaining is None else _repaired(trials, both, remaining)
     return start, refusal
 
@@ -76,7 +81,7 @@ def _best_cut(trials: Trials, whole: Repair, refusal: Refusal) -> Advice:
     index, interface = trials.opened(whole.flags)
     source = _typed(to_dialect(index, interface))
     pending = [(cut, refusal.faults) for cut in find_cuts(index, source, refusal.faults)]
-    tried: set[tuple[object, ...]] = set()
+    tried: set[tuple[str, ...]] = set()
     failures: list[str] = []
     while pending:
         trials.check_time()
@@ -90,9 +95,10 @@ def _best_cut(trials: Trials, whole: Repair, refusal: Refusal) -> Advice:
         except Error as error:  # As when it opens a branch of a conditional.
             found, remaining = whole, Refusal(error)
         if remaining is None:
+            advice = _advice_of(found, refusal.hints)
             effect = wording.what_a_cut_does(cut, len(refusal.faults))
-            notes = (*wording.what_a_cut_leaves(cut), *found.notes)
-            return Advice(found.flags, refusal.hints, effect, notes, cut, found.narrows)
+            notes = (*wording.what_a_cut_leaves(cut), *advice.notes)
+            return advice._replace(effect=effect, notes=notes, cut=cut)
         if not remaining.faults:
             failures.append(remaining.message.partition("\n")[0])
         elif not remaining.faults <= faults:
@@ -112,27 +118,34 @@ def _typed(source: Graph) -> Graph:
 def _try_cut(
     trials: Trials, whole: Repair, interface: Interface, cut: Cut
 ) -> tuple[Repair, Refusal | None]:
-    flags, guessed = with_shapes(trials, _flags_of(cut, whole.flags, interface), _likely_ranks(cut))
-    start = whole._replace(flags=flags, notes=(*whole.notes, *wording.rank_is_a_guess(guessed)))
+    flags, guessed = with_shapes(trials, _flags_of(cut, whole, interface), _likely_ranks(cut))
+    start = whole._replace(guessed_ranks=frozenset()).then(Repair(flags, guessed))
     refusal = trials.refusal(flags)
     return (start, None) if refusal is None else _repaired(trials, start, refusal)
 
 
-def _flags_of(cut: Cut, flags: Flags, interface: Interface) -> Flags:
-    """Inputs and outputs that stay as they are need no flag."""
-    named = flags.with_named_ends(interface)
+def _flags_of(cut: Cut, whole: Repair, interface: Interface) -> Flags:
+    """Inputs and outputs that stay as they are need no flag.
+
+    A rank is guessed anew, since the nodes that tell it may have been blocked by a refused one.
+    """
+    flags, named = whole.flags, whole.flags.with_named_ends(interface)
     if cut.outputs != named.outputs:
         flags = flags._replace(outputs=cut.outputs)
-    old = [one for one in named.inputs or () if str(Tensor.parse(one.name)) in cut.old_inputs]
-    new = [request_for(str(tensor_of(value)), value.type) for value in cut.new_inputs]
-    return flags if [*old, *new] == named.inputs else flags._replace(inputs=[*old, *new])
+    inputs = []
+    for one in named.inputs or ():
+        tensor = Tensor.parse(one.name)
+        if str(tensor) in cut.old_inputs:
+            inputs.append(one._replace(shape=None) if tensor in whole.guessed_ranks else one)
+    inputs += [request_for(name, value.type) for name, value in cut.new_inputs.items()]
+    return flags if inputs == named.inputs else flags._replace(inputs=inputs)
 
 
 def _likely_ranks(cut: Cut) -> dict[Tensor, int]:
-    """Most ops give a result with as many axes as their first input has."""
+    """Most ops on floats give a result with as many axes as their first input has."""
     ranks = {}
-    for value in cut.new_inputs:
-        operands = value.node.inputs if value.node else []
+    for name, value in cut.new_inputs.items():
+        operands = value.node.inputs if value.node and not value.node.regions else []
         if operands and operands[0].ranked and operands[0].dtype.kind == "f":
-            ranks[tensor_of(value)] = operands[0].rank
+            ranks[Tensor.parse(name)] = operands[0].rank
     return ranks

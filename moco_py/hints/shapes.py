@@ -13,20 +13,21 @@ from moco_py.importer.interface import Interface, with_named_sizes
 from moco_py.importer.specs import Tensor
 from moco_py.input_shapes import HIGHEST_RANK_TRIED, lower_part
 
-# A batch of vectors.
-USUAL_RANK = 2
+# With a batch axis.
+RANK_OF_VECTORS = 2
 
 
 def with_shapes(
     trials: Trials, flags: Flags, likely_ranks: Mapping[Tensor, int]
-) -> tuple[Flags, list[str]]:
+) -> tuple[Flags, frozenset[Tensor]]:
     """Also gives the inputs whose rank is a guess, since the graph admits several."""
     index, interface = trials.opened(flags)
     shapeless = [Tensor.parse(one.name) for one in flags.inputs or () if one.shape is None]
     if not shapeless:
-        return flags, []
+        return flags, frozenset()
     unranked = [tensor for tensor in shapeless if not interface.inputs[tensor].ranked]
-    preferred = {tensor: likely_ranks.get(tensor, USUAL_RANK) for tensor in unranked}
+    usual = max(RANK_OF_VECTORS, *(len(type.shape) for type in interface.inputs.values()))
+    preferred = {tensor: likely_ranks.get(tensor, usual) for tensor in unranked}
     ranks, guessed = _best_ranks(trials, index, interface, preferred) if unranked else ({}, [])
     interface = _with_ranks(interface, ranks)
 
@@ -36,7 +37,7 @@ def with_shapes(
         type = interface.inputs[Tensor.parse(one.name)]
         type = type._replace(shape=tuple(sizes.get(size, size) for size in type.shape))
         inputs.append(request_for(one.name, type) if one.shape is None else one)
-    return flags._replace(inputs=inputs), list(map(str, guessed))
+    return flags._replace(inputs=inputs), frozenset(guessed)
 
 
 def _with_ranks(interface: Interface, ranks: Mapping[Tensor, int]) -> Interface:

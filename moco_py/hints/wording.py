@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from canonical.ir import Node
 from moco_py.hints.cuts import Cut
 from moco_py.hints.layers import is_plumbing, with_inner_nodes
+from moco_py.hints.repairs import Repair
 from moco_py.importer.dialect import tf_name
+from moco_py.importer.specs import Tensor
 from moco_py.reader.dtypes import spoken
 
 MAX_NAMES_LISTED = 4
@@ -34,18 +36,25 @@ CHORES = {
 }
 
 
-def listed(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str]) -> str:
     shown = list(names)
     if len(shown) > MAX_NAMES_LISTED + 1:
         shown[MAX_NAMES_LISTED:] = [f"{len(shown) - MAX_NAMES_LISTED} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def rank_is_a_guess(inputs: Sequence[str]) -> tuple[str, ...]:
-    if not inputs:
-        return ()
-    names = listed([f"'{name}'" for name in inputs])
-    return (f"the graph does not say how many axes {names} has; correct the brackets if need be",)
+def what_a_repair_assumes(repair: Repair) -> tuple[str, ...]:
+    def names(tensors: Collection[Tensor]) -> str:
+        return _listed([f"'{tensor}'" for tensor in sorted(tensors)])
+
+    notes = []
+    if guessed := repair.guessed_ranks:
+        notes.append(f"the number of axes of {names(guessed)} is a guess; correct it if need be")
+    if sized := repair.example_sizes:
+        notes.append(f"the model leaves sizes of {names(sized)} open; put in those that you need")
+    if repair.lowers_precision:
+        notes.append("the file then takes, computes and gives float32 where the model has float64")
+    return tuple(notes)
 
 
 def what_a_cut_does(cut: Cut, fault_count: int) -> str:
@@ -83,8 +92,8 @@ def _chores(nodes: Sequence[Node], refused: Sequence[Node]) -> str | None:
     if TOKENIZE in chores:
         chores.pop(PROCESS_TEXT, None)
     if other_ops:
-        chores[f"compute {listed(list(other_ops))}"] = None
-    return listed(list(chores)) if chores else None
+        chores[f"compute {_listed(list(other_ops))}"] = None
+    return _listed(list(chores)) if chores else None
 
 
 def _is_work(node: Node) -> bool:

@@ -62,7 +62,7 @@ def faults_at_both_ends():
     return {x: floats(2, 4)}
 
 
-@case("--inputs=x:0[?,4],mystery:0[?,?] --outputs=y:0,b:0", "how many axes 'mystery:0' has")
+@case("--inputs=x:0[?,4],mystery:0[?,?] --outputs=y:0,b:0", "axes of 'mystery:0' is a guess")
 def one_branch_starts_with_a_fault_and_another_ends_in_one():
     x, mask = vectors(), vectors("mask")
     a = dense(x, 4, "a")
@@ -76,6 +76,14 @@ def a_skip_connection_passes_the_fault():
     x = vectors()
     a = dense(x, 4, "a")
     tf.add(mystery(dense(a, 4, "b")), a, "y")
+    return {x: floats(2, 4)}
+
+
+@case("--inputs=mystery:0[?,4],a:0[?,4]", "2 of the model's 3 layers")
+def the_file_repeats_no_layer_for_a_skip_connection():
+    x = vectors()
+    a = dense(x, 4, "a")
+    dense(dense(mystery(a), 4, "b") + a, 3, "y")
     return {x: floats(2, 4)}
 
 
@@ -143,6 +151,41 @@ for version in (1, 2):
     )
 
 
+def steps(body, start):
+    return tf.while_loop(lambda n, _: n < 3, lambda n, h: (n + 1, body(h)), (0, start))[1]
+
+
+@case("--outputs=while/Exit_1:0")
+def the_fault_reads_a_tf1_loop():
+    x = vectors()
+    mystery(steps(lambda h: dense(h, 4, "cell"), x))
+    return {x: floats(2, 4)}
+
+
+@case("--inputs=while/Exit_1:0[?,4]")
+def a_layer_reads_a_tf1_loop_with_a_fault():
+    x = vectors()
+    dense(steps(mystery, x), 3, "y")
+    return {x: floats(2, 4)}
+
+
+@case("--inputs=tokens:0[?,?]", "tokenize the text and run the Python function")
+def a_fault_between_a_tokenizer_and_its_dense_tokens():
+    text = v1.placeholder(tf.string, [None], "text")
+    words = tf.raw_ops.StringSplitV2(input=text, sep=" ")
+    ids = v1.py_func(lambda w: np.int64([len(one) for one in w]), [words.values], tf.int64)
+    ids.set_shape([None])
+    tokens = tf.raw_ops.SparseToDense(
+        sparse_indices=words.indices,
+        output_shape=words.shape,
+        sparse_values=ids,
+        default_value=np.int64(0),
+        name="tokens",
+    )
+    dense(tf.reduce_mean(tf.gather(weights(9, 4), tokens), 1), 3, "y")
+    return {text: ["a cat sat", "no"]}
+
+
 @case("--inputs=cond/Merge:0[?,4]")
 def a_fault_in_a_branch():
     x = vectors()
@@ -154,7 +197,7 @@ def a_fault_in_a_branch():
 @case("--outputs=logits:0,lengths:0", "run the beam search")
 def beam_search():
     x = v1.placeholder(tf.float32, [None, None, 4], "x")
-    logits = tf.transpose(dense(x, 5, "steps"), [1, 0, 2], name="logits")
+    logits = tf.transpose(dense(x, 5, "scores"), [1, 0, 2], name="logits")
     lengths = tf.fill(tf.shape(x)[:1], tf.shape(x)[1], "lengths")
     (best,), _ = tf.nn.ctc_beam_search_decoder(logits, lengths, beam_width=3)
     tf.sparse.to_dense(best, name="y")
@@ -210,8 +253,8 @@ def test_the_suggested_cut_converts(tmp_path, name, suffix):
 def recurrent_core():
     """What is refused lies in the loop, between an embedding and a small head."""
     ids = v1.placeholder(tf.int32, [None, 2], "ids")
-    steps = tf.nn.embedding_lookup(weights(500, 4), ids)
-    last = tf.foldl(lambda h, x: mystery(dense(h + x, 4, "cell")), steps, tf.zeros([2, 4]))
+    words = tf.nn.embedding_lookup(weights(500, 4), ids)
+    last = tf.foldl(lambda h, x: mystery(dense(h + x, 4, "cell")), words, tf.zeros([2, 4]))
     dense(last, 1, "y")
 
 

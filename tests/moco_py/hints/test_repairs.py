@@ -1,9 +1,18 @@
 """Flags with which the whole of a refused model converts."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.moco_py.hints.refused import Frozen, convolution, dense, mystery, python, suggested
+from tests.moco_py.hints.refused import (
+    Frozen,
+    converted,
+    convolution,
+    dense,
+    mystery,
+    python,
+    suggested,
+)
 from tests.support.harness import floats, v1
 
 
@@ -47,7 +56,7 @@ def test_a_rank_that_is_a_guess_is_called_one(tmp_path):
 
     found = Frozen(tmp_path, build).follow_hint()
     assert found.flags == ["--inputs=x:0[?,?]"]
-    assert "does not say how many axes 'x:0' has" in found
+    assert "axes of 'x:0' is a guess" in found
 
 
 def test_only_the_batch_is_set_where_that_is_enough(tmp_path):
@@ -79,3 +88,24 @@ def test_sizes_that_clash_with_the_weights_are_not_suggested(tmp_path):
 
     found = suggested(Frozen(tmp_path, build).path, tmp_path / "m.onnx")
     assert found.flags == ["--inputs=Squeeze:0[?,7]"]
+
+
+def test_float64_is_narrowed_for_tflite_and_not_cut_off(tmp_path):
+    def build():
+        x = v1.placeholder(tf.float64, [None, 4], "x")
+        dense(tf.cast(tf.exp(x), tf.float32), 3, "y")
+
+    model, output = Frozen(tmp_path, build), tmp_path / "m.tflite"
+    found = suggested(model.path, output, "--convert_precision=i64:i32")
+    assert found.flags == ["--convert_precision=i64:i32,f64:f32"]
+    assert "float32 where the model has float64" in found
+    converted(model.path, output, *found.flags, "--verify")
+
+
+def test_a_later_opset_is_preferred_to_a_cut(tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [2, 4], "x")
+        tf.bitwise.bitwise_xor(tf.argmax(dense(x, 3, "a"), 1), np.int64(5), name="y")
+        return {x: floats(2, 4)}
+
+    assert Frozen(tmp_path, build).follow_hint("--opset=13").flags == ["--opset=18"]
