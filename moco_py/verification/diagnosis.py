@@ -66,8 +66,11 @@ def diagnose(oracle: Oracle, earlier: Sequence[Call], call: Call, output: str) -
         return Fault("first state") if case.starts_wrong() else Fault("file", case.first_change())
     if not case.is_wrong(outputs, knobs):
         return Fault("export", case.first_wrong_node(output, knobs, exported=True))
-    if knobs.get(IoType.name) and not case.is_wrong(outputs, knobs | {IoType.name: False}):
-        return Fault("pass", None, IoType.name, f"--no{IoType.flag}")
+    if knobs.get(IoType.name):
+        # It refuses to run without the other passes, so the search below goes on without it.
+        knobs = trial.knobs = knobs | {IoType.name: False}
+        if not case.is_wrong(outputs, knobs):
+            return Fault("pass", None, IoType.name, f"--no{IoType.flag}")
     if case.is_wrong(outputs, plain := case.only([])):
         if (variable := case.misread_variable()) or case.is_misinlined():
             return Fault("reading", variable)
@@ -239,7 +242,7 @@ def _carrying_state(graph: Graph) -> Callable[[Feeds], list[Array]]:
 
 
 def _edits(one: Pass) -> bool:
-    return (one.parse is not None and one is not IoType) or list(one.phases) == [Phase.EDIT]
+    return one.parse is not None or list(one.phases) == [Phase.EDIT]
 
 
 def _descend(node: Node, is_wrong: Callable[[Value], bool]) -> Node:

@@ -13,6 +13,7 @@ from canonical.analysis.quantized_ranges import looked_up, lookup_input
 from canonical.errors import UnsupportedError, aligned_rows
 from canonical.formats.tflite.file.model import Operator, Quantization, Subgraph
 from canonical.formats.tflite.file.schema import CIRCLE, Schema
+from canonical.formats.tflite.stored import have_equal_quantization
 from canonical.ir import Graph, Node, Trait, Value, copy_graph
 from canonical.ir.types import F32, I8, I32, U8, highest, lowest
 from canonical.rewrite import Knobs, Rewriter
@@ -50,7 +51,12 @@ def _moved(b: Rewriter, node: Node) -> dict[Value, Value]:
     sources = {x: dequantized(x) for x in node.inputs if x.dtype == F32}
     results = {y: quantized(y.only_user) for y in node.outputs if y.users}
     known = [one for one in (*sources.values(), *results.values()) if one]
-    if len(known) < len(sources) + len(results) or not all(map(known[0].has_parameters_of, known)):
+    if len(known) < len(sources) + len(results):
+        return {}
+    # The tensors in the file get their scales from the nodes on the far side.
+    makers = [quantized(x.q.node) for x in known]
+    readers = [dequantized(user.output) for x in known for user in x.q.users if user.outputs]
+    if not all(have_equal_quantization(known[0], x) for x in (*known, *makers, *readers) if x):
         return {}
     inputs = [source.q if (source := sources.get(x)) else x for x in node.inputs]
     pairs = zip(node.outputs, b.like_all(node, *inputs), strict=True)

@@ -22,6 +22,11 @@ def quantization_of(source: QuantizedValue, rank: int) -> Quantization | None:
     return Quantization(scales.ravel().tolist(), zeros.ravel().tolist(), min(axes, default=0))
 
 
+def have_equal_quantization(x: QuantizedValue, y: QuantizedValue) -> bool:
+    """To the last digit, as the kernels that only copy elements require."""
+    return x.has_parameters_of(y) and np.array_equal(x.scale.astype(F32), y.scale.astype(F32))
+
+
 def quantized_constant(x: Value) -> Tensor | None:
     """The integers behind a dequantized constant, which may have gained leading axes since."""
     source = dequantized(_before_unit_axis(x))

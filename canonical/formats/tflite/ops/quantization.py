@@ -19,7 +19,12 @@ from canonical.formats.tflite.backend import MAX_AXES, writes
 from canonical.formats.tflite.file.model import Quantization, Tensor
 from canonical.formats.tflite.file.schema import CIRCLE
 from canonical.formats.tflite.ops.linear import is_dense_layer
-from canonical.formats.tflite.stored import quantization_of, quantized_constant, stored
+from canonical.formats.tflite.stored import (
+    have_equal_quantization,
+    quantization_of,
+    quantized_constant,
+    stored,
+)
 from canonical.formats.tflite.writer import Port, Writer, cast_options
 from canonical.ir import Node, Value
 from canonical.ir.types import F32, I8, I32, U8, U64, highest, lowest
@@ -71,7 +76,8 @@ def _native_source(w: Writer, x: Value) -> QuantizedValue | None:
         return _adopted(w, source) if is_integer_only(x.graph) else None
     if node not in w.findings:
         w.findings[node] = _native_result(node)
-    return source if w.findings[node] and source.has_parameters_of(w.findings[node]) else None
+    result: QuantizedValue | None = w.findings[node]
+    return result if result and source.has_parameters_of(result) else None
 
 
 def _adopted(w: Writer, x: QuantizedValue) -> QuantizedValue | None:
@@ -133,7 +139,7 @@ def _convert(w: Writer, x: Value, wanted: QuantizedValue, result: Tensor) -> Non
 
 def _quantized_tensor(w: Writer, x: Value, wanted: QuantizedValue, depth: int) -> Tensor:
     source = _native_source(w, x)
-    if source and source.has_parameters_of(wanted):
+    if source and (source.q is wanted.q or have_equal_quantization(source, wanted)):
         return w.tensor(source.q)
     if (
         (own := dequantized(x))

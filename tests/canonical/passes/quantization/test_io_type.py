@@ -2,6 +2,7 @@
 
 import functools
 import json
+import random
 
 import numpy as np
 import pytest
@@ -188,6 +189,46 @@ def test_filters_with_a_zero_point_get_kernels_of_the_same_type(io_type):
     }
 
 
+def random_graph(x, seed):
+    """Quantizers of all kinds, with ops between them that have none."""
+    rng = random.Random(seed)
+
+    def snap(y):
+        return fq(y, -rng.uniform(2, 3), rng.uniform(2, 3), narrow_range=rng.random() < 0.3)
+
+    steps = [
+        lambda y, _: snap(tf.nn.conv2d(y, symmetric(3, 3, 4, 4), 1, "SAME") * 0.7 + weights(4)),
+        lambda y, _: snap(tf.nn.relu(y @ symmetric(4, 4))),
+        lambda y, _: snap(y * rng.uniform(0.7, 1.5) + rng.choice([0, 0.3])),
+        lambda y, _: y * rng.choice([0.8, -1]) + rng.choice([0, 0.3]),
+        lambda y, _: tf.clip_by_value(y, rng.choice([-1, 0.1]), 2),
+        lambda y, _: tf.tanh(tf.transpose(y, [0, 3, 1, 2])) * 2,
+        lambda y, _: tf.pad(y, [[0, 0], [1, 0], [0, 0], [0, 0]], constant_values=3.0)[:, :4],
+        lambda y, _: tf.image.resize(tf.nn.max_pool2d(y, 2, 2, "VALID"), [4, 4], "nearest"),
+        lambda y, z: snap(y + z),
+        lambda y, z: tf.maximum(y, z),
+        lambda y, z: tf.concat([y[..., :1], z[..., 1:]], 3),
+    ]
+    values = [snap(x)]
+    for _ in range(6):
+        values.append(rng.choice(steps)(values[-1], rng.choice(values)))
+    return values[-1]
+
+
+def test_random_graphs_keep_their_results():
+    model = trace(lambda x: [random_graph(x, seed) for seed in range(12)], X)
+    for target in "onnx", "tflite":
+        # The roundings of a dozen ops add up.
+        model.compare(target, 2 * TOLERANCE, Quantized=True, IoType="int8")
+
+
+def test_scales_that_differ_in_the_last_digit_are_made_equal_for_a_concat():
+    def build(x):
+        return fq(tf.concat([conv(fq(x)), tf.tanh(fq(x))], 1), -4.000001, 4.000001)
+
+    integer_only(trace(build, X))
+
+
 def test_what_needs_floats_is_named():
     def build(x, other):
         y = conv(fq(x))
@@ -216,6 +257,17 @@ def test_an_operator_that_the_format_has_only_in_floats_is_named():
 
     with pytest.raises(canonical.UnsupportedError, match=r"in TFLite .*\n +CONV_3D +'volume'"):
         integer_only(trace(build, X[None]))
+
+
+def test_verify_says_whether_the_flag_is_at_fault(tmp_path):
+    path = tmp_path / "m.pb"
+    path.write_bytes(trace(lambda x: tf.sigmoid(fq(x)), X).data)
+    flags = "-o", tmp_path / "m.canon", "--quantized", "--io_type=int8", "--verify"
+    assert "--noio_type avoids it" in moco("convert", path, *flags, "--tolerance=1e-4").err
+    assert moco("convert", path, *flags, "--noio_type", "--tolerance=1e-4").status == 0
+    path.write_bytes(trace(lambda x: conv(fq(x)), floats(8, 16, 16, 4)).data)
+    said = moco("convert", path, *flags, "--tolerance=1e-4").err
+    assert "the pass LowerToIntegerKernels is at fault" in said
 
 
 def test_the_flag_needs_a_quantized_model(tmp_path):
