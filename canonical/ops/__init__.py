@@ -88,6 +88,7 @@ from canonical.ops.layout import Unsqueeze as Unsqueeze
 from canonical.ops.linear import Conv as Conv
 from canonical.ops.linear import ConvTranspose as ConvTranspose
 from canonical.ops.linear import MatMul as MatMul
+from canonical.ops.lookup import Lookup as Lookup
 from canonical.ops.norms import L2Normalize as L2Normalize
 from canonical.ops.norms import LocalResponseNorm as LocalResponseNorm
 from canonical.ops.norms import Normalize as Normalize

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from array import array
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -77,6 +77,11 @@ class Writer:
             return self._writers[0].masked
         outermost = [writer._graph for writer in self._writers if writer._graph.output_names]
         return {value for graph in outermost for value in possibly_masked(graph)}
+
+    @functools.cached_property
+    def table_ids(self) -> dict[Hashable, int]:
+        """By their contents, the hash tables of the whole model."""
+        return {} if self is self._writers[0] else self._writers[0].table_ids
 
     def tensor(self, x: Port) -> Tensor:
         """The tensor of a value. Asking for it has its producer written."""

@@ -109,6 +109,7 @@ class _Encoder:
         self.codes: dict[tuple[str, str | None, int], int] = {}
         self.buffers: list[Table] = [()]  # That one is EMPTY_BUFFER.
         self._buffer_indices: dict[Hashable, int] = {}
+        self._string_buffers: dict[Hashable, Array] = {}
 
     def subgraph(self, subgraph: Subgraph) -> tables.SubGraph:
         indices: dict[Tensor, int] = {}
@@ -138,6 +139,12 @@ class _Encoder:
             self.buffers.append(tables.Buffer(data))
         return self._buffer_indices[key]
 
+    def _string_buffer(self, strings: Array) -> Array:
+        """Made once, so that the tensors of one vocabulary share a buffer."""
+        if (key := view_key(strings)) not in self._string_buffers:
+            self._string_buffers[key] = _string_buffer(strings)
+        return self._string_buffers[key]
+
     def _operator(
         self, operator: Operator, inputs: array[int], outputs: array[int]
     ) -> tables.Operator:
@@ -160,7 +167,7 @@ class _Encoder:
             shape = array("i", [1 if size == UNKNOWN_SIZE else size for size in signature])
         data = tensor.data
         if data is not None and data.dtype == STRING:
-            data = _string_buffer(data)
+            data = self._string_buffer(data)
         return tables.Tensor(
             shape=shape,
             type=TENSOR_TYPES[tensor.dtype],

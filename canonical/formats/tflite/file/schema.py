@@ -37,7 +37,7 @@ TFLITE = Schema("TFLite", b"TFL3", 3)
 CIRCLE = Schema("Circle", b"CIR0", 0)
 SCHEMAS = {".tflite": TFLITE, ".circle": CIRCLE}
 
-# The type of a variable's handle.
+# The type of the handle of a variable or a table.
 RESOURCE = foreign_dtype("resource")
 TENSOR_TYPES = {
     F32: 0,
@@ -115,6 +115,9 @@ OPTIONS = {
     "GatherOptions": Options(23, "axis batch_dims"),
     "GeluOptions": Options(116, "approximate"),
     "HardSwishOptions": Options(91),
+    "HashtableFindOptions": Options(108),
+    "HashtableImportOptions": Options(109),
+    "HashtableOptions": Options(107, "table_id key_dtype value_dtype"),
     "IfOptions": Options(92, "then_subgraph_index else_subgraph_index"),
     "L2NormOptions": Options(12, "activation"),
     "LeakyReluOptions": Options(75, "alpha"),
@@ -218,6 +221,9 @@ BUILTINS = {
     "GATHER_ND": Builtin(107, "GatherNdOptions"),
     "GELU": Builtin(150, "GeluOptions"),
     "HARD_SWISH": Builtin(117, "HardSwishOptions"),
+    "HASHTABLE": Builtin(136, "HashtableOptions"),
+    "HASHTABLE_FIND": Builtin(137, "HashtableFindOptions"),
+    "HASHTABLE_IMPORT": Builtin(138, "HashtableImportOptions"),
     "IF": Builtin(118, "IfOptions"),
     "L2_NORMALIZATION": Builtin(11, "L2NormOptions"),
     "LEAKY_RELU": Builtin(98, "LeakyReluOptions"),

@@ -1,0 +1,27 @@
+"""Tables of strings. One of integers is expanded, since few runtimes have LabelEncoder."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.formats.onnx.backend import writes
+from canonical.formats.onnx.scope import Scope
+from canonical.ir import Node
+from canonical.ir.types import I64, STRING
+
+ML_DOMAIN = "ai.onnx.ml"
+# The first version in which LabelEncoder takes any values.
+ML_OPSET = 2
+
+
+@writes(ops.Lookup, dtypes=[STRING])
+def lookup(g: Scope, node: Node) -> None:
+    x, keys, values = node.inputs
+    assert keys.data is not None and values.data is not None
+    table = {
+        "keys_strings": keys.data.tolist(),
+        "values_int64s": values.data.tolist(),
+        "default_int64": node["default"],
+    }
+    g.model.domains[ML_DOMAIN] = ML_OPSET
+    (found,) = g.op_all("LabelEncoder", [g.read(x)], 1, table, ML_DOMAIN)
+    g.bind(node.output, g.cast(found, I64, values.dtype))
