@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from canonical.errors import InvalidGraphError, UnsupportedError, suggestion
@@ -54,12 +54,44 @@ class Library:
 
     def may_write(self, node_def: Any) -> bool:
         """Whether the node writes a variable, itself or in a function that it calls."""
-        if is_write(node_def.op):
-            return True
+        return is_write(node_def.op) or any(map(self._function_writes, self._called_by(node_def)))
+
+    def holds(self, node_def: Any, ops: Collection[str]) -> bool:
+        """Whether the node is one of the ops, or calls a function that has one."""
+        return node_def.op in ops or self._functions_hold(self._called_by(node_def), ops)
+
+    def calls_one_of(self, spec: NodeSpec, ops: Collection[str]) -> bool:
+        """Whether the node calls a function that has one of the ops."""
+        attrs = [spec.attrs.get(key) for key in REGION_ATTRS.get(spec.op, ())]
+        called = [*attrs, *spec.attrs.get("branches", ())] if attrs else []
+        names = [function.name for function in called if isinstance(function, FunctionName)]
+        return self._functions_hold([spec.op, *names], ops)
+
+    def is_inlinable_for(self, function: FunctionName, ops: Collection[str]) -> bool:
+        """Whether it has one of the ops, and no write to a variable whose order could be lost."""
+        name = function.name
+        return self._functions_hold([name], ops) and not self._function_writes(name)
+
+    def body_of(self, function: FunctionName) -> Body:
+        """A new copy, as the file has it."""
+        defaults = self._signature(function.name).defaults
+        return self._read(function.name, {**defaults, **function.attrs})
+
+    def _called_by(self, node_def: Any) -> list[str]:
         if node_def.op not in REGION_ATTRS:
-            return self._function_writes(node_def.op)
-        called = [f for attr in node_def.attr.values() for f in (attr.func, *attr.list.func)]
-        return any(self._function_writes(function.name) for function in called)
+            return [node_def.op]
+        return [f.name for attr in node_def.attr.values() for f in (attr.func, *attr.list.func)]
+
+    def _functions_hold(self, names: Iterable[str], ops: Collection[str]) -> bool:
+        pending, seen = list(names), set()
+        while pending:
+            if (name := pending.pop()) in self._definitions and name not in seen:
+                seen.add(name)
+                for node_def in self._definitions[name].node_def:
+                    if node_def.op in ops:
+                        return True
+                    pending += self._called_by(node_def)
+        return False
 
     def _function_writes(self, name: str) -> bool:
         if name in self._definitions and name not in self._writers:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from moco_py.options.customop import CustomOp
 from moco_py.reader.dtypes import spoken
 from moco_py.reader.model import Model
 from moco_py.reader.registry import signature_of
+from moco_py.reader.table_ops import TABLES
 
 
 class NodeIndex:
@@ -31,6 +33,12 @@ class NodeIndex:
             actual = self.node_defs[self.find(name, "custom op").node].op
             if actual != custom.op:
                 raise InvalidGraphError(f"the custom op '{name}' is a {actual}, not a {custom.op}")
+
+    @functools.cached_property
+    def has_tables(self) -> bool:
+        functions = self.model.graph_def.library.function
+        bodies = [self.node_defs.values(), *(function.node_def for function in functions)]
+        return any(node_def.op in TABLES for body in bodies for node_def in body)
 
     def read(self, name: str) -> NodeSpec:
         spec = read_node(self.node_defs[name], self.model.contents.get(name))

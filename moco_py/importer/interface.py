@@ -69,7 +69,12 @@ def settle_interface(
 
 def needed_body(index: NodeIndex, interface: Interface, also: Sequence[Tensor] = ()) -> Body:
     """The nodes on the way to the outputs and to `also`, with a Const for each fixed tensor."""
-    nodes = index.needed_by([*also, *interface.outputs], {*interface.inputs, *interface.fixed})
+    outputs, given = [*also, *interface.outputs], {*interface.inputs, *interface.fixed}
+    nodes = index.needed_by(outputs, given)
+    if index.has_tables:
+        from moco_py.importer.tables.contents import fill_tables
+
+        fill_tables(nodes, index, outputs, given)
     constants: dict[Tensor, Tensor] = {}
     for tensor, (dtype, array) in interface.fixed.items():
         # The Const takes the node's name, unless another of the node's outputs may need that.

@@ -112,6 +112,4 @@ class CarriedValues:
 
 
 def _form(value: Lowered) -> object:
-    if isinstance(value, ListBundle):
-        return value.form
-    return type(value), len(tensors_of([value]))
+    return Value if isinstance(value, Value) else value.form

@@ -31,6 +31,11 @@ class Bundle:
     def with_parts(self, parts: Sequence[Value]) -> Self:
         raise NotImplementedError
 
+    @property
+    def form(self) -> object:
+        """Equal for the bundles that differ only in their parts."""
+        return type(self), len(self.parts())
+
 
 Lowered: TypeAlias = Value | Bundle
 

@@ -56,8 +56,16 @@ class Original(NamedTuple):
     tensors: Mapping[str, str] = {}
     # An archive's temporary folder, which is removed when nothing holds it.
     unpacked: object = None
-    # In a TF2 SavedModel, by the name of a variable's node, its number in the object graph.
+    # In a TF2 SavedModel, by the name of a capture's node, its object's number.
     objects: Mapping[str, int] = {}
+
+
+class Assets(NamedTuple):
+    """Where a model's vocabularies are."""
+
+    folder: Path
+    # As in an Original.
+    unpacked: object = None
 
 
 class Model(NamedTuple):
@@ -76,6 +84,12 @@ class Model(NamedTuple):
     original: Original | None = None
     # The files behind `variables`. It grows as they are read.
     variable_files: Collection[MappedFile] = ()
+    # By the tensor of a lookup table's handle, a function that reads its stored keys and values.
+    tables: Mapping[str, Callable[[], tuple[Array, Array]]] = {}
+    # The nodes that TensorFlow's loader runs once it has restored the variables and tables.
+    init_ops: Sequence[str] = ()
+    # None for a graph that is not from a file.
+    assets: Assets | None = None
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:

@@ -100,6 +100,16 @@ EXTRA_SIGNATURES = {
         [Argument("y", type_attr="T")],
         {"combine": "string"},
     ),
+    # Later keys overwrite earlier ones. The reserved keys mark a dense table's unused buckets.
+    "ConstantTable": Signature(
+        [
+            Argument("keys", type_attr="key_dtype", number_attr="N"),
+            Argument("values", type_attr="value_dtype", number_attr="N"),
+            Argument("reserved", type_attr="key_dtype", number_attr="reserved_count"),
+        ],
+        [Argument("table", dtypes.RESOURCE)],
+        {"kind": "string", "value_shape": "shape"},
+    ),
     "CustomCall": Signature(
         [Argument("inputs", type_list_attr="Tin")],
         [Argument("output", type_attr="dtype")],

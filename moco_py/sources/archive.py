@@ -18,6 +18,7 @@ from typing import IO, Any
 from canonical.errors import Error, InvalidGraphError, UnsupportedError, aligned_rows
 from moco_py.reader.files import FETCH_AGAIN, file_head, file_version
 from moco_py.reader.model import Model
+from moco_py.reader.table_ops import FILE_INITIALIZERS
 from moco_py.sources.location import (
     HDF5_START,
     SAVED_MODEL_FILES,
@@ -56,13 +57,17 @@ def open_archive(path: Path, open_inner: Callable[[Path], Model]) -> Model:
             _unpack(archive, unpacked.folder)
         model = _open_unpacked(archive, path.relative_to(archive), unpacked.folder, open_inner)
         # What it needs is read or mapped by now, or lies in a folder of its own.
-        if model.original is None or model.original.unpacked:
+        if model.original.unpacked if model.original else not _reads_vocabulary(model):
             return model
         _IN_USE[version], is_needed = unpacked, True
         return unpacked.held_by(model)
     finally:
         if not is_needed:
             unpacked.remove()
+
+
+def _reads_vocabulary(model: Model) -> bool:
+    return any(node.op in FILE_INITIALIZERS for node in model.graph_def.node)
 
 
 def _open_unpacked(

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 from canonical.ir.mapping import files_behind, unchanged
 from moco_py.reader.files import decoding
-from moco_py.reader.model import Model, Original, read_text
+from moco_py.reader.model import Assets, Model, Original, read_text
 from moco_py.reader.schema import container_class
 from moco_py.sources.meta_graph import MetaGraph, binary_message
 from moco_py.sources.saver import restored_model
@@ -17,7 +17,8 @@ def open_checkpoint(prefix: Path) -> Model:
     with decoding(path):
         data = binary_message(path, "MetaGraphDef")
         with unchanged(files_behind([data])):
-            return restored_model(MetaGraph(data), Original(path, data), prefix)
+            model = restored_model(MetaGraph(data), Original(path, data), prefix)
+    return model._replace(assets=Assets(path.parent))
 
 
 def latest_name(state_file: Path) -> str:

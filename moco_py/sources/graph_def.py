@@ -11,7 +11,7 @@ from canonical.errors import InvalidGraphError
 from canonical.ir.mapping import files_behind, unchanged
 from moco_py.reader.binary import parse_binary
 from moco_py.reader.files import FETCH_AGAIN, HEAD_BYTES, file_data, is_binary
-from moco_py.reader.model import Model, StoredSource
+from moco_py.reader.model import Assets, Model, StoredSource
 from moco_py.reader.schema import GraphDef
 from moco_py.sources.lookalikes import recognize
 
@@ -23,7 +23,7 @@ def open_graph_def(source: StoredSource) -> Model:
         return _parse(memoryview(source), "the model")
     data = file_data(Path(source))
     with unchanged(files_behind([data])):
-        return _parse(data, f"'{source}'")
+        return _parse(data, f"'{source}'")._replace(assets=Assets(Path(source).parent))
 
 
 def _parse(data: memoryview, name: str) -> Model:

@@ -19,6 +19,7 @@ from moco_py.reader.wire import split_field
 _GRAPH_DEF_FIELD = 2  # Of a MetaGraphDef.
 _LIBRARY_FIELD = 2  # Of a GraphDef.
 _FUNCTION_FIELD = 1  # Of a FunctionDefLibrary.
+_ASSETS_COLLECTION = "saved_model_assets"
 
 
 def binary_message(path: Path, kind: str) -> memoryview:
@@ -64,6 +65,27 @@ def _parse_graph(runs: Iterable[memoryview]) -> tuple[Any, dict[str, memoryview]
     if not graph_def.node:
         raise DecodeError("its graph holds no nodes")
     return graph_def, contents
+
+
+def name_assets(meta_graph: Any, graph_def: Any) -> None:
+    """Makes a constant of each tensor that TensorFlow's loader feeds with an asset's path.
+
+    It holds the file's name in the folder `assets`.
+    """
+    assets = list(meta_graph.asset_file_def)
+    for packed in meta_graph.collection_def[_ASSETS_COLLECTION].any_list.value:
+        assets.append(container_class("AssetFileDef").FromString(packed.value))
+    names = {asset.tensor_info.name.removesuffix(":0"): asset.filename for asset in assets}
+    for node in graph_def.node if names else ():
+        if node.name in names:
+            set_text(node, names[node.name])
+
+
+def set_text(node: Any, text: str) -> None:
+    """Makes the node a Const of that string."""
+    node.CopyFrom(type(node)(name=node.name, op="Const"))
+    node.attr["dtype"].type = node.attr["value"].tensor.dtype = dtypes.to_number(dtypes.STRING)
+    node.attr["value"].tensor.string_val.append(text.encode(errors="surrogateescape"))
 
 
 def read_signature(signature_def: Any) -> ModelSignature:

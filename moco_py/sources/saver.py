@@ -1,10 +1,10 @@
-"""Finds the stored value of each variable of a TF1 graph, by reading the ops that restore it."""
+"""Finds the stored variables and tables of a TF1 graph, by reading the ops that restore them."""
 
 from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +15,9 @@ from canonical.ir import Array
 from moco_py.reader.attributes import decode_shape
 from moco_py.reader.model import Model, Original
 from moco_py.reader.schema import container_class
+from moco_py.reader.table_ops import IMPORTS
 from moco_py.reader.tensors import to_array
-from moco_py.sources.meta_graph import MetaGraph
+from moco_py.sources.meta_graph import MetaGraph, name_assets
 from moco_py.sources.variables import Checkpoint
 from moco_py.sources.variables.slices import Slice
 
@@ -40,26 +41,30 @@ class _Saved(NamedTuple):
 
 
 def restored_model(
-    meta_graph: MetaGraph, original: Original, prefix: Path, init_ops: Iterable[str] = ()
+    meta_graph: MetaGraph, original: Original, prefix: Path, init_ops: Sequence[str] = ()
 ) -> Model:
     """The graph with the values that its variables have after restoring, and after `init_ops`."""
     graph_def, contents = meta_graph.graph()
+    name_assets(meta_graph.proto, graph_def)
     nodes = {node.name: node for node in graph_def.node}
     variables = {name: node for name, node in nodes.items() if node.op in _VARIABLE_OPS}
     if restore_op := meta_graph.proto.saver_def.restore_op_name:
-        saved = dict(_restored_by(restore_op, nodes))
+        saved, tables = _restored_by(restore_op, nodes)
     else:
-        saved = _saved_by_default(meta_graph, variables)
+        saved, tables = _saved_by_default(meta_graph, variables), {}
     saved = {name: place for name, place in saved.items() if name in variables}
     readers: dict[str, Callable[[], Array]] = {}
-    model = Model(graph_def, contents, variables=readers, original=original)
-    if saved:
+    model = Model(graph_def, contents, variables=readers, original=original, init_ops=init_ops)
+    if saved or tables:
         checkpoint = Checkpoint(prefix)
         for name, place in saved.items():
             if place.key in checkpoint:
                 readers[name] = functools.partial(_read, checkpoint, place, variables[name])
-        original = original._replace(checkpoint=prefix)
-        model = model._replace(original=original, variable_files=checkpoint.mapped_files)
+        model = model._replace(
+            original=original._replace(checkpoint=prefix),
+            variable_files=checkpoint.mapped_files,
+            tables={x: functools.partial(checkpoint.read_table, *tables[x]) for x in tables},
+        )
     for name, write in _writes_before(init_ops, nodes):
         if name in variables:
             is_again = name in readers and name not in saved
@@ -92,19 +97,21 @@ def _node_name(tensor: str) -> str:
     return tensor.removeprefix("^").partition(":")[0]
 
 
-def _writes_before(ops: Iterable[str], nodes: Nodes) -> Iterator[tuple[str, Any]]:
-    """Each node that running `ops` would write a variable with, after that variable's name."""
+def _run_by(ops: Iterable[str], nodes: Nodes) -> Iterator[Any]:
     pending, seen = list(map(_node_name, ops)), set()
     while pending:
         name = pending.pop()
-        if name in seen or name not in nodes:
-            continue
-        seen.add(name)
-        node = nodes[name]
-        sources = list(map(_node_name, node.input))
-        if len(sources) >= 2 and _WRITE_OPS.match(node.op):
-            yield _variable_behind(sources[0], nodes), node
-        pending += sources
+        if name not in seen and name in nodes:
+            seen.add(name)
+            yield nodes[name]
+            pending += map(_node_name, nodes[name].input)
+
+
+def _writes_before(ops: Iterable[str], nodes: Nodes) -> Iterator[tuple[str, Any]]:
+    """Each node that running `ops` would write a variable with, after that variable's name."""
+    for node in _run_by(ops, nodes):
+        if len(node.input) >= 2 and _WRITE_OPS.match(node.op):
+            yield _variable_behind(_node_name(node.input[0]), nodes), node
 
 
 def _variable_behind(name: str, nodes: Nodes) -> str:
@@ -116,7 +123,9 @@ def _variable_behind(name: str, nodes: Nodes) -> str:
     return name
 
 
-def _restored_by(restore_op: str, nodes: Nodes) -> Iterator[tuple[str, _Saved]]:
+def _restored_by(restore_op: str, nodes: Nodes) -> tuple[dict[str, _Saved], dict[str, list[str]]]:
+    """Where each variable is; and by a table's handle, where its keys and its values are."""
+
     @functools.cache
     def strings(tensor: str) -> list[bytes]:
         node = nodes.get(_node_name(tensor))
@@ -129,12 +138,22 @@ def _restored_by(restore_op: str, nodes: Nodes) -> Iterator[tuple[str, _Saved]]:
         listed = strings(tensor) or [b""]
         return listed[min(position, len(listed) - 1)].decode()
 
-    for name, write in _writes_before([restore_op], nodes):
-        found = _restore_behind(write.input[1], nodes) if write.op in _ASSIGN_OPS else None
-        if found is not None:
-            restore, port, reshaped = found
-            spec = "" if restore.op == "Restore" else string(restore.input[2], port)
-            yield name, _Saved(string(restore.input[1], port), _parse_slice(spec), reshaped)
+    def place_of(tensor: str) -> _Saved | None:
+        if (found := _restore_behind(tensor, nodes)) is None:
+            return None
+        restore, port, reshaped = found
+        spec = "" if restore.op == "Restore" else string(restore.input[2], port)
+        return _Saved(string(restore.input[1], port), _parse_slice(spec), reshaped)
+
+    variables, tables = {}, {}
+    for node in _run_by([restore_op], nodes):
+        if node.op in _ASSIGN_OPS and len(node.input) >= 2 and (place := place_of(node.input[1])):
+            variables[_variable_behind(_node_name(node.input[0]), nodes)] = place
+        elif node.op in IMPORTS:
+            places = list(filter(None, map(place_of, node.input[1:3])))
+            if len(places) == 2:
+                tables[node.input[0]] = [place.key for place in places]
+    return variables, tables
 
 
 def _restore_behind(tensor: str, nodes: Nodes) -> tuple[Any, int, bool] | None:

@@ -23,10 +23,10 @@ class TemporaryFolder:
         self.folder = Path(temporary, name)
 
     def held_by(self, model: Model) -> Model:
-        assert model.original is not None
         return model._replace(
             variables={name: partial(self._read, read) for name, read in model.variables.items()},
-            original=model.original._replace(unpacked=self),
+            original=model.original and model.original._replace(unpacked=self),
+            assets=model.assets and model.assets._replace(unpacked=self),
         )
 
     def _read(self, variable: Callable[[], Array]) -> Array:

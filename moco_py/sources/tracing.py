@@ -152,6 +152,8 @@ def _with_names(model: Model, input_names: list[str], output_names: list[str]) -
         inputs=list(inputs),
         outputs=list(outputs),
         variables=rekeyed(model.variables),
+        tables=rekeyed(model.tables),
+        init_ops=list(map(renamed, model.init_ops)),
         signatures={model.signature: ModelSignature(inputs, outputs)},
         original=model.original._replace(tensors=rekeyed(model.original.tensors)),
     )

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from canonical.errors import Error, suggestion
 from canonical.ir.mapping import files_behind, unchanged
 from moco_py.reader.files import decoding
-from moco_py.reader.model import Model, NoDefaultSignatureError, Original
+from moco_py.reader.model import Assets, Model, NoDefaultSignatureError, Original
 from moco_py.reader.wire import split_field
 from moco_py.sources.meta_graph import MetaGraph, binary_message, read_signature
 
@@ -29,7 +29,8 @@ def open_saved_model(path: Path, signature: str | None, tags: Sequence[str] | No
             original = Original(path, meta_graph.data, meta_graph.tags)
             is_tf2 = meta_graph.proto.HasField("object_graph_def")
             prefix = path.parent / "variables" / "variables"
-            return (_open_tf2 if is_tf2 else _open_tf1)(meta_graph, original, prefix, signature)
+            model = (_open_tf2 if is_tf2 else _open_tf1)(meta_graph, original, prefix, signature)
+    return model._replace(assets=Assets(path.parent / "assets"))
 
 
 def _open_tf2(meta_graph: MetaGraph, original: Original, prefix: Path, key: str | None) -> Model:
@@ -44,12 +45,13 @@ def _open_tf1(meta_graph: MetaGraph, original: Original, prefix: Path, key: str 
 
     defined = meta_graph.proto.signature_def
     signatures = {k: read_signature(defined[k]) for k in sorted(defined) if not k.startswith("__")}
+    init_ops = list(_init_ops(meta_graph))
     if key is None and not signatures:  # Its inputs and outputs are left to be detected.
-        return restored_model(meta_graph, original, prefix, _init_ops(meta_graph))
+        return restored_model(meta_graph, original, prefix, init_ops)
     key = _choose_signature(key, signatures)
     inputs, outputs = map(list, signatures[key])
     original = original._replace(tensors={name: name for name in (*inputs, *outputs)})
-    model = restored_model(meta_graph, original, prefix, _init_ops(meta_graph))
+    model = restored_model(meta_graph, original, prefix, init_ops)
     return model._replace(inputs=inputs, outputs=outputs, signature=key, signatures=signatures)
 
 

@@ -19,7 +19,10 @@ _VALUE_ATTRIBUTE = "VARIABLE_VALUE"
 def checkpoint_keys(
     objects: Sequence[Any], wanted: Collection[int], checkpoint: Checkpoint
 ) -> dict[int, str]:
-    """For each of the wanted objects that has a stored value, its key."""
+    """For each of the wanted objects that has a stored value, its key.
+
+    A table's tensors are stored under that key with "-keys" and "-values" after it.
+    """
     if _OBJECT_GRAPH_KEY not in checkpoint:
         return {}
     string = dtypes.to_number(dtypes.STRING)
@@ -32,10 +35,15 @@ def checkpoint_keys(
             for number in wanted
             if number in pairs
             for attribute in stored[pairs[number]].attributes
-            if attribute.name == _VALUE_ATTRIBUTE and attribute.checkpoint_key in checkpoint
+            if _is_stored(attribute, checkpoint)
         }
     except IndexError as error:
         raise DecodeError("an object's child is missing from it or its variables") from error
+
+
+def _is_stored(attribute: Any, checkpoint: Checkpoint) -> bool:
+    suffix = "" if attribute.name == _VALUE_ATTRIBUTE else "-keys"
+    return attribute.checkpoint_key + suffix in checkpoint
 
 
 def _pair_objects(

@@ -153,6 +153,12 @@ class FlatGraph:
                 self._keep([*summary.calls.values(), *summary.named])
 
 
+def set_shape(node: Any, shape: tuple[int, ...] | None) -> None:
+    node.attr["shape"].shape.unknown_rank = shape is None
+    for size in shape or ():
+        node.attr["shape"].shape.dim.add(size=size)
+
+
 def _control_input(tensor: str) -> str:
     return "^" + tensor.partition(":")[0]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -85,6 +85,19 @@ class Library:
         if summary is None or len(callers) + summary.depth > MAX_CALL_DEPTH:
             raise UnsupportedError(f"functions are nested over {MAX_CALL_DEPTH} deep")
         return summary
+
+    def holds(self, name: str, ops: Container[str]) -> bool:
+        """Whether the function has one of the ops, itself or in one that it calls."""
+        found, pending = {name}, [name]
+        while pending:
+            name = pending.pop()
+            if any(node.op in ops for node in self.function(name).definition.node_def):
+                return True
+            summary = self.summary(name)
+            callees = {*summary.calls.values(), *summary.named} - found
+            found |= callees
+            pending += callees
+        return False
 
     def _summarize(self, name: str, callers: tuple[str, ...]) -> Summary:
         nodes = self.function(name).definition.node_def

@@ -41,6 +41,16 @@ class ObjectGraph:
                 raise DecodeError(f"it lacks the function '{name}'")
         return {name: self._concrete_functions[name] for name in names}
 
+    def methods(self, number: int, name: str) -> dict[str, Any]:
+        """The `concretes` with which a resource is created or initialized."""
+        saved = self.get(number)
+        method = self.children(saved).get(name) if saved.HasField("resource") else None
+        return {} if method is None else self.concretes(method)
+
+    def is_variable(self, number: int) -> bool:
+        """A sharded variable is saved as a plain object."""
+        return self.get(number).WhichOneof("kind") in ("variable", "user_object")
+
     def traces(self) -> dict[str, Trace]:
         """The signatures by key, or without any the traces of `__call__`."""
         members = self.children(self.get(_ROOT))
@@ -55,12 +65,9 @@ class ObjectGraph:
             taken.update(trace.parameters, trace.output_nodes)
             captured.update(trace.captures)
         names, result = Names(taken), {}
-        for number in sorted(captured):
-            saved = self.get(number)
-            # A sharded variable is saved as a plain object.
-            if saved.WhichOneof("kind") in ("variable", "user_object"):
-                name = re.sub(r"(?a)[^\w./-]", "_", saved.variable.name.removesuffix(":0"))
-                result[number] = names.claim(name.lstrip("_/-") or "Variable")
+        for number in filter(self.is_variable, sorted(captured)):
+            name = re.sub(r"(?a)[^\w./-]", "_", self.get(number).variable.name.removesuffix(":0"))
+            result[number] = names.claim(name.lstrip("_/-") or "Variable")
         return result
 
     def _signatures(self, holder: Any) -> dict[str, Trace]:

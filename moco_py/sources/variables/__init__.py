@@ -75,6 +75,14 @@ class Checkpoint:
             )
         return self._memory(key, stored, extents).reshape(found)
 
+    def read_table(self, *keys: str) -> tuple[Array, Array]:
+        """A lookup table's keys and values, from the tensors with these two keys."""
+        for key in keys:
+            if key not in self:
+                raise InvalidGraphError(f"'{self._prefix}' lacks '{key}'", hint=FETCH_AGAIN)
+        first, second = (self.read(key, key, self.find(key).dtype, None) for key in keys)
+        return first, second
+
     def _memory(self, key: str, stored: StoredTensor, extents: Slice) -> Array:
         """The array that every view of the value keeps alive."""
         memory = _IN_USE.get((self._version, key, extents))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from canonical import ops
 from canonical.formats.tflite.backend import writes
 from canonical.formats.tflite.file.schema import RESOURCE, TENSOR_TYPES, TFLITE
-from canonical.formats.tflite.writer import Writer, cast_options
+from canonical.formats.tflite.writer import Port, Writer, cast_options
 from canonical.ir import Node
 from canonical.ir.memory import view_key
 from canonical.ir.types import I64, STRING
@@ -25,7 +25,7 @@ def lookup(w: Writer, node: Node) -> None:
     table = w.compute("HASHTABLE", [], RESOURCE, [1], table_id=table_id, **types)
     w.emit("HASHTABLE_IMPORT", [table, keys, w.cast(values, I64)], [])
 
-    operands = [table, x, w.constant([node["default"]], I64)]
+    operands: list[Port] = [table, x, w.constant([node["default"]], I64)]
     if values.dtype == I64:
         w.emit("HASHTABLE_FIND", operands, node.outputs)
     else:
