@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from canonical.ir.mapping import reads_weights
 from canonical.targets import target_named
 from moco_py import plugins
 from moco_py.importer import to_dialect
+from moco_py.importer.examples import FEATURES_NOTE
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface, settle_interface
 from moco_py.inference import infer_dtypes, infer_shapes
@@ -132,10 +134,7 @@ def open_request(
             interface = settle_interface(index, request.inputs, request.outputs, request.fix)
             interface = with_found_shapes(index, interface)
     if others := [f"'{tensor}'" for tensor in interface.passed_over]:
-        listed = ", ".join(others[:MAX_NAMES_SHOWN])
-        if len(others) > MAX_NAMES_SHOWN:
-            listed += ", …"
-        progress.warn(f"the outputs are a guess; --outputs could also name {listed}")
+        progress.warn(f"the outputs are a guess; --outputs could also name {_listed(others)}")
     return index, interface
 
 
@@ -180,7 +179,22 @@ def lower_together(
         progress.warn("bfloat16 is computed in float32, and such inputs and outputs are float32")
         for graph in widened:
             graph.notes["lossy"] = "bfloat16"
+    for graph in graphs:
+        _warn_of_features(graph, progress)
     return [lowering.graph for lowering in lowerings]
+
+
+def _warn_of_features(graph: Graph, progress: Progress) -> None:
+    if keys := json.loads(graph.notes.get(FEATURES_NOTE, "{}")):
+        listed = _listed([f"'{key}'" for key in keys.values()])
+        progress.warn(
+            f"in place of serialized Examples, the file takes their features: {listed}; "
+            "feed a feature's default where an Example lacks it"
+        )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:MAX_NAMES_SHOWN]) + (", …" if len(names) > MAX_NAMES_SHOWN else "")
 
 
 def warn_of_random_ops(graph: Graph, progress: Progress) -> None:

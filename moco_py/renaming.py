@@ -9,10 +9,14 @@ from collections.abc import Collection, Mapping
 from canonical import Graph, UsageError
 from canonical.analysis.integer_ends import integer_ends, note_integer_ends
 from canonical.errors import suggestion
+from moco_py.importer.examples import FEATURES_NOTE
+from moco_py.sources.names import Names
 
 
 def rename_ends(graphs: Collection[Graph], plain_names: bool, rename: Mapping[str, str]) -> None:
     """The note "renamed" maps each new name back, so that a file can still be verified."""
+    for graph in graphs:
+        name_features(graph)
     present = {name for graph in graphs for name in (*graph.input_names, *graph.output_names)}
     asked = {}
     for old, new in rename.items():
@@ -28,6 +32,13 @@ def rename_ends(graphs: Collection[Graph], plain_names: bool, rename: Mapping[st
         _apply(graph, plain | asked)
 
 
+def name_features(graph: Graph) -> None:
+    """Names the inputs that an Example held by their keys. A key that is taken gets a number."""
+    keys = json.loads(graph.notes.get(FEATURES_NOTE, "{}"))
+    names = Names([*graph.input_names, *graph.output_names])
+    _apply(graph, {name: names.claim(keys[name]) for name in graph.input_names if name in keys})
+
+
 def _apply(graph: Graph, new_names: Mapping[str, str]) -> None:
     new = {old: new_names.get(old, old) for old in (*graph.input_names, *graph.output_names)}
     for name, count in Counter(new.values()).items():
@@ -40,5 +51,7 @@ def _apply(graph: Graph, new_names: Mapping[str, str]) -> None:
     }
     if ends := integer_ends(graph.notes):
         note_integer_ends(graph, {new[name]: end for name, end in ends.items()})
-    if changed := {name: old for old, name in new.items() if name != old}:
+    earlier = json.loads(graph.notes.get("renamed", "{}"))
+    first_names = {name: earlier.get(old, old) for old, name in new.items()}
+    if changed := {name: first for name, first in first_names.items() if name != first}:
         graph.notes["renamed"] = json.dumps(changed)

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from canonical import Graph, Progress, UsageError, optimize
+from canonical import Graph, Progress, UnsupportedError, UsageError, optimize
 from canonical.targets import target_named
 from moco_py import plugins
 from moco_py.importer import to_dialect
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface, settle_interface
 from moco_py.importer.specs import Tensor
+from moco_py.importer.tables.writers import Writers
 from moco_py.input_shapes import with_found_shapes
 from moco_py.options.knobs import resolve_knobs
 from moco_py.options.request import Request
@@ -95,8 +96,18 @@ def _interface(index: NodeIndex, request: Request) -> Interface:
 
 def _import_together(indexes: Sequence[NodeIndex], interfaces: Sequence[Interface]) -> list[Graph]:
     """A variable that one signature writes is no constant in the others."""
+    for index in indexes if len(indexes) > 1 else ():
+        if index.has_tables:
+            _refuse_table_writes(index)
     graphs = list(map(to_dialect, indexes, interfaces))
     written = {Tensor.parse(name).node for graph in graphs for name in graph.state}
     if not written:
         return graphs
     return [to_dialect(*pair, written) for pair in zip(indexes, interfaces, strict=True)]
+
+
+def _refuse_table_writes(index: NodeIndex) -> None:
+    """The other signatures would never see them."""
+    for writer in Writers(index).while_serving(index.model.outputs or ()).values():
+        signature = index.model.signature
+        raise UnsupportedError(f"in the signature '{signature}', {writer} writes a lookup table")

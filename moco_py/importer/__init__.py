@@ -8,6 +8,7 @@ from collections.abc import Collection
 from canonical.ir import Graph
 from canonical.ir.strings import as_text
 from moco_py.importer.dialect import build_graph
+from moco_py.importer.examples import FEATURES_NOTE
 from moco_py.importer.functions import Library
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface, needed_body
@@ -31,4 +32,7 @@ def to_dialect(
     if interface.fixed:
         values = {str(tensor): array.tolist() for tensor, (_, array) in interface.fixed.items()}
         graph.notes["fixed"] = json.dumps(values, default=as_text)
+    if interface.features:
+        keys = {str(tensor): key for tensor, key in interface.features.items()}
+        graph.notes[FEATURES_NOTE] = json.dumps(keys)
     return graph

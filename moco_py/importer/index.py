@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from canonical.errors import InvalidGraphError, UnsupportedError, suggestion
+from moco_py.importer.examples import PARSERS, Feature, dense_features
 from moco_py.importer.specs import NodeSpec, Tensor, read_node
 from moco_py.options.customop import CustomOp
 from moco_py.reader.dtypes import spoken
@@ -35,19 +36,31 @@ class NodeIndex:
                 raise InvalidGraphError(f"the custom op '{name}' is a {actual}, not a {custom.op}")
 
     @functools.cached_property
-    def has_tables(self) -> bool:
+    def _ops(self) -> set[str]:
         functions = self.model.graph_def.library.function
         bodies = [self.node_defs.values(), *(function.node_def for function in functions)]
-        return any(node_def.op in TABLES for body in bodies for node_def in body)
+        return {node_def.op for body in bodies for node_def in body}
+
+    @property
+    def has_tables(self) -> bool:
+        return not self._ops.isdisjoint(TABLES)
+
+    @functools.cached_property
+    def features(self) -> dict[Tensor, Feature]:
+        """The tensors that are parsed from an input of serialized Examples."""
+        return {} if self._ops.isdisjoint(PARSERS) else dense_features(self.node_defs)
 
     def read(self, name: str) -> NodeSpec:
         spec = read_node(self.node_defs[name], self.model.contents.get(name))
         return _as_custom_call(spec, self.custom_ops[name]) if name in self.custom_ops else spec
 
     def find(self, name: str, role: str) -> Tensor:
-        """The tensor that the user means."""
+        """The tensor that the user means. A feature also goes by its key."""
         tensor = Tensor.parse(name)
         if tensor.node not in self.node_defs:
+            for parsed, feature in self.features.items():
+                if name == feature.key:
+                    return parsed
             hint = suggestion(tensor.node, self.node_defs) or "`moco inspect` lists likely tensors"
             message = f"the {role} '{name}' is not in the graph"
             if damage := next(self._damage(), None):

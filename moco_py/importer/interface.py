@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from canonical.errors import InvalidGraphError, UnsupportedError
@@ -34,6 +34,8 @@ class Interface(NamedTuple):
     fixed: dict[Tensor, tuple[DType, Array]]
     # Where the outputs are a guess, the other results that there were.
     passed_over: Sequence[Tensor] = ()
+    # The inputs that are to be named by their keys in an Example.
+    features: Mapping[Tensor, str] = {}
 
 
 def settle_interface(
@@ -58,13 +60,53 @@ def settle_interface(
         found = map(Tensor.parse, index.model.inputs or ())
         likely = dict.fromkeys([*found, *likely_inputs(index, results, fixed)])
         inputs = [InputRequest(str(tensor)) for tensor in likely if tensor not in fixed]
+    spelled = {Tensor.parse(request.name) for request in inputs}
+    if index.features:
+        inputs = _with_features(index, inputs, results, fixed)
     tensors = _distinct(index, [request.name for request in inputs], "input")
     if both := [tensor for tensor in tensors if tensor in fixed]:
         raise InvalidGraphError(f"'{both[0]}' is both an input and fixed")
     types = {t: _input_type(index, t, request) for t, request in zip(tensors, inputs, strict=True)}
     for tensor, type in types.items():
         _check_size(tensor, type.shape)
-    return Interface(with_named_sizes(types), results, fixed, passed_over)
+        if tensor in index.features and index.features[tensor].batch and str(type.shape[0]) == "?":
+            types[tensor] = type._replace(shape=(_batch_of(index, tensor), *type.shape[1:]))
+    keys = {t: index.features[t].key for t in tensors if t in index.features and t not in spelled}
+    return Interface(with_named_sizes(types), results, fixed, passed_over, keys)
+
+
+def _with_features(
+    index: NodeIndex,
+    inputs: Sequence[InputRequest],
+    outputs: Sequence[Tensor],
+    fixed: Collection[Tensor],
+) -> list[InputRequest]:
+    """Puts its dense features in the place of an input of Examples, which stays if it is needed."""
+    given = {*(index.find(request.name, "input") for request in inputs), *fixed}
+    parsers = index.needed_by(outputs, given)
+    features = {t: f for t, f in index.features.items() if t.node in parsers and t not in given}
+    after_parsing = index.needed_by(outputs, {*given, *features})
+    read = {*outputs, *(tensor for spec in after_parsing.values() for tensor in spec.inputs)}
+
+    expanded = []
+    for request in inputs:
+        source = index.find(request.name, "input")
+        own = {t: feature for t, feature in features.items() if feature.serialized == source}
+        for tensor, feature in own.items():
+            shape = None
+            if request.shape is not None and len(request.shape) == len(feature.batch):
+                shape = (*request.shape, *(None for _ in feature.shape))
+            expanded.append(InputRequest(str(tensor), shape))
+        if not own or source in read:
+            expanded.append(request)
+    return expanded
+
+
+def _batch_of(index: NodeIndex, feature: Tensor) -> Dim:
+    """The features of one input of Examples share their batch size."""
+    sources = list(dict.fromkeys(one.serialized for one in index.features.values()))
+    number = sources.index(index.features[feature].serialized)
+    return dims.named(f"batch_{number}" if number else "batch")
 
 
 def needed_body(index: NodeIndex, interface: Interface, also: Sequence[Tensor] = ()) -> Body:
@@ -135,6 +177,8 @@ def _dtype_that_readers_take(index: NodeIndex, tensor: Tensor) -> DType:
 
 def declared_shape(index: NodeIndex, tensor: Tensor) -> tuple[int, ...] | None:
     """The shape that TensorFlow would hold a feed to; None if it admits any."""
+    if feature := index.features.get(tensor):
+        return (*feature.batch, *feature.shape)
     node_def = index.node_defs[tensor.node]
     if node_def.op == "Const" and "value" in node_def.attr:
         return decode_shape(node_def.attr["value"].tensor.tensor_shape)

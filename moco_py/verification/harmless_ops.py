@@ -8,6 +8,7 @@ from moco_py.lowering.supported_ops import supported_ops
 from moco_py.lowering.table import all_canonicalizers
 from moco_py.reader import dtypes
 from moco_py.reader.registry import op_defs
+from moco_py.reader.table_ops import FILE_INITIALIZERS
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 RESTORE_OPS = ("Restore", "RestoreSlice", "RestoreV2")
@@ -22,17 +23,17 @@ _WRITES = re.compile(
     r"|(Resource)?(Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max)"
     r"|StridedSliceAssign|CountUpTo|(Sparse)?Apply\w+)"
 )
-# A text may be a path, so the ops that take one are listed. A saver wants the tables' handles.
+# A text may be a path, so the ops that take one are listed.
 _LISTED = re.compile(
     r"AsString|ReduceJoin|Substr|Fingerprint|(Static)?Regex(Replace|FullMatch)"
     r"|String(Join|Format|Length|Lower|Upper|Strip|NGrams|Split(V2)?|ToNumber|ToHashBucket\w*)"
-    r"|(Mutable)?HashTable(OfTensors)?V2|IsVariableInitialized|DisableCopyOnRead|Timestamp"
+    r"|LookupTable(Insert|Remove)(V2)?|IsVariableInitialized|DisableCopyOnRead|Timestamp"
 )
 
 
 def harmless_ops(with_variables: bool) -> set[str]:
     plugged = {op for op, one in all_canonicalizers().items() if one.plugin and op in op_defs()}
-    ops = supported_ops() - plugged
+    ops = supported_ops() - plugged - FILE_INITIALIZERS
     ops.update(op for op in op_defs() if _takes_only_numbers(op) and not op.startswith("_"))
     ops.update(op for op in plugged if _takes_only_numbers(op, or_options=True))
     ops.update(filter(_LISTED.fullmatch, op_defs()))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from moco_py.importer.specs import Tensor
 from moco_py.reader.model import Model, Original
 from moco_py.reader.schema import GraphDef, container_class
-from moco_py.verification.restoring import StoredVariables, text_constant, variable_defs
+from moco_py.sources.meta_graph import name_assets
+from moco_py.verification.object_calls import ObjectCalls
+from moco_py.verification.restoring import StoredVariables, variable_defs
 
 _CALL = "moco_call"
 _INIT_SIGNATURE = "__saved_model_init_op"
@@ -39,6 +41,7 @@ def original_program(model: Model, stored: StoredVariables | None) -> Program:
     if model.original is None:
         return Program(_with_contents(model))
     meta_graph = _meta_graph(model.original)
+    name_assets(meta_graph, meta_graph.graph_def)
     if not is_flattened(model):
         counters = [v.initializer_name for v in variable_defs(meta_graph, "local_variables")]
         restore = stored.add_saver(meta_graph) if stored else []
@@ -58,13 +61,14 @@ def flat_program(model: Model, stored: StoredVariables | None) -> Program:
     graph_def = _with_contents(model)
     if stored is None or model.original is None:
         return Program(graph_def)
-    keys = stored.keys_by_object(_meta_graph(model.original).object_graph_def.nodes)
-    numbers = model.original.objects
+    objects, numbers = _meta_graph(model.original).object_graph_def.nodes, model.original.objects
+    keys = stored.keys_by_object(objects)
     restore = [
         stored.add_restore(graph_def, node, keys[numbers[node.name]])
         for node in list(graph_def.node)
         if numbers.get(node.name) in keys
     ]
+    restore += stored.add_table_restores(graph_def, objects, {n: x for x, n in numbers.items()})
     return Program(graph_def, setup=[restore])
 
 
@@ -111,42 +115,16 @@ def _has_unrestored_variables(meta_graph: Any) -> bool:
 def _traced_call(meta_graph: Any, model: Model, stored: StoredVariables | None) -> Program:
     """A call of the concrete function, on the objects that it captures."""
     assert model.original is not None
-    graph_def, objects = meta_graph.graph_def, meta_graph.object_graph_def.nodes
-    function = next(
-        f.signature
-        for f in graph_def.library.function
-        if f.signature.name == model.original.function
-    )
-    captures = meta_graph.object_graph_def.concrete_functions[function.name].bound_inputs
-    count = len(function.input_arg) - len(captures)
+    calls = ObjectCalls(meta_graph, stored)
+    function = calls.signature(model.original.function or "")
+    count = len(function.input_arg) - len(calls.captures(function.name))
+    graph_def = meta_graph.graph_def
     arguments = [_add_argument(graph_def, one, model) for one in function.input_arg[:count]]
-    keys, restore = stored.keys_by_object(objects) if stored else {}, []
-    captured = {}
-    for number, argument in dict(zip(captures, function.input_arg[count:], strict=True)).items():
-        saved, name = objects[number], f"moco_capture/{number}"
-        if saved.HasField("constant"):
-            name = saved.constant.operation
-        elif saved.HasField("asset"):
-            asset = meta_graph.asset_file_def[saved.asset.asset_file_def_index]
-            graph_def.node.append(text_constant(name, asset.filename))
-        elif stored and number in keys:
-            node = graph_def.node.add(name=name, op="VarHandleOp")
-            node.attr["dtype"].type = stored.dtypes[keys[number]]
-            node.attr["shape"].shape.unknown_rank = True
-            restore.append(stored.add_restore(graph_def, node, keys[number]))
-        else:
-            graph_def.node.add(name=name, op="Placeholder").attr["dtype"].type = argument.type
-        captured[number] = name
-
-    operands = [*arguments, *(captured[number] for number in captures)]
-    call = graph_def.node.add(name=_CALL, op="StatefulPartitionedCall", input=operands)
-    call.attr["f"].func.name = function.name
-    call.attr["Tin"].list.type[:] = [argument.type for argument in function.input_arg]
-    call.attr["Tout"].list.type[:] = [result.type for result in function.output_arg]
+    calls.add_call(_CALL, function.name, arguments)
     tensors = {name: f"{_CALL}:{port}" for port, name in enumerate(model.outputs or ())}
     for argument, node_name in zip(function.input_arg, arguments, strict=False):
         tensors[f"{argument.name}:0"] = node_name
-    return Program(graph_def, tensors, [restore])
+    return Program(graph_def, tensors, calls.add_setup(has_tables=bool(model.init_ops)))
 
 
 def _add_argument(graph_def: Any, argument: Any, model: Model) -> str:

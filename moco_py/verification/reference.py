@@ -23,6 +23,7 @@ from moco_py.verification.harmless_ops import VARIABLE_OPS
 from moco_py.verification.programs import Program, flat_program, original_program
 from moco_py.verification.restoring import PREFIX, StoredVariables, text_constant
 from moco_py.verification.sandbox import Part, Sandbox, fed_name
+from moco_py.verification.tables import initializers, name_tables
 
 _PURPOSE = "to verify a conversion"
 _EFFECTS = "moco_effects"
@@ -67,7 +68,9 @@ class Reference:
         # A signature's writes still happen when only some of its outputs are asked for.
         effects = (model.outputs or ()) if model.variables else ()
         groups = {_EFFECTS: [program.tensor(name).node for name in effects]}
-        groups |= {f"moco_setup/{number}": list(ops) for number, ops in enumerate(program.setup)}
+        has_own_nodes = program.tensors is None
+        steps = [*program.setup, *(initializers(entry.nodes) if has_own_nodes else ())]
+        groups |= {f"moco_setup/{number}": list(ops) for number, ops in enumerate(steps)}
         for name, ops in groups.items():
             awaited = dict.fromkeys(f"^{Tensor.parse(op).node}" for op in ops)
             graph_def.node.add(name=name, op="NoOp", input=awaited)
@@ -75,12 +78,14 @@ class Reference:
         for node in graph_def.node:
             if node.op in VARIABLE_OPS and not node.attr["shared_name"].s:
                 node.attr["shared_name"].s = node.name.encode()
+        name_tables(graph_def, self._scopes[key])
 
         fed = {program.tensor(name): _dtype_number(entry.nodes, name) for name in entry.fed}
         setup = [name for name in groups if name != _EFFECTS]
         self._names[key], self._fed[key] = program._replace(graph_def=None), set(fed)
         self._setup += [f"{self._scopes[key]}/{name}" for name in setup]
-        sandbox = Sandbox(graph_def, prefix, has_variables=model.original is not None)
+        assets = model.assets.folder if model.assets else None
+        sandbox = Sandbox(graph_def, prefix, model.original is not None, assets)
         return sandbox.part(fed, list(map(program.tensor, entry.outputs)), _EFFECTS, setup)
 
     def _load(self, parts: Mapping[str, Part]) -> None:

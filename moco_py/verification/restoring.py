@@ -6,19 +6,21 @@ import functools
 import glob
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from canonical.errors import RunError
 from moco_py.importer.specs import Tensor
-from moco_py.reader import dtypes
 from moco_py.reader.schema import GraphDef, container_class
+from moco_py.sources.meta_graph import set_text
 from moco_py.verification.harmless_ops import RESTORE_OPS, VARIABLE_OPS
 
 # The node that has the path of the model's checkpoint.
 PREFIX = "moco_checkpoint"
 
 _VALUE_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+_TABLE_SUFFIXES = ("/.ATTRIBUTES/table-keys", "/.ATTRIBUTES/table-values")
 _V1_SHARDS = "-?????-of-?????"
 
 
@@ -44,12 +46,12 @@ class StoredVariables:
             raise RunError(f"TensorFlow cannot read the variables: {error.message:.300}") from error
         return {key: d.as_datatype_enum for key, d in stored.get_variable_to_dtype_map().items()}
 
-    def keys_by_object(self, objects: Any) -> dict[int, str]:
+    def keys_by_object(self, objects: Any, suffix: str = _VALUE_SUFFIX) -> dict[int, str]:
         """A key of TF2 is the path of attribute names from the root to its variable."""
         keys = {}
-        for key in filter(lambda key: key.endswith(_VALUE_SUFFIX), self.dtypes):
+        for key in filter(lambda key: key.endswith(suffix), self.dtypes):
             number: int | None = 0
-            for step in key.removesuffix(_VALUE_SUFFIX).split("/"):
+            for step in key.removesuffix(suffix).split("/"):
                 children = objects[number].children if number is not None else ()
                 number = next((c.node_id for c in children if _escaped(c.local_name) == step), None)
             if number is not None:
@@ -59,19 +61,38 @@ class StoredVariables:
     def add_restore(self, graph_def: Any, variable: Any, key: str, slice_spec: str = "") -> str:
         """Adds the nodes that give a variable its stored value, and names the last."""
         scope, dtype = f"moco_restore/{variable.name}", self.dtypes[key]
+        read = self._add_read(graph_def, scope, key, slice_spec)
+        op, type = (
+            ("AssignVariableOp", "dtype") if variable.op == "VarHandleOp" else ("Assign", "T")
+        )
+        write = graph_def.node.add(name=f"{scope}/write", op=op, input=[variable.name, read])
+        write.attr[type].type = dtype
+        return f"{scope}/write"
+
+    def add_table_restores(
+        self, graph_def: Any, objects: Any, handles: Mapping[int, str]
+    ) -> list[str]:
+        """Likewise for those of the objects that are stored tables. `handles` are by number."""
+        keys, values = (self.keys_by_object(objects, suffix) for suffix in _TABLE_SUFFIXES)
+        writes = []
+        for number in sorted(handles.keys() & keys.keys() & values.keys()):
+            name, stored = f"moco_restore/table{number}", (keys[number], values[number])
+            reads = [self._add_read(graph_def, f"{name}/{n}", key) for n, key in enumerate(stored)]
+            write = graph_def.node.add(name=name, op="LookupTableImportV2")
+            write.input[:] = [handles[number], *reads]
+            write.attr["Tin"].type, write.attr["Tout"].type = (self.dtypes[key] for key in stored)
+            writes.append(name)
+        return writes
+
+    def _add_read(self, graph_def: Any, scope: str, key: str, slice_spec: str = "") -> str:
         texts = [text_constant(f"{scope}/key", key), text_constant(f"{scope}/slice", slice_spec)]
         for text in texts:
             text.attr["value"].tensor.tensor_shape.dim.add(size=1)
         graph_def.node.extend(texts)
         arguments = [PREFIX, *(text.name for text in texts)]
         read = graph_def.node.add(name=f"{scope}/read", op="RestoreV2", input=arguments)
-        read.attr["dtypes"].list.type.append(dtype)
-        op, type = (
-            ("AssignVariableOp", "dtype") if variable.op == "VarHandleOp" else ("Assign", "T")
-        )
-        write = graph_def.node.add(name=f"{scope}/write", op=op, input=[variable.name, read.name])
-        write.attr[type].type = dtype
-        return f"{scope}/write"
+        read.attr["dtypes"].list.type.append(self.dtypes[key])
+        return f"{scope}/read"
 
     def add_saver(self, meta_graph: Any) -> list[str]:
         """Names the ops that restore the MetaGraph's variables."""
@@ -109,8 +130,7 @@ def variable_defs(meta_graph: Any, collection: str) -> list[Any]:
 
 def text_constant(name: str, text: str) -> Any:
     node = GraphDef().node.add(name=name, op="Const")
-    node.attr["dtype"].type = node.attr["value"].tensor.dtype = dtypes.to_number(dtypes.STRING)
-    node.attr["value"].tensor.string_val.append(text.encode(errors="surrogateescape"))
+    set_text(node, text)
     return node
 
 

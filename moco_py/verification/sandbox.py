@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from canonical.errors import InvalidGraphError, UnsupportedError
 from moco_py.importer.specs import Tensor
 from moco_py.reader.registry import signature_of
 from moco_py.reader.schema import GraphDef
+from moco_py.reader.table_ops import FILE_INITIALIZERS
 from moco_py.sources.saved_model.library import MAX_CALL_DEPTH
 from moco_py.verification.harmless_ops import FLOW_OPS, RESTORE_OPS, harmless_ops, writes_variable
 from moco_py.verification.restoring import PREFIX, text_constant
@@ -19,6 +22,7 @@ Faults = dict[str, Any]
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _FEED_SCOPE = "moco_feed/"
+_ASSET = "moco_asset"
 _FRAME_OPS = {prefix + op for op in FLOW_OPS if op != "Switch" for prefix in ("", "Ref")}
 
 
@@ -36,8 +40,14 @@ class Sandbox:
     A control edge from such a node comes from its inputs instead, so writes keep their order.
     """
 
-    def __init__(self, graph_def: Any, prefix: str | None, has_variables: bool) -> None:
-        """A restore op stays only if it reads `PREFIX` or an argument, and then reads `prefix`."""
+    def __init__(
+        self, graph_def: Any, prefix: str | None, has_variables: bool, assets: Path | None = None
+    ) -> None:
+        """A restore op stays only if it reads `PREFIX` or an argument, and then reads `prefix`.
+
+        A vocabulary is read from the folder `assets`, wherever the graph says that it is.
+        """
+        self._assets = assets
         self._source = graph_def
         self._prefix = prefix
         self._has_variables = has_variables
@@ -81,6 +91,7 @@ class Sandbox:
             for name in own:
                 nodes[name].input[0] = f"{PREFIX}:output:0" if self._callers else PREFIX
             nodes[PREFIX] = text_constant(PREFIX, self._prefix)
+        own |= self._confine_vocabularies(nodes)
         faults = {name: f for name, node in nodes.items() if (f := self._fault(node, name in own))}
         _spread(faults, nodes)
         for name, fault in faults.items() if self._has_variables else ():
@@ -102,11 +113,22 @@ class Sandbox:
         nodes.update((node.name, node) for node in stand_ins)
         return faults
 
-    def _fault(self, node: Any, is_own_restore: bool) -> Any:
+    def _confine_vocabularies(self, nodes: Nodes) -> set[str]:
+        """Gives the nodes that can now read only an asset."""
+        if self._assets is None:
+            return set()
+        readers = [n for n in nodes.values() if n.op in FILE_INITIALIZERS and len(n.input) >= 2]
+        for reader in readers:
+            path = _in_folder(f"{reader.name}/{_ASSET}", reader.input[1], self._assets)
+            nodes[path.name] = path
+            reader.input[1] = f"{path.name}:output:0" if self._callers else path.name
+        return {reader.name for reader in readers}
+
+    def _fault(self, node: Any, reads_own_file: bool) -> Any:
         if node.op in _PLACEHOLDERS and not node.name.startswith(_FEED_SCOPE):
             return node
         # An attribute may name a plain op where a function is expected.
-        for op in (*(() if is_own_restore else (node.op,)), *_function_names(node.attr)):
+        for op in (*(() if reads_own_file else (node.op,)), *_function_names(node.attr)):
             if op in self._allowed:
                 continue
             is_function = op in self._library and signature_of(op) is None
@@ -187,6 +209,15 @@ def _copy(message: Any) -> Any:
 
 def _no_op(name: str, controls: Sequence[str]) -> Any:
     return GraphDef().node.add(name=name, op="NoOp", input=controls)
+
+
+def _in_folder(name: str, path: str, folder: Path) -> Any:
+    """A node that replaces all of the path but its last part. `\\C` matches any byte."""
+    node = GraphDef().node.add(name=name, op="StaticRegexReplace", input=[path])
+    node.attr["pattern"].s = rb"^(\C*[/\\])?"
+    node.attr["rewrite"].s = os.fsencode(folder.absolute()).replace(b"\\", b"\\\\") + b"/"
+    node.attr["replace_global"].b = False
+    return node
 
 
 def _placeholder(tensor: Tensor, dtype: int) -> Any:

@@ -25,6 +25,7 @@ from moco_py.options.tensor_names import InputRequest
 from moco_py.pipeline import run_stages
 from moco_py.reader.model import Model
 from moco_py.renaming import rename_ends
+from moco_py.verification.examples import Examples
 from moco_py.verification.reference import Entry, Reference
 from moco_py.verification.samples import TOLERANCE, Difference, difference
 
@@ -77,7 +78,8 @@ class Trial:
         }
         fixed = self.interface(self.outputs).fixed
         self._fixed = {str(tensor): array for tensor, (_, array) in fixed.items()}
-        self.entry = Entry(self.index, [*self._inputs, *self._fixed], self.outputs)
+        self._examples = Examples(self.index, self._inputs)
+        self.entry = Entry(self.index, [*self._examples.fed, *self._fixed], self.outputs)
         self.why_lossy = file.notes.get("lossy") or self._quantizing_op()
         default = LOSSY_TOLERANCE if self.why_lossy else TOLERANCE
         self.tolerance = default if tolerance is None else tolerance
@@ -141,8 +143,12 @@ class Trial:
         flipped = {n: np.flip(feeds[n], colour_axis(inputs[n].shape)) for n in self._reversed}
         feeds = {**feeds, **flipped}
         feeds |= {name: steps.normalize(feeds[name]) for name, steps in self._preprocessing.items()}
+
+        def run(fed: Mapping[str, Array]) -> list[Array]:
+            return reference.run(self.key, tensors, self._examples.serialized(fed) | self._fixed)
+
         if "batch" not in self.file.notes:
-            return reference.run(self.key, tensors, {**feeds, **self._fixed})
+            return run(feeds)
         batch = int(self.file.notes["batch"])
         batched = [name for name, x in feeds.items() if x.shape[:1] == (batch,)]
         step = next(filter(None, map(self._own_batch, batched)), 1)
@@ -152,7 +158,7 @@ class Trial:
                 name: feeds[name].take(range(start, start + step), 0, mode="wrap")
                 for name in batched
             }
-            runs.append(reference.run(self.key, tensors, {**feeds, **rows, **self._fixed}))
+            runs.append(run({**feeds, **rows}))
         return [
             np.concatenate(parts)[: len(parts[0]) * batch // step] if parts[0].ndim else parts[0]
             for parts in zip(*runs, strict=True)

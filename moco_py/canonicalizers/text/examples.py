@@ -1,0 +1,21 @@
+"""The parsers of Examples. Their dense features are inputs, so what is left of one is refused."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+from canonical.builder import Builder
+from canonical.errors import UnsupportedError
+from moco_py.importer.examples import PARSERS, parser_ports
+from moco_py.lowering.table import canonicalizer
+from moco_py.lowering.tf_op import TFOp
+
+
+@canonicalizer(*PARSERS)
+def parse_example(b: Builder, op: TFOp) -> NoReturn:
+    keys = {name: op.get(name, ()) for name in ("sparse_keys", "dense_keys")}
+    counts = {name: op.get(name, 0) for name in ("Nsparse", "Ndense")}
+    ports = parser_ports(op.type, keys | counts, op.constant)
+    read = [port for port, output in zip(ports, op.node.outputs, strict=False) if output.users]
+    features = dict.fromkeys(f"the {kind} feature '{key}'" for kind, key in read)
+    raise UnsupportedError(f"parses {', '.join(features)}")
