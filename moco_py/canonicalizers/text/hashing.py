@@ -31,8 +31,11 @@ HASHES = {
 @canonicalizer(*HASHES)
 def hash_bucket(b: Builder, op: TFOp) -> Value:
     count: int = op["num_buckets"]
+    key = op.get("key", ())
     require(count > 0, "needs at least one bucket")
-    bits = b.emit(ops.StringHash, *op.inputs, function=HASHES[op.type], key=op.get("key", ()))
+    if count == 1:  # As for the unknown words of most vocabularies.
+        return b.full(b.sizes(op.input(0)), 0, I64)
+    bits = b.emit(ops.StringHash, *op.inputs, function=HASHES[op.type], key=key)
     return (Word(b, bits) % count).bits
 
 

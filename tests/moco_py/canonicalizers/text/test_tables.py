@@ -6,21 +6,20 @@ import tensorflow as tf
 
 import canonical
 from canonical.ir.strings import as_strings
-from tests.support.harness import Cases, bools, ints, strings, trace, weights
+from tests.support.harness import Cases, bools, ints, strings, trace, v1, weights
 
 cases = Cases()
 test_matches_tensorflow = cases.test()
 
 WORDS = ["a", "", "naïve", "two words", "東京"]
 IDS = np.array([4, -3, 2**40, 0, 7])
-SOME_WORDS = strings(3, 5), [[strings(1, 2)]]
 SOME_IDS = ints(4, 9, dtype="int64")
 
 
-def filled(keys, values, default, **options):
+def filled(keys, values, default):
     """Call it within the graph, and read the table under its initializer."""
     initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
-    return tf.lookup.StaticHashTable(initializer, default, **options)
+    return v1.lookup.StaticHashTable(initializer, default)
 
 
 def finding(keys, values, default):
@@ -40,7 +39,7 @@ for name, values, default in [
     ("string", WORDS[::-1], "?"),
 ]:
     cases.add(
-        f"words to {name}", finding(WORDS, values, default), strings(3, 5), also=SOME_WORDS[1]
+        f"words to {name}", finding(WORDS, values, default), strings(3, 5), also=[[strings(1, 2)]]
     )
     if name != "bool":
         cases.add(f"ids to {name}", finding(IDS, values, default), SOME_IDS)

@@ -39,9 +39,9 @@ def from_file(path):
 
 
 def mutable_tables():
-    """With the ops that fill them."""
-    plain = lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
-    rows = lookup.experimental.MutableHashTable(tf.string, tf.float32, weights(2))
+    """With the ops that fill them. A Saver keeps only one table of each name."""
+    plain = lookup.experimental.MutableHashTable(tf.string, tf.int64, -1, "plain")
+    rows = lookup.experimental.MutableHashTable(tf.string, tf.float32, weights(2), "rows")
     dense = lookup.experimental.DenseHashTable(tf.int64, tf.float32, weights(3), -1, -2, 8)
     empty = lookup.experimental.MutableHashTable(tf.int64, tf.int64, 6)
     writes = [
@@ -320,7 +320,7 @@ def test_tf1_around_a_model_of_tf2(tmp_path):
 
     class Loaded(lookup.StaticHashTable):
         def __init__(self, resource, like):
-            self._resource_handle, self._name = resource.resource_handle, "loaded"
+            self._resource_handle, self._table_name = resource.resource_handle, "loaded"
             self._key_dtype, self._value_dtype = like.key_dtype, like.value_dtype
             self._default_value = tf.constant(like.default_value.numpy())
 
@@ -356,7 +356,7 @@ def test_a_frozen_graph_reads_a_vocabulary_only_from_its_own_folder(frozen, tmp_
 
 def test_goldens(frozen, tmp_path):
     words_file(tmp_path / "m")
-    succeeds("golden", tmp_path / "m", "--update")
+    succeeds("golden", tmp_path / "m", "--record")
     succeeds("golden", tmp_path / "m")
 
 
