@@ -16,6 +16,7 @@ from moco_py.input_shapes import with_found_shapes
 from moco_py.lowering.driver import trial_lowering
 from moco_py.reader import dtypes
 from moco_py.reader.model import ModelSignature, TensorSpec
+from moco_py.renaming import name_features
 
 Facts = dict[str, Any]
 
@@ -44,6 +45,7 @@ def describe_model(index: NodeIndex, interface: Interface) -> Facts:
     infer_dtypes(source)
     lowering = trial_lowering(source)
     leftovers = lowering.leftovers()
+    name_features(lowering.graph)
     originals = source.ends().outputs
     results = {
         name: result if result.ranked else originals[name]

@@ -13,6 +13,7 @@ from moco_py.cli.shared_flags import model_arguments, naming_arguments
 from moco_py.hints.flags import Flags, for_shell, words_between
 from moco_py.hints.search import Advice, advise, checked
 from moco_py.hints.trials import Refusal, Trials
+from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface
 from moco_py.options.request import Request
 from moco_py.options.tensor_names import parse_names
@@ -32,14 +33,16 @@ def hint_for(error: Error, model: Model, arguments: Arguments) -> str | None:
     if advice.flags is None:
         return "\nhint: ".join(advice.hints) or None
 
-    interface = trials.opened(advice.flags)[1]
+    index, interface = trials.opened(advice.flags)
     outdated = _flags_that_name_what_is_gone(interface, arguments) if advice.cut else []
     changes_ends = (advice.flags.inputs, advice.flags.outputs) != (given.inputs, given.outputs)
     if arguments.info and changes_ends:
         outdated.append("--info")
         given = given._replace(inputs=None, outputs=None)
     effect = f"without {' and '.join(outdated)}, {advice.effect}" if outdated else advice.effect
-    words = for_shell(words_between(given, advice.flags))
+    words = for_shell(
+        words_between(given.with_feature_keys(index), advice.flags.with_feature_keys(index))
+    )
     return "\nhint: ".join([f"{effect} with {words}", *advice.notes, *advice.hints])
 
 
@@ -51,6 +54,7 @@ def _given_flags(arguments: Arguments) -> Flags:
 def _flags_that_name_what_is_gone(interface: Interface, arguments: Arguments) -> list[str]:
     """Those that name an input or an output which a cut has removed."""
     ends = {str(tensor).removesuffix(":0") for tensor in (*interface.inputs, *interface.outputs)}
+    ends.update(interface.features.values())
     outdated = []
     for old, new in naming_arguments(arguments)["rename"].items():
         if old.removesuffix(":0") in ends:
@@ -79,7 +83,7 @@ def how_to_convert(
     chosen = {"tags": arguments.tags, "signature": signature}
     chosen |= {"customop": arguments.customop, "runtime": arguments.runtime}
     words += [f"--{name}={value}" for name, value in chosen.items() if value is not None]
-    words += words_between(Flags(), advice.flags)
+    words += words_between(Flags(), advice.flags.with_feature_keys(NodeIndex(model)))
     command = ["moco", "convert", arguments.FILE, "-o", f"model.{formats[0]}", *words]
     return {
         "hints": hints,

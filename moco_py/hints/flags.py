@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from canonical.ir import TensorType
 from canonical.rewrite.knobs import KNOBS
+from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface
 from moco_py.importer.specs import Tensor
 from moco_py.options.tensor_names import InputRequest
+from moco_py.sources.names import is_node_name
 
 
 class Flags(NamedTuple):
@@ -38,6 +40,16 @@ class Flags(NamedTuple):
             for tensor, type in interface.inputs.items()
         ]
         return self._replace(inputs=inputs, outputs=list(map(str, interface.outputs)))
+
+    def with_feature_keys(self, index: NodeIndex) -> Flags:
+        """Names each feature of an Example by its key, which the file's input then gets too."""
+        keys = {
+            str(tensor): feature.key
+            for tensor, feature in index.features.items()
+            if is_node_name(feature.key) and index.find(feature.key, "input") == tensor
+        }
+        inputs = self.inputs and [x._replace(name=keys.get(x.name, x.name)) for x in self.inputs]
+        return self._replace(inputs=inputs)
 
 
 def request_for(name: str, type: TensorType) -> InputRequest:

@@ -22,6 +22,8 @@ def with_shapes(
 ) -> tuple[Flags, frozenset[Tensor]]:
     """Also gives the inputs whose rank is a guess, since the graph admits several."""
     index, interface = trials.opened(flags)
+    if interface.features:  # The flags may name them by their keys, or all by their Examples.
+        flags = flags._replace(inputs=flags.with_named_ends(interface).inputs)
     shapeless = [Tensor.parse(one.name) for one in flags.inputs or () if one.shape is None]
     if not shapeless:
         return flags, frozenset()

@@ -1,5 +1,7 @@
 """Models that start by parsing Examples. TensorFlow is fed them serialized."""
 
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -145,6 +147,15 @@ def test_the_command_says_so_and_takes_keys_in_its_flags(tf2, tmp_path):
         "history": (4, 5),
     }
     succeeds("verify", tf2[0], path)
+
+
+def test_the_command_that_inspect_suggests_keeps_the_keys(tmp_path):
+    features = {"size": DENSE["x"], "count": io.FixedLenFeature([1, 1], tf.float32)}
+    path, _ = frozen(tmp_path, [None], lambda x: tf.add(*io.parse_example(x, features).values()))
+    facts = json.loads(succeeds("inspect", path, "--json"))
+    succeeds("convert", path, "-o", tmp_path / "m.canon", *facts["flags"])
+    listed = [one["name"] for one in facts["inputs"]]
+    assert listed == canonical.load(tmp_path / "m.canon").input_names == ["count", "size"]
 
 
 def test_the_features_share_their_batch_size(tf2):

@@ -356,8 +356,8 @@ def test_a_frozen_graph_reads_a_vocabulary_only_from_its_own_folder(frozen, tmp_
 
 def test_goldens(frozen, tmp_path):
     words_file(tmp_path / "m")
-    succeeds("golden", tmp_path / "m", "--record")
-    succeeds("golden", tmp_path / "m")
+    succeeds("golden", "record", tmp_path / "m")
+    succeeds("golden", "check", tmp_path / "m")
 
 
 @pytest.mark.parametrize(
