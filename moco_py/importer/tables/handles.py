@@ -74,4 +74,5 @@ def _inlined(call: NodeSpec, function: FunctionName, library: Library) -> list[N
         inlined.append(NodeSpec(names[name], spec.op, outer(spec.inputs), controls, spec.attrs))
         if "frame_name" in spec.attrs:  # Each call has loops of its own.
             spec.attrs["frame_name"] = f"{call.name}/{spec.attrs['frame_name']}"
-    return [*inlined, NodeSpec(call.name, "IdentityN", outer(body.outputs), call.controls, {})]
+    types = {"T": call.attrs.get("Tout", ())}
+    return [*inlined, NodeSpec(call.name, "IdentityN", outer(body.outputs), call.controls, types)]
