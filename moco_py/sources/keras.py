@@ -118,7 +118,7 @@ def open_keras_model(model: Any, shapes: Shapes, autograph: bool = True) -> Mode
         paths = leaf_paths(arguments[0] if len(arguments) == 1 else arguments, tf)
         names = [_keys(path) or "_".join(map(str, ("input", *path))) for path in paths]
         call = Call(infer, arguments, names).with_shapes(shapes, tf)
-    return open_call(call, tf, owner=model, autograph=autograph)
+    return open_call(call, tf, autograph=autograph)
 
 
 def _spec(tensor: Any, tf: Any) -> Any:

@@ -53,11 +53,11 @@ def tracing() -> Iterator[None]:
         raise Error(f"TensorFlow cannot trace and save the model: {cause_of(error)}") from error
 
 
-def open_call(call: Call, tf: Any, owner: Any = None, autograph: bool = True) -> Model:
-    """Nothing is run, so no variable changes. `owner` holds the lookup tables, if any."""
+def open_call(call: Call, tf: Any, autograph: bool = True) -> Model:
+    """Nothing is run, so no variable changes."""
     with tracing():
         concrete, input_names, output_names = _trace(call, tf, autograph)
-        root = _holder_of_captures(concrete, owner, tf)
+        root = _holder_of_captures(concrete, tf)
         temporary = TemporaryFolder("traced")
     try:
         with tracing():
@@ -105,19 +105,20 @@ def _named_parts(names: Sequence[str], structure: Any, tf: Any) -> Iterator[tupl
             yield name if len(parts) == 1 else f"{name}_{suffix}", part
 
 
-def _holder_of_captures(concrete: Any, owner: Any, tf: Any) -> Any:
-    """Saving the owner itself would trace all its layers, and write its optimizer."""
+def _holder_of_captures(concrete: Any, tf: Any) -> Any:
+    """Saving the model itself would trace all its layers, and write its optimizer."""
     root = tf.Module()
     root.captured_variables = list(concrete.variables)
-    members = tf.train.TrackableView(owner).descendants() if owner is not None else []
-    table = tf.saved_model.experimental.TrackableResource
-    root.tables = [member for member in members if isinstance(member, table)]
-    held = {id(variable.handle) for variable in root.captured_variables}
-    held |= {id(table.resource_handle) for table in root.tables}
+    root.tables = []
+    variables = {id(variable.handle) for variable in root.captured_variables}
     for captured in concrete.captured_inputs:
-        if captured.dtype == tf.resource and id(captured) not in held:
-            message = "the model uses a lookup table, or another resource that is no variable"
-            raise UnsupportedError(message, hint="convert the part that comes after it")
+        if captured.dtype == tf.resource and id(captured) not in variables:
+            # A table's handle has a weak reference to its table.
+            table = getattr(captured, "_parent_trackable", lambda: None)()
+            if not isinstance(table, tf.saved_model.experimental.TrackableResource):
+                message = "the model uses a resource that is neither a variable nor a lookup table"
+                raise UnsupportedError(message, hint="convert the part that comes after it")
+            root.tables.append(table)
     return root
 
 

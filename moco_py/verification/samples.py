@@ -11,6 +11,7 @@ from canonical import Builder, Error, Graph
 from canonical.ir import Array, Dim, TensorType
 from canonical.ir.types import STRING, format_shape, is_splat
 from moco_py.reader.dtypes import spoken
+from moco_py.verification.key_samples import with_known_keys
 from moco_py.verification.string_samples import random_strings
 
 # A float result may be off by this share of its largest magnitude.
@@ -54,6 +55,8 @@ def random_feeds(
                 pixels = dtype == np.uint8 and integers == _RANGES[0][1]
                 low, high = (0, 255) if pixels else (0, 1) if dtype.kind == "b" else integers
                 feeds[name] = np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)
+                if integers == _RANGES[0][1]:
+                    feeds[name] = with_known_keys(rng, feeds[name], graph, name)
         yield feeds
 
 

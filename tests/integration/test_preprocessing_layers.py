@@ -8,8 +8,6 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-import canonical
-import moco_py
 from tests.support.saved import Saved, saved_model
 
 both = pytest.mark.parametrize("library", [tf_keras, keras], ids=["keras2", "keras3"])
@@ -19,10 +17,8 @@ ON_FEATURES = {"CategoryEncoding", "Discretization", "Normalization"}
 ON_AUDIO = {"MelSpectrogram", "STFTSpectrogram"}
 # These have their tests in test_text_layers.py.
 ON_TEXT = {"HashedCrossing", "Hashing", "TextVectorization"}
-WITH_TABLES_OR_STRINGS = {
-    "IntegerLookup": (lambda layers: layers.IntegerLookup(vocabulary=[1, 3]), "LookupTableFindV2"),
-    "StringLookup": (lambda layers: layers.StringLookup(vocabulary=["a"]), "LookupTableFindV2"),
-}
+# These have theirs among the tests of tables.
+WITH_TABLES = {"IntegerLookup", "StringLookup"}
 # For the arguments that have no default.
 ARGUMENTS = {"factor": 0.3, "height": 7, "width": 5, "height_factor": 0.2, "width_factor": 0.2}
 ARGUMENTS |= {"max_number": 3, "scale": 0.5}
@@ -37,7 +33,7 @@ def image_layers(library):
             yield layer([library.layers.RandomFlip(), library.layers.Rescaling(2.0, -1.0)])
         elif name == "RandomPosterization":
             yield layer(4)
-        elif name not in {*ON_FEATURES, *ON_AUDIO, *ON_TEXT, *WITH_TABLES_OR_STRINGS}:
+        elif name not in {*ON_FEATURES, *ON_AUDIO, *ON_TEXT, *WITH_TABLES}:
             parameters = inspect.signature(layer.__init__).parameters.values()
             required = [p.name for p in parameters if p.default is p.empty and p.name in ARGUMENTS]
             yield layer(**{name: ARGUMENTS[name] for name in required})
@@ -138,13 +134,3 @@ def test_augmentations_in_a_model_in_memory():
     model = keras.Sequential([keras.Input((8, 8, 3)), layers.RandomFlip(), layers.RandomCrop(5, 4)])
     x = images(2, 8, 8, 3)
     assert not Saved(model, [[x]] * 2, [[model(x, training=False).numpy()]] * 2).compare().state
-
-
-@both
-@pytest.mark.parametrize("name", WITH_TABLES_OR_STRINGS)
-def test_tables_hashing_and_strings_are_refused_by_name(library, name):
-    make, op = WITH_TABLES_OR_STRINGS[name]
-    x = library.Input((1,), dtype="string" if name.startswith(("String", "Text")) else "int64")
-    model = library.Model(x, make(library.layers)(x))
-    with pytest.raises(canonical.UnsupportedError, match=op):
-        moco_py.convert(model)

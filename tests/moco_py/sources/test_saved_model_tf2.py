@@ -194,16 +194,6 @@ def test_sparse_inputs_and_outputs(tmp_path):
     assert_same(list(got.values()), [parts[0], parts[1] * -1.5, parts[2]])
 
 
-def test_a_table_is_refused_by_name(tmp_path, write):
-    vocabulary = tf.lookup.TextFileInitializer(
-        str(write("ids.txt", "7\n9\n")), tf.int64, -2, tf.int64, -1
-    )
-    table = tf.lookup.StaticHashTable(vocabulary, -1)
-    spec = tf.TensorSpec([2], tf.int64)
-    save_module(tmp_path / "m", lambda m, ids: m.table.lookup(ids), [spec], table=table)
-    assert "HashTableV2" in fails("convert", tmp_path / "m")
-
-
 def test_a_string_variable_is_read_from_the_checkpoint(tmp_path):
     scale = tf.Variable("2.5", name="scale")
     save_module(tmp_path, lambda m, x: x * tf.strings.to_number(m.scale), scale=scale)

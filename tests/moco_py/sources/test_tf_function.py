@@ -98,12 +98,12 @@ def test_functions_of_a_loaded_model_and_of_a_tf1_graph(tmp_path):
 
 
 def test_what_cannot_be_traced_is_explained():
-    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2]), 0)
+    queue = tf.queue.FIFOQueue(1, tf.int32)
     for function, words in [
         (scaled, "a function is not a Keras model or a tf.function"),
         (tf.function(lambda x: x @ x, [tf.TensorSpec([2, 3])]), "cannot trace.*Dimensions must"),
         (tf.function(lambda x: None, [tf.TensorSpec([])]), "returns no tensor"),
-        (tf.function(lambda x: table[x], [tf.TensorSpec([], tf.int32)]), "a lookup table"),
+        (tf.function(lambda: queue.size(), []), "a resource that is neither"),
     ]:
         with pytest.raises(canonical.Error, match=words):
             moco_py.convert(function)

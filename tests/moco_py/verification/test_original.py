@@ -3,13 +3,12 @@
 import shutil
 
 import keras
-import numpy as np
 import pytest
 import tensorflow as tf
 
 import moco_py
 from moco_py.sources import saver
-from moco_py.sources.saved_model import inlining, tf2
+from moco_py.sources.saved_model import captures, inlining
 from tests.support.command import fails, moco, succeeds
 from tests.support.exporters import X_SPEC, dense_session, save_checkpoint, save_module, simple_save
 from tests.support.harness import floats, v1, weights
@@ -123,11 +122,11 @@ def test_a_tensor_inside_a_call_takes_the_flat_graph(nested, tmp_path, flag):
 
 @pytest.mark.parametrize("model", ["nested", "without_signature"])
 def test_swapped_checkpoint_keys_are_caught(model, request, tmp_path, monkeypatch):
-    def swapped(*arguments, right=tf2.checkpoint_keys):
+    def swapped(*arguments, right=captures.checkpoint_keys):
         keys = right(*arguments)
         return dict(zip(keys, reversed(keys.values()), strict=True))
 
-    monkeypatch.setattr(tf2, "checkpoint_keys", swapped)
+    monkeypatch.setattr(captures, "checkpoint_keys", swapped)
     fault = verdict(request.getfixturevalue(model), tmp_path / "m.onnx").fault
     assert fault.stage == "reading"
     assert fault.node in ("the variable 'a'", "the variable 'b'")
@@ -202,12 +201,10 @@ def test_a_saver_reads_only_the_models_own_checkpoint(tmp_path):
 
 
 def test_an_output_that_cannot_run_does_not_hide_the_others(tmp_path):
-    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([0], ["zero"]), "")
-
     def serve(m, x):
-        return {"y": x * m.a, "label": m.table.lookup(tf.argmax(x, 1, output_type=np.int32))}
+        return {"y": x * m.a, "label": tf.io.read_file(tf.as_string(x[0, 0]))}
 
-    model = save_module(tmp_path / "m", serve, table=table, **two_variables())
+    model = save_module(tmp_path / "m", serve, **two_variables())
     found = verdict(model, tmp_path / "m.onnx", "--outputs=y")
     assert found.matches
-    assert "as moco has inlined it: will not run LookupTableFindV2" in found.warnings[0]
+    assert "as moco has inlined it: will not run ReadFile" in found.warnings[0]

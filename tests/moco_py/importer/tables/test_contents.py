@@ -146,6 +146,13 @@ def test_a_table_beside_a_variable_that_is_written(tmp_path):
     assert saved_function(tmp_path, serve, [table, total], WORDS, WORDS[::-1]).check().state
 
 
+def test_a_function_in_memory():
+    tables = [*mutable_tables()[0], static(WORDS[:4], IDS[:4])]
+    specs = [tf.TensorSpec([None], dtype) for dtype in (tf.string, tf.int64)]
+    function = tf.function(lambda words, ids: read_all(tables, words, ids), specs)
+    Saved(function, [[WORDS, IDS]], [[y.numpy() for y in function(WORDS, IDS)]]).compare()
+
+
 def test_a_default_for_each_key(tmp_path):
     (plain, rows, *_), _ = mutable_tables()
 
@@ -191,7 +198,9 @@ def test_one_signature_may_not_write_what_another_reads(tmp_path):
     traced = {key: tf.function(f).get_concrete_function(spec) for key, f in functions.items()}
     tf.saved_model.save(module, str(tmp_path), traced)
     Saved(tmp_path, [[WORDS]], [[module.table.lookup(WORDS).numpy()]], signature="find").compare()
-    with pytest.raises(canonical.UnsupportedError, match="'forget', LookupTableRemoveV2 .* writes"):
+    with pytest.raises(
+        canonical.UnsupportedError, match=r"'forget', LookupTableRemoveV2 .* writes"
+    ):
         moco_py.convert_signatures(tmp_path, list(traced))
 
 
@@ -352,6 +361,15 @@ def test_a_frozen_graph_reads_a_vocabulary_only_from_its_own_folder(frozen, tmp_
     assert assert_verifies(frozen.path, tmp_path) == []
     frozen.path = shutil.make_archive(tmp_path / "archive", "zip", tmp_path / "m")
     frozen.compare()
+
+
+def test_random_feeds_tell_two_tables_of_large_integers_apart(tmp_path):
+    for name, values in ("right", IDS), ("wrong", -IDS):
+        table = static(IDS * 1000 + 500, values)
+        saved = saved_function(tmp_path / name, table.lookup, table, IDS)
+        canonical.save(saved.convert(), tmp_path / f"{name}.onnx")
+    assert moco_py.verify(tmp_path / "right", tmp_path / "right.onnx").matches
+    assert not moco_py.verify(tmp_path / "right", tmp_path / "wrong.onnx").matches
 
 
 def test_goldens(frozen, tmp_path):
