@@ -15,6 +15,7 @@ MANUAL = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").glob("*
 WITH_EXAMPLES = [
     "README.md",
     *(f"docs/{n}.md" for n in ("cli", "hints", "python", "knobs", "dialect", "migrating", "state")),
+    "docs/deployment.md",
 ]
 
 

@@ -83,7 +83,7 @@ def finish(subgraph: Subgraph, graph: Graph, format: str) -> None:
     """Gives every quantized tensor its scale, and refuses any float tensor."""
     ends = integer_ends(graph.notes)
     for tensor in (*subgraph.inputs, *subgraph.outputs):
-        if end := ends.get(tensor.name):
+        if tensor.quantization is None and (end := ends.get(tensor.name)):
             tensor.quantization = Quantization([end.scale], [end.zero_point])
     for operator in (*subgraph.operators, *reversed(subgraph.operators)):
         _share_quantization(operator)

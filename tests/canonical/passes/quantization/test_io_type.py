@@ -224,7 +224,7 @@ def test_random_graphs_keep_their_results():
 
 def test_scales_that_differ_in_the_last_digit_are_made_equal_for_a_concat():
     def build(x):
-        return fq(tf.concat([conv(fq(x)), tf.tanh(fq(x))], 1), -4.000001, 4.000001)
+        return tf.concat([conv(fq(x)), fq(fq(x) * fq(x), -4.000001, 4.000001)], 1)
 
     integer_only(trace(build, X))
 
