@@ -10,8 +10,8 @@ import canonical
 from canonical.errors import aligned_rows
 from moco_py.cli.arguments import Arguments, Parser, add_switch
 from moco_py.cli.shared_flags import add_model_flags, model_arguments
-from moco_py.cli.suggestions import how_to_convert
 from moco_py.cli.terminal import progress_display, show
+from moco_py.cli.tried_command import how_to_convert
 from moco_py.inspection import Facts, describe_graph, describe_model
 from moco_py.options.request import Request
 from moco_py.pipeline import open_request
@@ -21,7 +21,7 @@ from moco_py.reader.model import NoDefaultSignatureError
 def parser() -> Parser:
     parser = Parser("inspect", "FILE")
     add_switch(parser, "json", "print JSON")
-    about = "the format for which flags are tried; else ONNX, and TFLite too where it must be cut"
+    about = "the format for which flags are tried; else ONNX, and TFLite too if that costs no layer"
     parser.add_argument("--format", choices=("onnx", "tflite", "circle", "canon"), help=about)
     parser.add_argument("--runtime", metavar="NAME", help="the runtime for which flags are tried")
     add_model_flags(parser)
@@ -66,9 +66,10 @@ def _in_words(facts: Facts) -> str:
         "hints": aligned_rows([(hint,) for hint in facts.get("hints", [])]),
     }
     if facts.get("command"):
-        sections["to convert the rest" if facts["is_cut"] else "to convert"] = (
-            f"  {facts['command']}"
-        )
+        goal = "to convert the rest" if facts["is_cut"] else "to convert"
+        sections[f"{goal} (tried for {' and '.join(facts['formats'])})"] = f"  {facts['command']}"
+    if "onnx_command" in facts:
+        sections["to convert more of it (tried for onnx)"] = f"  {facts['onnx_command']}"
     return "\n".join(f"{title}:\n{body}" for title, body in sections.items() if body)
 
 

@@ -1,19 +1,14 @@
-"""Puts what a search for flags has found into the words of `convert` and `inspect`."""
+"""The hint with which `convert` refuses a model."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from canonical import Error
 from canonical.formats import format_of
-from canonical.targets import RUNTIME_TARGETS, target_named
 from moco_py.cli.arguments import Arguments
 from moco_py.cli.shared_flags import model_arguments, naming_arguments
 from moco_py.hints.flags import Flags, for_shell, words_between
-from moco_py.hints.search import Advice, advise, checked
+from moco_py.hints.search import advise
 from moco_py.hints.trials import Refusal, Trials
-from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface
 from moco_py.options.request import Request
 from moco_py.options.tensor_names import parse_names
@@ -25,7 +20,7 @@ def hint_for(error: Error, model: Model, arguments: Arguments) -> str | None:
     format = format_of(arguments.output).target if arguments.output else "canon"
     others = {name: getattr(arguments, name) for name in ("customop", "runtime", "state")}
     trials = Trials(model, [format], **others)
-    given = _given_flags(arguments)._replace(knobs=arguments.knobs, opset=arguments.opset)
+    given = given_flags(arguments)._replace(knobs=arguments.knobs, opset=arguments.opset)
     refusal = Refusal(error)
     if not refusal.faults and trials.refusal(given) is None:  # It came later, as from --verify.
         return error.hint
@@ -46,7 +41,7 @@ def hint_for(error: Error, model: Model, arguments: Arguments) -> str | None:
     return "\nhint: ".join([f"{effect} with {words}", *advice.notes, *advice.hints])
 
 
-def _given_flags(arguments: Arguments) -> Flags:
+def given_flags(arguments: Arguments) -> Flags:
     request = Request(**model_arguments(arguments))
     return Flags(request.inputs, request.outputs, request.fix)
 
@@ -66,47 +61,3 @@ def _flags_that_name_what_is_gone(interface: Interface, arguments: Arguments) ->
         if any(name.removesuffix(":0") not in {*ends, "*"} for name in names):
             outdated.append(f"--{flag}")
     return outdated
-
-
-def how_to_convert(
-    model: Model, interface: Interface, training_flags: Mapping[str, Any], arguments: Arguments
-) -> dict[str, Any]:
-    """The facts with which `inspect` ends. Its flags are all that the command needs."""
-    flags = _given_flags(arguments).with_named_ends(interface).with_fixed(training_flags)
-    formats, advice = _advice_for_formats(model, flags, arguments)
-    hints = [*advice.notes, *advice.hints]
-    if advice.flags is None:
-        return {"hints": hints, "flags": [], "formats": [], "is_cut": False, "command": None}
-
-    words = [f"--plugin={path}" for path in arguments.plugin]
-    signature = model.signature if len(model.signatures) > 1 else None
-    chosen = {"tags": arguments.tags, "signature": signature}
-    chosen |= {"customop": arguments.customop, "runtime": arguments.runtime}
-    words += [f"--{name}={value}" for name, value in chosen.items() if value is not None]
-    words += words_between(Flags(), advice.flags.with_feature_keys(NodeIndex(model)))
-    command = ["moco", "convert", arguments.FILE, "-o", f"model.{formats[0]}", *words]
-    return {
-        "hints": hints,
-        "flags": words,
-        "formats": formats,
-        "is_cut": advice.cut is not None,
-        "command": for_shell(command),
-    }
-
-
-def _advice_for_formats(
-    model: Model, flags: Flags, arguments: Arguments
-) -> tuple[list[str], Advice]:
-    """Where no format is asked for, a cut that also suits TFLite wins if it loses nothing."""
-    runtime = arguments.runtime
-    own_formats = (one.format for one in RUNTIME_TARGETS.values() if one.runtime == runtime)
-    format = arguments.format or next(own_formats, "onnx")
-    target_named(format, runtime)  # Raises if they do not go together.
-    trials = Trials(model, [format], customop=arguments.customop, runtime=runtime)
-    advice = checked(trials, flags)
-    if advice.cut and not arguments.format and not runtime:
-        both = ["onnx", "tflite"]
-        other = checked(trials.for_formats(both), flags)
-        if other.cut and other.cut.share >= advice.cut.share and other.narrows <= advice.narrows:
-            return both, other
-    return [format], advice

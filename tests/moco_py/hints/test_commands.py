@@ -71,6 +71,7 @@ def test_a_tokenizer_is_cut_off_where_its_tokens_are_one_tensor(tmp_path, classi
     facts = json.loads(succeeds("inspect", tmp_path / "saved", "--json"))
     assert facts["formats"] == ["onnx", "tflite"]
     assert "you must tokenize the text and look up the vocabulary" in facts["hints"][0]
+    assert facts["onnx_command"].endswith("--inputs='text:0[?,1]' --outputs=scores:0")
     for suffix in facts["formats"]:
         file = converted(tmp_path / "saved", tmp_path / f"m.{suffix}", *facts["flags"])
         (name,) = file.inputs
@@ -99,7 +100,8 @@ def test_inspect_gives_flags_and_a_command_that_a_shell_reads_alike(both_ends, t
     )
     start = ["moco", "convert", str(both_ends.path), "-o", "model.onnx"]
     assert os.fsdecode(echo).split("\0")[:-1] == [*start, *facts["flags"]]
-    assert f"to convert the rest:\n  {facts['command']}" in succeeds("inspect", both_ends.path)
+    shown = f"to convert the rest (tried for onnx and tflite):\n  {facts['command']}"
+    assert shown in succeeds("inspect", both_ends.path)
 
 
 def test_inspect_tries_its_flags_for_the_format_and_runtime_asked_for(tmp_path):
@@ -118,6 +120,15 @@ def test_inspect_tries_its_flags_for_the_format_and_runtime_asked_for(tmp_path):
     assert "does not load" in fails(
         "inspect", model.path, "--format=onnx", "--runtime=gpu", status=2
     )
+
+
+def test_inspect_gives_up_no_layer_to_suit_tflite(tmp_path):
+    def build():
+        hidden = dense(dense(v1.placeholder(tf.float32, [None, 4], "x"), 4, "a"), 4, "b")
+        dense(tf.cast(tf.cumsum(tf.cast(hidden + 1, tf.uint64)), tf.float32), 2, "y")
+
+    facts = json.loads(succeeds("inspect", Frozen(tmp_path, build).path, "--json"))
+    assert (facts["formats"], facts["flags"][-1]) == (["onnx"], "--outputs=y:0")
 
 
 def test_inspect_gives_no_command_where_none_works(tmp_path):
