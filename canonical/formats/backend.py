@@ -224,6 +224,8 @@ class Backend:
         """A replacement for a node that has an obstacle, or None."""
         if legalization := self._legalization_for(node, variant):
             return legalization.rewrite(b, node)
+        if not self.target.has_dynamic_shapes and has_dynamic_result(node):
+            return None  # Whatever stood in for it would have the same unknown size.
         writer = self._writer_for(node, variant)
         promoted = self.promote(b, node, writer) if is_promotable(node) else None
         return promoted or self.fall_back(b, node, writer)
