@@ -60,6 +60,11 @@ class Target(NamedTuple):
         return self.name not in ("circle", "tflite/micro")
 
     @property
+    def has_detection_postprocess(self) -> bool:
+        """OpenCV reads TFLite's operator as a layer of its own, which has other results."""
+        return self.name in ("canon", "tflite", "tflite/gpu", "tflite/micro")
+
+    @property
     def has_strings(self) -> bool:
         """Only a format's reference runtime has. OpenVINO can gather them, but not compare them."""
         return self.runtime in (None, "onnxruntime")

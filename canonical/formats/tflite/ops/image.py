@@ -9,7 +9,6 @@ import numpy as np
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.tflite.backend import FLOAT, fallback, writes
-from canonical.formats.tflite.file.schema import TFLITE
 from canonical.formats.tflite.ops.sources import write_custom
 from canonical.formats.tflite.writer import Writer
 from canonical.ir import Dim, Node, Op, TensorType, Trait, Value
@@ -85,7 +84,7 @@ def suppress_as_tensorflow_does(b: Builder, node: Node) -> Value:
     return b.gather(order, b.slice(picks, 0, None, picked_count), 0)
 
 
-@writes(ops.DetectionPostProcess, variants=[TFLITE])
+@writes(ops.DetectionPostProcess, targets=lambda target: target.has_detection_postprocess)
 def detection_post_process(w: Writer, node: Node) -> None:
     """A custom operator that LiteRT registers itself. The op's attributes are its options."""
     write_custom(w, node, "TFLite_Detection_PostProcess", node.attrs)

@@ -97,6 +97,12 @@ def test_every_format_gives_what_litert_does(columns, coordinates, has_ties, cha
     assert max(counts) > 5
 
 
+def test_a_runtime_that_lacks_the_operator_does_not_get_it(tmp_path):
+    graph = moco_py.convert(tf1_export(), target="tflite", runtime="opencv")
+    with pytest.raises(canonical.UnsupportedError, match=f"NonMaxSuppression +'{OP}'"):
+        canonical.save(graph, tmp_path / "ssd.tflite")
+
+
 @pytest.mark.parametrize("knobs", [{}, {"ComputeInHalf": True}])
 def test_an_unknown_batch_takes_one_image(knobs):
     feeds = next(samples(4, 4, has_ties=True))
