@@ -52,7 +52,7 @@ _COMMON_FAMILIES = (
 
 # Handles, tensor lists and bfloat16 are common, and no reason to load every family.
 _WITHOUT_VARIANTS = (*WILDCARDS, VARIANT, BFLOAT16)
-# A list is itself a variant, so it is by an attribute that these ops tell of a variant element.
+# A list is itself a variant, so only an attribute of these ops says that its elements are too.
 _LIST_OPS = ("TensorList", "TensorArray", "Shape")
 _ELEMENT_DTYPE_ATTRS = ("element_dtype", "dtype", "T")
 

@@ -96,9 +96,7 @@ def _take_band(b: Builder, x: Value, band: Band, fill: Operand) -> Value:
     rows, columns = b.sizes(x)[-2:]
     steps = b.iota(band.longest(b, rows, columns))
     if band.is_single:
-        first = (
-            plus(band.first_column(b), b.product([band.first_row(b), columns])) if band.low else 0
-        )
+        first = band.first_row(b) * columns + band.first_column(b) if band.low else 0
         return b.gather(_merge_last_two(b, x), steps * (columns + 1) + first, -1)
     d = band.high - b.unsqueeze(b.iota(band.packed_shape[0]), [1])
     steps = steps - band.indents(b, d, rows, columns)

@@ -1,10 +1,13 @@
 """TensorFlow 2 lacks GatherTree, so the answers are those of a plain walk through each beam."""
 
+import functools
+
 import numpy as np
-import pytest
 import tensorflow as tf
 
-from tests.support.harness import ints, trace
+from tests.support.harness import Cases, ints, trace
+
+cases = Cases()
 
 END = 0
 
@@ -29,15 +32,7 @@ def feeds(steps, width):
     return ints(steps, len(lengths), width, low=0, high=14), parents, lengths
 
 
-@pytest.mark.parametrize(
-    ("op", "sizes"),
-    [
-        ("GatherTree", [(1, 2)]),
-        ("GatherTree", [(6, 3)]),
-        ("Addons>GatherTree", [(10, 4), (2, 1), (1, 3), (5, 2)]),
-    ],
-)
-def test_each_beam_is_followed_back(op, sizes):
+def model_of(op, sizes):
     def stand_in(*inputs):
         return tf.identity_n([*inputs, tf.constant(END)], name="tree")[0]
 
@@ -47,4 +42,14 @@ def test_each_beam_is_followed_back(op, sizes):
     (node,) = [node for node in graph_def.node if node.name == "tree"]
     node.op, node.attr["T"].type = op, tf.int32.as_datatype_enum
     model.data, model.answers = graph_def.SerializeToString(), [[walked(*run)] for run in runs]
-    model.check()
+    return model
+
+
+for name, op, sizes in [
+    ("one step", "GatherTree", [(1, 2)]),
+    ("known sizes", "GatherTree", [(6, 3)]),
+    ("unknown sizes", "Addons>GatherTree", [(10, 4), (2, 1), (1, 3), (5, 2)]),
+]:
+    cases.entries[name] = functools.partial(model_of, op, sizes), {}
+
+test_each_beam_is_followed_back = cases.test()
