@@ -49,8 +49,6 @@ def missing_canonicalizer(op: TFOp) -> Leftover:
     if signature_of(op.type) is None:
         hint = "to keep it in the file, write a --plugin, or describe it for --customop"
         return Leftover(op.type, op.name, "is not a TensorFlow op that we know", hint)
-    if any(value.dtype == dtypes.STRING for value in op.node.inputs):
-        return Leftover(op.type, op.name, "reads a string")
     return Leftover(op.type, op.name, "has no canonicalizer")
 
 

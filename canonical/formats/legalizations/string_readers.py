@@ -52,8 +52,9 @@ def apply_before_moving(b: Builder, node: Node) -> Value | None:
 
 
 def _moved_operand(node: Node) -> Value | None:
-    """The input of strings, if any other is a constant scalar."""
-    varying = [x for x in node.inputs if x.rank or x.data is None]
+    """The input of strings, if any other is a constant scalar or a table."""
+    operands = node.inputs[:1] if node.op is ops.Lookup else node.inputs
+    varying = [x for x in operands if x.rank or x.data is None]
     return varying[0] if len(varying) == 1 and varying[0].dtype == STRING else None
 
 

@@ -34,7 +34,14 @@ def gather_from_one_source(b: Builder, node: Node) -> list[Value] | None:
     return gather_moved_positions(b, node, may_join=False)
 
 
-legalizes(ops.Equal, ops.NotEqual, when=reads_joined_strings)(apply_before_moving)
+legalizes(ops.Equal, ops.NotEqual, ops.Lookup, when=reads_joined_strings)(apply_before_moving)
+
+
+@legalizes(ops.SizeOf, when=reads_joined_strings)
+def size_of_a_comparison(b: Builder, node: Node) -> Value:
+    """That has the same shape, and can do without the joined strings."""
+    return b.like(node, b.equal(node.inputs[0], b""))
+
 
 _NO_KERNEL = "has no builtin operator; TFLite only moves, compares and looks up strings"
 BACKEND.refuses(ops.StringSplit, ops.RaggedJoin, reason=_NO_KERNEL)

@@ -1,7 +1,7 @@
 import tensorflow as tf
 
 from tests.support.harness import Cases, floats
-from tests.support.tables import each, f32, i32, i64
+from tests.support.tables import call, each, f32, i32, i64
 
 cases = Cases()
 
@@ -36,3 +36,14 @@ cases.add("ranges", each("RaggedRange"), i32([0, 5, 2, 3]), i32([3, 0, 2, 1]), i
 cases.add("ranges of floats", each("RaggedRange", Tsplits="int32"), f32(0.5), f32([2, 1]), f32(0.4))
 
 test_matches_tensorflow = cases.test()
+cases.add(
+    "bincount",
+    lambda splits, ids, weights: [
+        call("RaggedBincount", splits, ids, 4, given, binary)
+        for given, binary in [(weights, False), (f32([]), False), (f32([]), True)]
+    ],
+    i64([0, 0, 4, 7]),
+    i32([1, 3, 1, 9, 0, 4, 0]),
+    floats(7),
+    also=[[i64([0, 0]), i32([]), floats(0)]],
+)

@@ -66,6 +66,19 @@ add(
     refused=NO_JOINS,
 )
 add(
+    "joined only to be compared",
+    lambda x, y: [
+        tf.equal(tf.concat([x, y], 0)[1:], "a"),
+        tf.not_equal(tf.pad(tf.where(tf.equal(x, y), "same", x), [[1, 0], [0, 1]]), ""),
+    ],
+    strings(1, 4, seed=2),
+)
+add(
+    "joined, compared and given out",
+    lambda x: [joined := tf.concat([x, LABELS[None, :4]], 0), tf.equal(joined, "a")],
+    refused=NO_JOINS,
+)
+add(
     "selects",
     lambda x: [
         tf.where(tf.equal(x, ""), "none", x),
