@@ -8,6 +8,7 @@ import numpy as np
 
 from canonical.errors import RunError, require
 from canonical.ir import Array, Dim, DType, Op, Shape, TensorType, Trait, Value
+from canonical.ir.strings import is_utf8
 from canonical.ir.types import I32
 from canonical.ops.checks import check_axes, check_sizes
 
@@ -87,6 +88,8 @@ class Custom(Op):
         options: tuple[tuple[str, float | str], ...],
     ) -> TensorType:
         check_sizes(shape, "the sizes")
+        for name, option in options:
+            require(not isinstance(option, str) or is_utf8(option), f"'{name}' is not UTF-8")
         return TensorType(dtype, shape)
 
     @staticmethod

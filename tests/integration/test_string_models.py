@@ -11,7 +11,7 @@ from circle_schema.v0_10.circle.TensorType import TensorType as CircleTensorType
 
 import canonical
 from canonical.formats.npz import read_arrays
-from canonical.ir.strings import as_strings
+from canonical.ir.strings import as_strings, as_text
 from canonical.report import render_report
 from moco_py.verification.samples import difference, random_feeds, sample_types
 from tests.support.command import fails, moco, succeeds
@@ -43,6 +43,14 @@ def test_any_bytes_are_fed_stored_and_given_back(suffix):
 def test_a_separator_keeps_its_bytes_in_a_file():
     model = trace(lambda x: tf.strings.reduce_join(x, separator=b'\xff"\0\n'), BYTES)
     assert_same(deploy(model.convert().graph, "txt")(model.samples[0]), model.answers[0])
+
+
+def test_a_custom_op_refuses_an_option_that_its_file_cannot_hold():
+    options = (("model", as_text(b"\x0a\xff")),)
+    with pytest.raises(canonical.Error, match="'model' is not UTF-8"):
+        canonical.Builder().emit(
+            canonical.ops.Custom, kind="Mine", dtype=np.dtype("int32"), shape=(), options=options
+        )
 
 
 def test_onnx_stores_any_bytes_but_its_python_api_takes_and_gives_only_utf8(tmp_path):

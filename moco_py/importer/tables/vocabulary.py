@@ -13,6 +13,7 @@ import numpy as np
 
 from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.ir import Array, DType
+from canonical.ir.strings import as_bytes
 from canonical.ir.types import I32, I64, STRING
 from moco_py.reader.dtypes import spoken
 from moco_py.reader.files import part_data
@@ -56,7 +57,7 @@ def _column(lines: list[bytes], index: int, dtype: DType, attrs: Mapping[str, An
     if index == LINE_NUMBER:
         require(dtype == I64, f"cannot give line numbers as {spoken(dtype)}")
         return np.arange(len(lines), dtype=I64) + int(attrs["offset"])
-    fields = lines if index == WHOLE_LINE else _fields(lines, index, attrs["delimiter"].encode())
+    fields = lines if index == WHOLE_LINE else _fields(lines, index, as_bytes(attrs["delimiter"]))
     if dtype == STRING:
         return np.fromiter(fields, STRING, len(fields))
     if dtype.kind not in "if":
