@@ -85,7 +85,7 @@ def _hashed(b: AbstractBuilder, x: Value, keys: Value, values: Value, default: i
 
 def _cuckoo_tables(keys: Array) -> list[Array]:
     """Two tables of positions in `keys`. A key's slot is its remainder by the table's length."""
-    require(len(np.unique(keys)) == len(keys), "the keys of a table must be distinct")
+    require(np.diff(np.sort(keys)).all(), "the keys of a table must be distinct")
     length = len(keys)
     while True:
         length = math.ceil(length * SLOTS_PER_KEY)

@@ -23,4 +23,4 @@ IMPORTS = _versions("LookupTableImport")
 INSERTS = _versions("LookupTableInsert")
 FILE_INITIALIZERS = _versions("InitializeTableFromTextFile")
 INITIALIZERS = _versions("InitializeTable") | IMPORTS | FILE_INITIALIZERS
-WRITES = INITIALIZERS | INSERTS | {"LookupTableRemoveV2"}
+WRITES = INITIALIZERS | INSERTS | {"LookupTableRemoveV2", "InitializeTableFromDataset"}

@@ -18,4 +18,5 @@ def parse_example(b: Builder, op: TFOp) -> NoReturn:
     ports = parser_ports(op.type, keys | counts, op.constant)
     read = [port for port, output in zip(ports, op.node.outputs, strict=False) if output.users]
     features = dict.fromkeys(f"the {kind} feature '{key}'" for kind, key in read)
-    raise UnsupportedError(f"parses {', '.join(features)}")
+    where = ", but not straight from an input" if any(x.kind == "dense" for x in read) else ""
+    raise UnsupportedError(f"parses {', '.join(features)}{where}")

@@ -14,7 +14,7 @@ from canonical.builder import Builder
 from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.interpreter import evaluate
 from canonical.ir import Array, Value
-from canonical.ir.types import I32, I64
+from canonical.ir.types import I32, I64, STRING
 from moco_py.lowering.table import canonicalizer
 from moco_py.lowering.tf_op import BlockedError, Bundle, TFOp
 from moco_py.reader.table_ops import DENSE_TABLES, STATIC_TABLES
@@ -67,9 +67,11 @@ def constant_table(b: Builder, op: TFOp) -> Table:
 
 def _distinct(keys: Array, values: Array, may_overwrite: bool) -> tuple[Array, Array]:
     """The last entry for each key."""
-    listed = keys.tolist()
-    if len(set(listed)) == len(listed):
+    # Sorting hashes is several times as fast as filling a set.
+    hashes = np.fromiter(map(hash, keys), I64, len(keys)) if keys.dtype == STRING else keys
+    if np.diff(np.sort(hashes)).all():
         return keys, values
+    listed = keys.tolist()
     last = {key: position for position, key in enumerate(listed)}
     if not may_overwrite:
         for key, value in zip(listed, values, strict=True):

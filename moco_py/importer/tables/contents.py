@@ -7,7 +7,7 @@ import os
 from collections.abc import Container, Hashable, Sequence
 from pathlib import Path, PureWindowsPath
 
-from canonical.errors import UnsupportedError
+from canonical.errors import UnsupportedError, require
 from canonical.ir import Array
 from canonical.ir.types import STRING
 from moco_py.importer.index import NodeIndex
@@ -65,6 +65,7 @@ class _Contents:
         return self._initializing.get(name)
 
     def constant_table(self, table: NodeSpec) -> NodeSpec:
+        _require_attributes(table, "key_dtype", "value_dtype")
         is_static = table.op in table_ops.STATIC_TABLES
         try:
             entries = self._static_entries(table) if is_static else self._mutable_entries(table)
@@ -81,8 +82,8 @@ class _Contents:
             reserved_count=len(table.inputs),
             kind=table.op,
             value_shape=table.attrs.get("value_shape") or (),
-            key_dtype=table.attrs.get("key_dtype"),
-            value_dtype=table.attrs.get("value_dtype"),
+            key_dtype=table.attrs["key_dtype"],
+            value_dtype=table.attrs["value_dtype"],
         )
 
     @functools.cached_property
@@ -133,11 +134,12 @@ class _Contents:
 
     def _entries(self, table: NodeSpec, writer: NodeSpec, nodes: Nodes) -> Entries:
         if writer.op in table_ops.FILE_INITIALIZERS and len(writer.inputs) == 2:
+            _require_attributes(writer, "key_index", "value_index")
             path = self._asset(source_of(writer.inputs[1], nodes))
             dtypes = table.attrs["key_dtype"], table.attrs["value_dtype"]
             return self._constants(table, *read_vocabulary(path, writer.attrs, *dtypes))
         if writer.op not in table_ops.WRITES or len(writer.inputs) != 3:
-            raise UnsupportedError(f"is filled by {writer}, which cannot be followed")
+            raise UnsupportedError(f"is filled by {writer}, which does not convert")
         self._initializing |= nodes
         return writer.inputs[1], writer.inputs[2]
 
@@ -163,6 +165,11 @@ class _Contents:
             hint = f"copy the vocabulary to '{path}'"
             raise UnsupportedError(f"is filled from '{name}', which is missing", hint=hint)
         return path
+
+
+def _require_attributes(spec: NodeSpec, *names: str) -> None:
+    for name in names:
+        require(name in spec.attrs, f"{spec} lacks the attribute '{name}'")
 
 
 def _names(specs: Sequence[NodeSpec]) -> list[str]:

@@ -31,10 +31,12 @@ from canonical.formats.onnx.file.schema import (
 from canonical.formats.onnx.file.wire import (
     Chunk,
     integer,
+    integers,
     length,
     nested,
     real,
     streamed,
+    strings,
     text,
     write_chunks,
 )
@@ -96,12 +98,8 @@ def _inline(initializer: Initializer) -> list[Chunk]:
     tensor, array, shape = initializer
     header = _tensor_header(tensor.name, array.dtype, shape)
     if array.dtype == STRING:
-        return [header, _strings(TensorProto.STRING_DATA, array.ravel().tolist())]
+        return [header, strings(TensorProto.STRING_DATA, array.ravel().tolist())]
     return [header, *streamed(TensorProto.RAW_DATA, [array])]
-
-
-def _strings(field: int, strings: Sequence[bytes]) -> bytes:
-    return b"".join([nested(field, string) for string in strings])
 
 
 def _external(initializer: Initializer, location: str, offset: int) -> list[Chunk]:
@@ -193,16 +191,16 @@ def _attribute(value: Any) -> tuple[int, bytes]:
     if isinstance(value, np.ndarray):
         header = _tensor_header("", value.dtype, value.shape)
         if value.dtype == STRING:
-            data = _strings(TensorProto.STRING_DATA, value.ravel().tolist())
+            data = strings(TensorProto.STRING_DATA, value.ravel().tolist())
         else:
             data = nested(TensorProto.RAW_DATA, value.tobytes())
         return AttributeType.TENSOR, nested(AttributeProto.T, header + data)
     if isinstance(value, Body):
         return AttributeType.GRAPH, nested(AttributeProto.G, _graph(value, None))
     if any(isinstance(item, bytes) for item in value):
-        return AttributeType.STRINGS, _strings(AttributeProto.STRINGS, value)
+        return AttributeType.STRINGS, strings(AttributeProto.STRINGS, value)
     if any(isinstance(item, str) for item in value):
         return AttributeType.STRINGS, b"".join([text(AttributeProto.STRINGS, x) for x in value])
     if any(isinstance(item, float) for item in value):
         return AttributeType.FLOATS, b"".join([real(AttributeProto.FLOATS, x) for x in value])
-    return AttributeType.INTS, b"".join([integer(AttributeProto.INTS, int(x)) for x in value])
+    return AttributeType.INTS, integers(AttributeProto.INTS, value)

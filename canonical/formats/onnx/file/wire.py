@@ -26,6 +26,8 @@ LENGTH_DELIMITED = 2
 FIXED32 = 5
 WIRE_TYPE_BITS = 3
 
+MAX_LOOPED_INTEGERS = 256
+
 # A varint has seven bits in each byte, and the eighth says that more follow.
 _MORE = 0x80
 
@@ -48,6 +50,26 @@ def tag(field: int, wire_type: int) -> bytes:
 
 def integer(field: int, number: int) -> bytes:
     return tag(field, VARINT) + varint(number)
+
+
+def integers(field: int, numbers: Sequence[int]) -> bytes:
+    """A repeated field. A long one, such as a table's, is encoded a digit at a time."""
+    if len(numbers) <= MAX_LOOPED_INTEGERS:
+        return b"".join([integer(field, int(number)) for number in numbers])
+    rest = np.array(numbers, np.int64).view(np.uint64)
+    columns = [np.full(len(rest), byte, np.uint8) for byte in tag(field, VARINT)]
+    is_written = [np.ones(len(rest), bool)] * (len(columns) + 1)
+    while is_written[-1].any():
+        rest, digits = np.divmod(rest, _MORE)
+        is_written.append(rest > 0)
+        columns.append(np.where(is_written[-1], digits | _MORE, digits).astype(np.uint8))
+    return np.stack(columns, 1)[np.stack(is_written[:-1], 1)].tobytes()
+
+
+def strings(field: int, payloads: Sequence[bytes]) -> bytes:
+    """A repeated field."""
+    heads = {n: tag(field, LENGTH_DELIMITED) + varint(n) for n in set(map(len, payloads))}
+    return b"".join([heads[len(payload)] + payload for payload in payloads])
 
 
 def real(field: int, number: float) -> bytes:
