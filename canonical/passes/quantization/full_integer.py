@@ -28,6 +28,14 @@ _WITH_KERNELS = (*LAYERS, *_ARITHMETIC, *FIXED_RANGES, ops.ReduceSum)
 # These give the same for quantized values as for the real ones.
 _ORDER_READERS = (ops.ArgMax, ops.ArgMin, ops.SizeOf)
 _NO_RANGE = "has no range"
+# The flags that take an op apart into ops with integer kernels, for calibration to find ranges for.
+_EXPANDING_FLAGS = {
+    "Normalize": ["--expand_norms"],
+    "While": ["--unroll_loops"],
+    **dict.fromkeys(
+        ["LSTM", "GRU", "RNN"], ["--expand_sequence_to_loop", "--expand_cells", "--unroll_loops"]
+    ),
+}
 
 
 def quantize_every_tensor(b: Rewriter) -> int:
@@ -203,5 +211,8 @@ def _refusal(obstacles: list[tuple[str, str, str]]) -> UnsupportedError:
     hint = "stop before it with --outputs, or leave --io_type out to keep it in floats"
     if all(reason == _NO_RANGE for _, _, reason in obstacles):
         hint = "--calibrate=SAMPLES finds the ranges"
+    elif all(op in _EXPANDING_FLAGS for op, _, _ in obstacles):
+        flags = dict.fromkeys(flag for op, _, _ in obstacles for flag in _EXPANDING_FLAGS[op])
+        hint = f"with --calibrate, {' '.join(flags)} takes that apart, at some cost in accuracy"
     message = f"--io_type allows no float tensor, but these need one\n{aligned_rows(obstacles)}"
     return UnsupportedError(message, hint=hint)
