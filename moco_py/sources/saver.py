@@ -17,6 +17,7 @@ from moco_py.reader.model import Model, Original
 from moco_py.reader.schema import container_class
 from moco_py.reader.table_ops import IMPORTS
 from moco_py.reader.tensors import to_array
+from moco_py.sources.cudnn_saveable import RESTORE_OPS, packs_cudnn_params, restore_in_parts
 from moco_py.sources.meta_graph import MetaGraph, name_assets
 from moco_py.sources.variables import Checkpoint
 from moco_py.sources.variables.slices import Slice
@@ -25,7 +26,6 @@ _VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _ASSIGN_OPS = ("Assign", "AssignVariableOp")
 _WRITE_OPS = re.compile(r"(?:Resource)?(?:Assign|Scatter|StridedSliceAssign|(?:Sparse)?Apply)")
 _PASS_ON = ("Identity", "RefIdentity", "Switch", "RefSwitch", "Enter", "RefEnter")
-_RESTORE_OPS = ("Restore", "RestoreSlice", "RestoreV2")
 
 Nodes = Mapping[str, Any]
 
@@ -47,8 +47,11 @@ def restored_model(
     graph_def, contents = meta_graph.graph()
     name_assets(meta_graph.proto, graph_def)
     nodes = {node.name: node for node in graph_def.node}
+    restore_op = meta_graph.proto.saver_def.restore_op_name
+    for name, write in _cudnn_buffers_saved_in_parts(restore_op, nodes).items():
+        restore_in_parts(graph_def, nodes, nodes[name], write)
     variables = {name: node for name, node in nodes.items() if node.op in _VARIABLE_OPS}
-    if restore_op := meta_graph.proto.saver_def.restore_op_name:
+    if restore_op:
         saved, tables = _restored_by(restore_op, nodes)
     else:
         saved, tables = _saved_by_default(meta_graph, variables), {}
@@ -156,11 +159,19 @@ def _restored_by(restore_op: str, nodes: Nodes) -> tuple[dict[str, _Saved], dict
     return variables, tables
 
 
+def _cudnn_buffers_saved_in_parts(restore_op: str, nodes: Nodes) -> dict[str, Any]:
+    """By variable, the write that packs it. Most Savers store the buffer itself too."""
+    writes = _writes_before([restore_op], nodes)
+    packed = {name: write for name, write in writes if packs_cudnn_params(write, nodes)}
+    whole = _restored_by(restore_op, nodes)[0] if packed else {}
+    return {name: write for name, write in packed.items() if name in nodes and name not in whole}
+
+
 def _restore_behind(tensor: str, nodes: Nodes) -> tuple[Any, int, bool] | None:
     """The op that reads `tensor` from the file, its port, and whether a Reshape comes between."""
     ops: list[str] = []
     while (node := nodes.get(_node_name(tensor))) is not None and node.input:
-        if node.op in _RESTORE_OPS and len(node.input) >= (2 if node.op == "Restore" else 3):
+        if node.op in RESTORE_OPS and len(node.input) >= (2 if node.op == "Restore" else 3):
             return node, _integer(tensor.partition(":")[2] or "0"), "Reshape" in ops
         if node.op not in ("Identity", "Reshape") or ops.count(node.op) > 2:
             break

@@ -100,6 +100,10 @@ class Reference:
             for op in {node.op for node in _nodes(part.graph_def)} - functions:
                 if op_def_registry.get(op) is None:
                     raise _lacking(op)
+                if op.startswith("CudnnRNN"):
+                    message = f"TensorFlow runs {op} only on a GPU, and verify uses the CPU"
+                    hint = "leave out --verify, and compare `moco run` with the model on a GPU"
+                    raise RunError(message, hint=hint)
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         with tf.Graph().as_default() as graph, self._failing_to("load"):
