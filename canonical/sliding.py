@@ -69,12 +69,12 @@ def crop_afterwards(b: Builder, node: Node) -> Value:
     return y + bias[0] if bias else y
 
 
-def _zeros_between(b: Builder, x: Value, axis: int, stride: int) -> Value:
-    """x with stride − 1 zeros after each element along `axis`."""
+def spread_out(b: Builder, x: Value, axis: int, stride: int, fill: Value | None = None) -> Value:
+    """x with stride − 1 zeros, or copies of `fill`, after each element along `axis`."""
     sizes = b.sizes(x)
     rows = b.reshape(x, [b.product(sizes[: axis + 1]), 1, b.product(sizes[axis + 1 :])])
     sizes[axis] *= stride
-    return b.reshape(b.pad(rows, [(0, 0), (0, stride - 1), (0, 0)]), sizes)
+    return b.reshape(b.pad(rows, [(0, 0), (0, stride - 1), (0, 0)], fill), sizes)
 
 
 def convolve_spread(
@@ -92,7 +92,7 @@ def convolve_spread(
     axes = zip(extents(flipped.shape[:-2], dilations), strides, crops, strict=True)
     for axis, (span, stride, (low, high)) in enumerate(axes, start=1):
         if stride > 1:
-            x = _zeros_between(b, x, axis, stride)
+            x = spread_out(b, x, axis, stride)
         margins.append((span - 1 - low, span - stride - high))
     # A positive margin pads the input, and a negative one crops the result.
     padding = tuple((max(low, 0), max(high, 0)) for low, high in margins)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import tensorflow as tf
 from google.protobuf import descriptor_pb2
+from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.core.framework import graph_pb2, op_def_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
 from tensorflow.core.util import saved_tensor_slice_pb2
@@ -46,12 +47,13 @@ def proto_files(modules) -> dict[str, descriptor_pb2.FileDescriptorProto]:
 
 
 def schemas() -> dict[str, descriptor_pb2.FileDescriptorSet]:
-    """What a GraphDef needs, and apart from it what only SavedModels and checkpoints need."""
+    """What a GraphDef needs, and apart from it what only containers or XLA's ops need."""
     graph = proto_files([graph_pb2])
     containers = [file for name, file in proto_files(CONTAINERS).items() if name not in graph]
     return {
         "schema.binpb": descriptor_pb2.FileDescriptorSet(file=graph.values()),
         "containers.binpb": descriptor_pb2.FileDescriptorSet(file=containers),
+        "xla.binpb": descriptor_pb2.FileDescriptorSet(file=proto_files([xla_data_pb2]).values()),
     }
 
 

@@ -16,7 +16,7 @@ MAX_NESTED_BODIES = 64
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 IFS = ("If", "StatelessIf", "_If")
 CASES = ("Case", "StatelessCase")
-WHILES = ("While", "StatelessWhile", "_While")
+WHILES = ("While", "StatelessWhile", "_While", "XlaWhile")
 
 # The op of a node that gives its first input, once the others are there too.
 AFTER = "_After"
@@ -27,6 +27,11 @@ REGION_ATTRS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(IFS, ("then_branch", "else_branch")),
     **dict.fromkeys(CASES, ("branches",)),
     **dict.fromkeys(WHILES, ("cond", "body")),
+    # These apply a function of scalars to the elements of their inputs.
+    **dict.fromkeys(("XlaReduce", "XlaVariadicReduce", "XlaVariadicReduceV2"), ("reducer",)),
+    "XlaReduceWindow": ("computation",),
+    "XlaScatter": ("update_computation",),
+    "XlaVariadicSort": ("comparator",),
 }
 
 

@@ -16,6 +16,10 @@ from moco_py.reader import dtypes
 from moco_py.reader.registry import signature_of
 
 NOT_FROZEN = "freeze the graph first, or give moco the SavedModel folder or the checkpoint"
+NO_STABLEHLO = (
+    "export with jax2tf.convert(f, native_serialization=False), in JAX 0.4.35 or older; "
+    "for a Keras model, give moco the .keras file"
+)
 NO_VALUE = "the graph is not frozen; give moco its SavedModel, or a checkpoint with the variable"
 MAX_HINTS = 3
 
@@ -46,6 +50,8 @@ def missing_canonicalizer(op: TFOp) -> Leftover:
     if op.type in ("Placeholder", "PlaceholderV2"):
         hint = f"add it to --inputs, or give its value with --fix={op.name}=VALUE"
         return Leftover(op.type, op.name, "is neither an input nor fixed", hint)
+    if op.type == "XlaCallModule":
+        return Leftover(op.type, op.name, "holds a StableHLO program, not TF ops", NO_STABLEHLO)
     if signature_of(op.type) is None:
         hint = "to keep it in the file, write a --plugin, or describe it for --customop"
         return Leftover(op.type, op.name, "is not a TensorFlow op that we know", hint)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from canonical.ir import Graph, Node, Value
 from canonical.ir.evaluate import SHORT
 from moco_py.importer.dialect import tf_name
-from moco_py.importer.regions import CALLS, REGION_ATTRS, WHILES
+from moco_py.importer.regions import CALLS, CASES, IFS, WHILES
 
 SAME_IN_EACH_CALL = "draws the same numbers in each call, from its seed"
 SAME_IN_EACH_STEP = "draws the same numbers in each step of a loop, from its seed"
@@ -84,7 +84,7 @@ class _Tracer:
             return self.trace(node.attrs["f"], inputs, depth, branches)
         if op in WHILES:
             return self._loop(node, inputs, depth, branches)
-        if op in REGION_ATTRS:
+        if op in IFS or op in CASES:
             return self._conditional(node, inputs, depth, branches)
         if _PASSES_ON.match(op):
             return inputs

@@ -32,6 +32,12 @@ def container_class(name: str) -> Any:
     return message_class(name)
 
 
+def xla_class(name: str) -> Any:
+    """A message that an XLA op holds in an attribute, such as its dimension numbers."""
+    _load("xla.binpb")
+    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"xla.{name}"))
+
+
 @functools.cache
 def node_list_class(name: str, field: str) -> Any:
     """A new message that holds nothing but a repeated NodeDef."""

@@ -15,8 +15,8 @@ RESTORE_OPS = ("Restore", "RestoreSlice", "RestoreV2")
 # These have the same names on reference variables, with `Ref` before them.
 FLOW_OPS = ("Switch", "Merge", "Enter", "Exit", "NextIteration")
 
-# The first two pass their input on, but may also write it out. The rest belong to compilers.
-_NEVER = ("Debug", "Print", "Xla", "TPU", "PyFunc", "EagerPyFunc")
+# The first two pass their input on, but may also write it out. The rest call code.
+_NEVER = ("Debug", "Print", "TPU", "PyFunc", "EagerPyFunc")
 _WRITES = re.compile(
     r"Assign(Add|Sub)?(VariableOp)?|Rng(ReadAnd)?Skip"
     r"|Stateful(Uniform|StandardNormal|TruncatedNormal|RandomBinomial)\w*"
@@ -40,6 +40,8 @@ def harmless_ops(with_variables: bool) -> set[str]:
     if with_variables:
         ops.update(VARIABLE_OPS, filter(writes_variable, op_defs()))
         ops.update(f"Ref{op}" for op in FLOW_OPS)
+    # The XLA ops that convert only compute. Some of the others call code or talk to other devices.
+    ops -= {op for op in ops if op.startswith("Xla")} - (supported_ops() - plugged)
     return {op for op in ops if not op.startswith(_NEVER)}
 
 

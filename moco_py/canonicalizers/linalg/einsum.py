@@ -69,7 +69,11 @@ class Plan(NamedTuple):
 
 @canonicalizer("Einsum", aliases=["ExpandEinsum"])
 def einsum(b: Builder, op: TFOp) -> Value:
-    terms, output = _parse(op["equation"], op.inputs)
+    return contract(b, op["equation"], op.inputs)
+
+
+def contract(b: Builder, equation: str, inputs: Sequence[Value]) -> Value:
+    terms, output = _parse(equation, inputs)
     wanted = "".join(dict.fromkeys(output))
     terms = [_diagonals(b, term) for term in terms]
     if len(terms) == 1:

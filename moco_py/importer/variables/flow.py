@@ -10,7 +10,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from canonical.errors import UnsupportedError
-from moco_py.importer.regions import AFTER, CALLS, REGION_ATTRS, WHILES, schedule
+from moco_py.importer.regions import AFTER, CALLS, CASES, IFS, REGION_ATTRS, WHILES, schedule
 from moco_py.importer.specs import Body, NodeSpec, Tensor
 from moco_py.importer.variables.races import Access, find_races
 from moco_py.importer.variables.side_effects import EFFECTS, is_write
@@ -99,7 +99,7 @@ class _Scope:
             return
         if spec.op in WHILES:
             written = self._loop(node, variables)
-        elif spec.op in REGION_ATTRS:
+        elif spec.op in (*CALLS, *IFS, *CASES):
             written = self._branches(node, variables)
         else:
             written = self._write(node, variables) if is_write(spec.op) else {}

@@ -17,6 +17,7 @@ from canonical.formats.tflite.windows import by_axis, padding_mode, with_height
 from canonical.formats.tflite.writer import Writer
 from canonical.ir import Node, Value
 from canonical.ir.types import F32, lowest
+from canonical.ops.windows import is_unpadded
 from canonical.sliding import padded, sliced_taps, unpadded
 
 legalizes(ops.MaxPool, ops.AvgPool, when=is_empty)(empty_result)
@@ -95,6 +96,8 @@ def _axis_by_axis(b: Builder, node: Node) -> Value:
     def pooled(images: Value, axes: slice, extra: int) -> Value:
         steps = {name: node[name][axes] + (1,) * extra for name in ("window", "strides")}
         amounts = padding if padding == "same" else padding[axes] + ((0, 0),) * extra
+        if set(steps["window"] + steps["strides"]) == {1} and is_unpadded(amounts):
+            return images
         return b.like(node, images, padding=amounts, **steps)
 
     outer = x.rank - 3
