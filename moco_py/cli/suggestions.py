@@ -7,7 +7,7 @@ from canonical.formats import format_of
 from moco_py.cli.arguments import Arguments
 from moco_py.cli.shared_flags import model_arguments, naming_arguments
 from moco_py.hints.flags import Flags, for_shell, words_between
-from moco_py.hints.search import advise
+from moco_py.hints.search import advise, blames_sizes
 from moco_py.hints.trials import Refusal, Trials
 from moco_py.importer.interface import Interface
 from moco_py.options.request import Request
@@ -24,6 +24,8 @@ def hint_for(error: Error, model: Model, arguments: Arguments) -> str | None:
     refusal = Refusal(error)
     if not refusal.faults and trials.refusal(given) is None:  # It came later, as from --verify.
         return error.hint
+    if blames_sizes(trials, given, refusal):
+        return "check that the sizes which you gave are those that the model was made for"
     advice = advise(trials, given, refusal)
     if advice.flags is None:
         return "\nhint: ".join(advice.hints) or None

@@ -17,7 +17,7 @@ from moco_py.importer.specs import Tensor
 from moco_py.inference import infer_dtypes, infer_shapes
 from moco_py.lowering.leftovers import NO_VALUE, NOT_FROZEN
 
-NO_CUT = "no cut with --inputs and --outputs works without losing the model's layers"
+NO_CUT = "no cut with --inputs and --outputs works without losing most of the model"
 OUT_OF_TIME = f"no flags that convert it were found in {BUDGET_SECONDS} seconds of trying"
 
 
@@ -45,6 +45,15 @@ def checked(trials: Trials, flags: Flags) -> Advice:
     """The flags themselves if they work, or else what a search finds."""
     refusal = trials.refusal(flags)
     return Advice(flags, []) if refusal is None else advise(trials, flags, refusal)
+
+
+def blames_sizes(trials: Trials, given: Flags, refusal: Refusal) -> bool:
+    """Whether the graph contradicts itself only at the sizes that were given."""
+    if not refusal.invalid or not given.inputs:
+        return False
+    unsized = given._replace(inputs=[one._replace(shape=None) for one in given.inputs])
+    remaining = trials.refusal(unsized)
+    return remaining is None or not refusal.invalid <= remaining.invalid
 
 
 def advise(trials: Trials, given: Flags, refusal: Refusal) -> Advice:
@@ -104,9 +113,9 @@ def _best_cut(trials: Trials, whole: Repair, refusal: Refusal) -> Advice:
         elif not remaining.faults <= faults:
             more: frozenset[Fault] = faults | remaining.faults
             pending += [(cut, more) for cut in find_cuts(index, source, more)]
-    return Advice(
-        None, [f"no cut works; the best fails with: {failures[0]}" if failures else NO_CUT]
-    )
+    if failures:
+        return Advice(None, [f"no cut works; the best fails with: {failures[0]}"])
+    return Advice(None, [NO_CUT])
 
 
 def _typed(source: Graph) -> Graph:

@@ -52,12 +52,13 @@ class Refusal:
             self.faults = frozenset(Fault(left.name, left.op) for left in error.leftovers)
         elif isinstance(error, UnwritableError):
             self.faults = frozenset(map(Fault, error.names))
-        self._invalid = {left.name for left in self.leftovers if left.is_invalid}
+        # The nodes that TensorFlow would reject too.
+        self.invalid = {left.name for left in self.leftovers if left.is_invalid}
         self._is_misused = not isinstance(error, UnsupportedError)
 
     def improves_on(self, earlier: Refusal) -> bool:
         """Whether some fault is gone, and the flags have not made the graph contradict itself."""
-        if self._is_misused or self._invalid - earlier._invalid:
+        if self._is_misused or self.invalid - earlier.invalid:
             return False
         if not earlier.faults:
             return self.message != earlier.message

@@ -135,7 +135,7 @@ def test_inspect_gives_no_command_where_none_works(tmp_path):
     model = Frozen(tmp_path, lambda: python(v1.placeholder(tf.float32, [3], "x")))
     facts = json.loads(succeeds("inspect", model.path, "--json"))
     assert (facts["flags"], facts["command"]) == ([], None)
-    assert succeeds("inspect", model.path).endswith("without losing the model's layers\n")
+    assert succeeds("inspect", model.path).endswith("without losing most of the model\n")
 
 
 def test_the_flags_keep_what_the_user_has_given(both_ends):
@@ -153,6 +153,16 @@ def test_flags_that_name_what_is_cut_off_are_to_be_left_out(both_ends, tmp_path,
     found = suggested(both_ends.path, output, f"--info={info}", "--fix=keep_prob=1")
     assert found.hints[0].startswith("without --info, start after it with")
     both_ends.compare(converted(both_ends.path, output, "--fix=keep_prob=1", *found.flags))
+
+
+def test_sizes_that_do_not_fit_are_no_reason_to_cut(tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [None, None], "x")
+        dense(dense(tf.matmul(x, weights(4, 3)), 3, "a"), 3, "y")
+
+    found = suggested(Frozen(tmp_path, build).path, tmp_path / "m.onnx", "--inputs=x[1,5]")
+    assert found.flags == []
+    assert "check that the sizes" in found
 
 
 def test_a_flag_that_fails_every_cut_is_named(both_ends, tmp_path):
