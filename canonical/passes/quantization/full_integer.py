@@ -22,18 +22,18 @@ from canonical.ir.types import F32, I8, U8, dtype_name, lowest
 from canonical.ops.linear import LAYERS
 from canonical.rewrite import Rewriter, expand
 
-# Their kernels take a constant operand only as quantized values.
-_ARITHMETIC = (ops.Add, ops.Sub, ops.Mul, ops.PRelu)
-_WITH_KERNELS = (*LAYERS, *_ARITHMETIC, *FIXED_RANGES, ops.ReduceSum)
+# A constant operand of these is quantized, with a range of its own.
+_TAKE_CONSTANTS = (ops.Add, ops.Sub, ops.Mul, ops.PRelu, ops.Gather)
+_WITH_KERNELS = (*LAYERS, *_TAKE_CONSTANTS, *FIXED_RANGES, ops.ReduceSum)
 # These give the same for quantized values as for the real ones.
 _ORDER_READERS = (ops.ArgMax, ops.ArgMin, ops.SizeOf)
 _NO_RANGE = "has no range"
 # The flags that take an op apart into ops with integer kernels, for calibration to find ranges for.
 _EXPANDING_FLAGS = {
-    "Normalize": ["--expand_norms"],
-    "While": ["--unroll_loops"],
+    "Normalize": ("--expand_norms",),
+    "While": ("--unroll_loops",),
     **dict.fromkeys(
-        ["LSTM", "GRU", "RNN"], ["--expand_sequence_to_loop", "--expand_cells", "--unroll_loops"]
+        ["LSTM", "GRU", "RNN"], ("--expand_sequence_to_loop", "--expand_cells", "--unroll_loops")
     ),
 }
 
@@ -114,17 +114,15 @@ class _Quantization:
             return None
         if reason := _lacks_kernel(node):
             return reason
-        variables = [x for x in node.inputs if x.dtype == F32 and not _is_constant(x)]
-        if not all(x in self._ranges for x in variables):
+        floats = [x for x in node.inputs if x.dtype == F32]
+        if not all(x in self._ranges or _is_constant(x) for x in floats):
             return None  # The cause lies earlier, and has been listed.
         if node.op in FIXED_RANGES:
             self._add_quantizer(node.output, FIXED_RANGES[node.op])
             return None
-        is_bounded = all(
-            x in self._ranges or x.data is not None for x in node.inputs if x.dtype == F32
-        )
+        is_bounded = all(x in self._ranges or x.data is not None for x in floats)
         reachable = reachable_range(node, self._ranges) if is_bounded else None
-        if node.op in _ARITHMETIC:
+        if node.op in _TAKE_CONSTANTS:
             self._quantize_constants(node)
         reasons = [self._quantize_value(y, reachable) for y in node.outputs if y.users]
         return next(filter(None, reasons), None)
@@ -172,7 +170,7 @@ class _Quantization:
 
     def _quantize_constants(self, node: Node) -> None:
         for x in dict.fromkeys(node.inputs):
-            if x.data is not None:
+            if x.data is not None and x.dtype == F32:
                 scale, zero = Range.covering([x.data])
                 q = self._b.const((np.rint(x.data / scale) + zero).clip(0, STEPS_IN_A_BYTE), U8)
                 stored = QuantizedValue(q, np.asarray(scale), np.asarray(float(zero)))
@@ -203,6 +201,9 @@ def _lacks_kernel(node: Node) -> str | None:
     if node.op in LAYERS and _is_constant(node.inputs[1]):
         weights = stored_weights(node.inputs[1])
         return None if weights and weights.q.dtype.itemsize == 1 else "has no eight-bit weights"
+    constants = [x.data for x in node.inputs if x.data is not None]
+    if node.op in _TAKE_CONSTANTS and not all(np.isfinite(x).all() for x in constants):
+        return "has a constant that is not finite"
     has_kernel = node.op in _WITH_KERNELS or keeps_range(node) or lookup_input(node)
     return None if has_kernel else "has no integer kernel"
 

@@ -141,12 +141,9 @@ def _quantized_tensor(w: Writer, x: Value, wanted: QuantizedValue, depth: int) -
     source = _native_source(w, x)
     if source and (source.q is wanted.q or have_equal_quantization(source, wanted)):
         return w.tensor(source.q)
-    if (
-        (own := dequantized(x))
-        and own.has_parameters_of(wanted)
-        and (data := quantized_constant(x))
-    ):
-        return data
+    constant = quantized_constant(x)
+    if constant and (own := dequantized(x)) and have_equal_quantization(own, wanted):
+        return constant
     result = w.scratch(wanted.q.dtype, x.shape)
     result.quantization = quantization_of(wanted, 0)
     if x.data is None:

@@ -167,7 +167,7 @@ def test_integers_keep_their_type_and_sizes_may_be_unknown():
         rows = tf.reshape(y, [tf.shape(y)[0], -1])
         return (
             rows,
-            tf.gather(fq(weights(6, 3)), ids),
+            [tf.gather(table, ids) for table in (fq(weights(6, 3)), weights(6, 2))],
             tf.argmax(fq(tf.cast(image, "float32"), 0.0, 255.0), -1),
         )
 
@@ -178,7 +178,7 @@ def test_integers_keep_their_type_and_sizes_may_be_unknown():
     for target in "canon", "onnx", "tflite":
         graph = integer_only(model, target)
         assert [x.dtype.name for x in graph.inputs] == ["uint8", "int32"]
-        assert [y.dtype.name for y in graph.outputs] == ["int8", "int8", "int64"]
+        assert [y.dtype.name for y in graph.outputs] == ["int8", "int8", "int8", "int64"]
 
 
 @pytest.mark.parametrize("io_type", ["int8", "uint8"])
@@ -238,6 +238,7 @@ def test_what_needs_floats_is_named():
             tf.nn.conv2d(y, symmetric(1, 1, 4, 2), 1, "SAME", name="last"),
             fq(y, num_bits=12, name="wide"),
             conv(other),
+            tf.add(y, [0, 0, 0, -np.inf], name="masked"),
         ]
 
     with pytest.raises(canonical.UnsupportedError) as caught:
@@ -248,6 +249,7 @@ def test_what_needs_floats_is_named():
         "Conv 'plain' has no eight-bit weights",
         "Conv 'last' has no range",
         "FakeQuant 'wide' does not quantize to eight bits with one scale",
+        "Add 'masked' has a constant that is not finite",
     ]
 
 
