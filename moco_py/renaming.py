@@ -36,7 +36,7 @@ def name_features(graph: Graph) -> None:
     """Names the inputs that an Example held by their keys. A key that is taken gets a number."""
     keys = json.loads(graph.notes.get(FEATURES_NOTE, "{}"))
     names = Names([*graph.input_names, *graph.output_names])
-    _apply(graph, {name: names.claim(keys[name]) for name in graph.input_names if name in keys})
+    _apply(graph, {name: names.claim(keys[name]) for name in graph.input_names if keys.get(name)})
 
 
 def _apply(graph: Graph, new_names: Mapping[str, str]) -> None:

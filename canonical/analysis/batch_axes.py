@@ -19,6 +19,10 @@ def _image_by_image(node: Node, axis: int) -> int | None:
     return 0 if axis == 0 else None
 
 
+def _element_by_element(node: Node, axis: int) -> int | None:
+    return axis
+
+
 def _transposed(node: Node, axis: int) -> int | None:
     return int(node["perm"].index(axis))
 
@@ -61,6 +65,7 @@ _OPS_BY_RULE: dict[AxisRule, tuple[OpKind, ...]] = {
         *(ops.Conv, ops.ConvTranspose, ops.MaxPool, ops.AvgPool, ops.Resize, ops.LocalResponseNorm),
         *(ops.DepthToSpace, ops.SpaceToDepth, ops.SpaceToBatch, ops.BatchToSpace),
     ),
+    _element_by_element: (ops.Lookup,),
     _transposed: (ops.Transpose,),
     _enlarged: (ops.Pad, ops.MirrorPad, ops.Tile, ops.Broadcast),
     _sliced: (ops.Slice,),

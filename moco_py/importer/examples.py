@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from canonical.errors import Error, require
 from canonical.ir import Array
-from canonical.ir.strings import as_text
 from canonical.ir.types import STRING
 from moco_py.importer.specs import NodeSpec, Tensor, read_node
 from moco_py.reader.attributes import decode_shape
@@ -28,6 +27,8 @@ class Feature(NamedTuple):
     # Empty for a single Example. As in `shape`, an unknown size is −1.
     batch: tuple[int, ...]
     shape: tuple[int, ...]
+    # Whether the Placeholder may have another shape than `batch`.
+    is_reshaped: bool
 
 
 class Port(NamedTuple):
@@ -43,7 +44,7 @@ def parser_ports(op: str, attrs: Mapping[str, Any], constant: Callable[[int], Ar
     def keys(*positions: int) -> list[str]:
         arrays = list(map(constant, positions))
         require(all(array.dtype == STRING for array in arrays), "its keys must be strings")
-        return [as_text(key) for array in arrays for key in array.flat]
+        return [key.decode(errors="replace") for array in arrays for key in array.flat]
 
     ragged = []
     if op == "ParseSingleExample":
@@ -92,7 +93,7 @@ def _features_of(parser: NodeSpec, node_defs: Mapping[str, Any]) -> dict[Tensor,
     ports = parser_ports(parser.op, parser.attrs, lambda n: _constant(parser.inputs[n], node_defs))
     dense = {Tensor(parser.name, n): p.key for n, p in enumerate(ports) if p.kind == "dense"}
     return {
-        tensor: Feature(key, Tensor(source.name), batch, shape)
+        tensor: Feature(key, Tensor(source.name), batch, shape, shaped is not source)
         for (tensor, key), shape in zip(dense.items(), parser.attrs["dense_shapes"], strict=True)
         if shape is not None
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import reprlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from canonical.errors import InvalidGraphError, UnsupportedError
@@ -14,6 +14,7 @@ from canonical.ir.casting import checked_cast
 from canonical.ir.types import dtype_name, format_shape, shapes_may_equal
 from moco_py.importer.detection import likely_inputs, likely_outputs, training_flags
 from moco_py.importer.dialect import output_count
+from moco_py.importer.feature_inputs import batch_size, count_examples_by_features, with_features
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.specs import Body, NodeSpec, Tensor
 from moco_py.options.tensor_names import InputRequest
@@ -62,7 +63,7 @@ def settle_interface(
         inputs = [InputRequest(str(tensor)) for tensor in likely if tensor not in fixed]
     spelled = {Tensor.parse(request.name) for request in inputs}
     if index.features:
-        inputs = _with_features(index, inputs, results, fixed)
+        inputs = with_features(index, inputs, results, fixed)
     tensors = _distinct(index, [request.name for request in inputs], "input")
     if both := [tensor for tensor in tensors if tensor in fixed]:
         raise InvalidGraphError(f"'{both[0]}' is both an input and fixed")
@@ -70,49 +71,16 @@ def settle_interface(
     for tensor, type in types.items():
         _check_size(tensor, type.shape)
         if tensor in index.features and index.features[tensor].batch and str(type.shape[0]) == "?":
-            types[tensor] = type._replace(shape=(_batch_of(index, tensor), *type.shape[1:]))
+            types[tensor] = type._replace(shape=(batch_size(index, tensor), *type.shape[1:]))
     keys = {t: index.features[t].key for t in tensors if t in index.features and t not in spelled}
     return Interface(with_named_sizes(types), results, fixed, passed_over, keys)
-
-
-def _with_features(
-    index: NodeIndex,
-    inputs: Sequence[InputRequest],
-    outputs: Sequence[Tensor],
-    fixed: Collection[Tensor],
-) -> list[InputRequest]:
-    """Puts its dense features in the place of an input of Examples, which stays if it is needed."""
-    given = {*(index.find(request.name, "input") for request in inputs), *fixed}
-    parsers = index.needed_by(outputs, given)
-    features = {t: f for t, f in index.features.items() if t.node in parsers and t not in given}
-    after_parsing = index.needed_by(outputs, {*given, *features})
-    read = {*outputs, *(tensor for spec in after_parsing.values() for tensor in spec.inputs)}
-
-    expanded = []
-    for request in inputs:
-        source = index.find(request.name, "input")
-        own = {t: feature for t, feature in features.items() if feature.serialized == source}
-        for tensor, feature in own.items():
-            shape = None
-            if request.shape is not None and len(request.shape) == len(feature.batch):
-                shape = (*request.shape, *(None for _ in feature.shape))
-            expanded.append(InputRequest(str(tensor), shape))
-        if not own or source in read:
-            expanded.append(request)
-    return expanded
-
-
-def _batch_of(index: NodeIndex, feature: Tensor) -> Dim:
-    """The features of one input of Examples share their batch size."""
-    sources = list(dict.fromkeys(one.serialized for one in index.features.values()))
-    number = sources.index(index.features[feature].serialized)
-    return dims.named(f"batch_{number}" if number else "batch")
 
 
 def needed_body(index: NodeIndex, interface: Interface, also: Sequence[Tensor] = ()) -> Body:
     """The nodes on the way to the outputs and to `also`, with a Const for each fixed tensor."""
     outputs, given = [*also, *interface.outputs], {*interface.inputs, *interface.fixed}
     nodes = index.needed_by(outputs, given)
+    count_examples_by_features(nodes, index, interface.inputs, outputs)
     if index.has_tables:
         from moco_py.importer.tables.contents import fill_tables
 

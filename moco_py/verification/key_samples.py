@@ -6,16 +6,17 @@ import numpy as np
 
 from canonical import Graph, ops
 from canonical.ir import Array
-from moco_py.verification.string_samples import KNOWN_SHARE
 
 
-def with_known_keys(rng: np.random.Generator, drawn: Array, graph: Graph, name: str) -> Array:
+def with_known_keys(
+    rng: np.random.Generator, drawn: Array, graph: Graph, name: str, known_share: float
+) -> Array:
     """`drawn` is for the input of that name."""
     tables = _keys_looked_up(graph, name)
     if not tables or drawn.dtype.kind == "b":
         return drawn
     known = rng.choice(np.concatenate(tables), drawn.shape).astype(drawn.dtype)
-    return np.where(rng.random(drawn.shape) < KNOWN_SHARE, known, drawn)
+    return np.where(rng.random(drawn.shape) < known_share, known, drawn)
 
 
 def _keys_looked_up(graph: Graph, name: str) -> list[Array]:

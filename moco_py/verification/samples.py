@@ -22,6 +22,9 @@ _BATCHES = ((1, 2, 4), (3, 2, 4))
 _LENGTHS = ((32, 64, 128, 256, 8, 3, 1), (37, 48, 96, 192, 320, 12, 4, 2))
 # Positions and lengths may be out of range, and logarithms need positive floats.
 _RANGES = (((-1.0, 1.0), (0, 9)), ((0.1, 1.0), (0, 1)), ((0.1, 1.0), (1, 1)))
+# For each of those, the share of words and keys that come from the model's constants. A lookup
+# layer without a bucket for unknown ones refuses them.
+_KNOWN_SHARES = (0.75, 1.0, 1.0)
 
 
 def sample_types(graph: Graph, variant: int = 0) -> dict[str, TensorType]:
@@ -42,7 +45,7 @@ def random_feeds(
     graph: Graph, types: Mapping[str, TensorType], seed: int = 0
 ) -> Iterator[dict[str, Array]]:
     """Feeds from ever tamer ranges, for the caller to take the first that the model accepts."""
-    for floats, integers in _RANGES:
+    for (floats, integers), known_share in zip(_RANGES, _KNOWN_SHARES, strict=True):
         rng = np.random.default_rng(seed)
         feeds = {}
         for name, (dtype, sizes, _) in types.items():
@@ -50,13 +53,12 @@ def random_feeds(
             if dtype.kind == "f":
                 feeds[name] = np.asarray(rng.uniform(*floats, shape), dtype)
             elif dtype == STRING:
-                feeds[name] = random_strings(rng, shape, graph, name)
+                feeds[name] = random_strings(rng, shape, graph, name, known_share)
             else:
                 pixels = dtype == np.uint8 and integers == _RANGES[0][1]
                 low, high = (0, 255) if pixels else (0, 1) if dtype.kind == "b" else integers
-                feeds[name] = np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)
-                if integers == _RANGES[0][1]:
-                    feeds[name] = with_known_keys(rng, feeds[name], graph, name)
+                drawn = np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)
+                feeds[name] = with_known_keys(rng, drawn, graph, name, known_share)
         yield feeds
 
 

@@ -12,13 +12,11 @@ from canonical.ir.strings import as_bytes, as_strings, as_text, is_utf8
 from canonical.ir.types import STRING
 
 MAX_WORDS_IN_A_TEXT = 8
-# The share of words that come from the model's constants, if it has any for that input.
-KNOWN_SHARE = 0.75
 _UNKNOWN_WORDS = ("", "a", "Two Words", "naïve", "ÉCOLE", "東京", "-1", "nul\0", "long" * 20)
 
 
 def random_strings(
-    rng: np.random.Generator, shape: Sequence[int], graph: Graph, name: str
+    rng: np.random.Generator, shape: Sequence[int], graph: Graph, name: str, known_share: float
 ) -> Array:
     """Arbitrary ones would miss every vocabulary and separator, and so prove little."""
     readers = _readers(graph, name)
@@ -31,7 +29,7 @@ def random_strings(
     def word() -> bytes:
         if ops.StringToNumber in kinds:
             return b"%d" % rng.integers(100)
-        if not vocabularies or rng.random() > KNOWN_SHARE:
+        if not vocabularies or rng.random() > known_share:
             return as_bytes(_UNKNOWN_WORDS[rng.integers(len(_UNKNOWN_WORDS))])
         vocabulary = vocabularies[rng.integers(len(vocabularies))]
         known: bytes = vocabulary.flat[rng.integers(vocabulary.size)]

@@ -56,7 +56,7 @@ def _column(lines: list[bytes], index: int, dtype: DType, attrs: Mapping[str, An
     require(index >= WHOLE_LINE, f"has no column {index}")
     if index == LINE_NUMBER:
         require(dtype == I64, f"cannot give line numbers as {spoken(dtype)}")
-        return np.arange(len(lines), dtype=I64) + int(attrs["offset"])
+        return np.asarray(np.arange(len(lines), dtype=I64) + attrs["offset"])
     fields = lines if index == WHOLE_LINE else _fields(lines, index, as_bytes(attrs["delimiter"]))
     if dtype == STRING:
         return np.fromiter(fields, STRING, len(fields))

@@ -119,6 +119,22 @@ def test_a_single_example(tmp_path, shape, parse):
     assert_converts(path, feeds, run(serialized(FEEDS)[0]), tmp_path, outputs="y")
 
 
+def test_a_batch_size_that_is_taken_from_the_examples(tmp_path):
+    def build(examples):
+        return tf.reshape(predict(io.parse_example(examples, DENSE)), [tf.shape(examples)[0], 1])
+
+    path, run = frozen(tmp_path, [None], build)
+    assert_converts(path, FEEDS, run(serialized(FEEDS)), tmp_path, outputs="y")
+
+
+def test_examples_that_are_read_for_more_stay_an_input(tmp_path):
+    def build(examples):
+        return tf.where(tf.equal(examples, ""), 0.0, predict(io.parse_example(examples, DENSE)))
+
+    path, _ = frozen(tmp_path, [None], build)
+    assert set(moco_py.convert(path, outputs="y").input_names) == {*FEEDS, "examples:0"}
+
+
 @pytest.fixture(scope="module")
 def tf2(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tf2")

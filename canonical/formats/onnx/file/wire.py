@@ -63,7 +63,7 @@ def integers(field: int, numbers: Sequence[int]) -> bytes:
         rest, digits = np.divmod(rest, _MORE)
         is_written.append(rest > 0)
         columns.append(np.where(is_written[-1], digits | _MORE, digits).astype(np.uint8))
-    return np.stack(columns, 1)[np.stack(is_written[:-1], 1)].tobytes()
+    return bytes(np.stack(columns, 1)[np.stack(is_written[:-1], 1)])
 
 
 def strings(field: int, payloads: Sequence[bytes]) -> bytes:

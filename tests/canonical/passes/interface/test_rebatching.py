@@ -29,6 +29,13 @@ def to_space(x):
     return tf.batch_to_space(x, [2, 2], NO_PADS)
 
 
+def looked_up(keys):
+    contents = tf.lookup.KeyValueTensorInitializer([3, 0, 1], [-5, 9, 4])
+    table = tf.compat.v1.lookup.StaticHashTable(contents, 7)
+    with tf.control_dependencies([table.initializer]):
+        return table.lookup(keys)
+
+
 def every_op(x):
     positions = tf.argmax(x, 3, output_type=tf.int32)
     return [
@@ -52,6 +59,7 @@ def every_op(x):
         tf.gather(x, [[3, 0], [1, 1]], axis=2),
         tf.gather(weights(4, 2), positions),
         tf.nn.top_k(x, 2)[0],
+        looked_up(positions),
         tf.reduce_all(x > -1.5, 1) ^ tf.reduce_any(x > 1, 2),
         tf.reduce_max(x, 1) + tf.reduce_min(x, 2) + tf.reduce_mean(x, 3),
         tf.reduce_prod(x, 1) + tf.reduce_sum(x, 2),

@@ -241,6 +241,17 @@ def test_keras_layers(package, tmp_path):
         saved.compare(target)
 
 
+def test_layers_that_refuse_unknown_keys_are_verified_on_known_ones(tmp_path):
+    layers = [
+        tf_keras.layers.StringLookup(vocabulary=["fig", "plum"], num_oov_indices=0),
+        tf_keras.layers.IntegerLookup(vocabulary=[500, -70], num_oov_indices=0),
+    ]
+    feeds = np.resize(WORDS[[1, 5]], 40), np.resize([500, -70], 40)
+    saved = saved_function(tmp_path, lambda x, y: (layers[0](x), layers[1](y)), layers, feeds)
+    canonical.save(saved.compare(), tmp_path / "m.onnx")
+    assert moco_py.verify(tmp_path, tmp_path / "m.onnx").matches
+
+
 # TensorFlow 1
 
 
