@@ -99,18 +99,25 @@ class _Contents:
         return self._writers.while_serving(self._served)
 
     def _static_entries(self, table: NodeSpec) -> list[Entries]:
-        """The first initializer fills the table, and TensorFlow skips any others."""
-        if found := self._writers.of_table(table, self._run_at_load):
+        """TensorFlow skips every initializer of a table but the first."""
+        if found := self._initializers(table, self._run_at_load):
             return [self._entries(table, found[0], self._run_at_load)]
-        nodes = self._run_on_request
-        found = self._writers.of_table(table, nodes)
+        found = self._initializers(table, self._run_on_request)
         if not found:
             hint = "freeze the graph with init_all_tables among its outputs, or give the SavedModel"
             raise UnsupportedError("is a table that nothing in the graph fills", hint=hint)
+        if len(found) > 1:
+            raise UnsupportedError(f"may be filled by '{found[0].name}' or by '{found[1].name}'")
+        return [self._entries(table, found[0], self._run_on_request)]
+
+    def _initializers(self, table: NodeSpec, nodes: Nodes) -> list[NodeSpec]:
+        """Its own, or else one of a table that shares its name.
+
+        tf.saved_model.load keeps two such tables apart if each has an initializer.
+        """
+        found = self._writers.of_table(table, nodes)
         own = [spec for spec in found if table.name in _names(tables_among(spec.inputs, nodes))]
-        if len(own) > 1:
-            raise UnsupportedError(f"may be filled by '{own[0].name}' or by '{own[1].name}'")
-        return [self._entries(table, found[0], nodes)]
+        return own or found[:1]
 
     def _mutable_entries(self, table: NodeSpec) -> list[Entries]:
         if writer := self._written_while_serving.get(table_id(table)):

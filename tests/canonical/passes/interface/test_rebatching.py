@@ -17,7 +17,7 @@ NO_PADS = [[0, 0], [0, 0]]
 SOURCES = {"Const", "Iota", "RandomNormal", "RandomUniform", "UnpackSigns"}
 REFUSED = {
     *("CropAndResize", "Custom", "GatherND", "NonMaxSuppression", "NonZero", "Unique"),
-    *("GRU", "LSTM", "RNN"),
+    *("GRU", "LSTM", "RNN", "DetectionPostProcess", "RaggedJoin", "StringSplit"),
 }
 
 

@@ -83,7 +83,7 @@ def tf2(tmp_path_factory):
         *mutable_tables()[0],
         static(WORDS[:4], IDS[:4]),
         static(IDS[1:], WORDS[1:], "?", experimental_is_anonymous=True),
-        static(IDS[:3], tf.Variable(weights(3)).read_value(), np.float32(3)),
+        static(IDS[:3], weights(3), np.float32(3)),
         lookup.StaticHashTable(from_file(words_file(folder / "a")), -1),
         lookup.StaticHashTable(from_file(words_file(folder / "b", "kiwi\nfig")), -1),
     ]
@@ -151,6 +151,17 @@ def test_a_function_in_memory():
     specs = [tf.TensorSpec([None], dtype) for dtype in (tf.string, tf.int64)]
     function = tf.function(lambda words, ids: read_all(tables, words, ids), specs)
     Saved(function, [[WORDS, IDS]], [[y.numpy() for y in function(WORDS, IDS)]]).compare()
+
+
+def test_two_tables_of_one_name_keep_their_own_contents(tmp_path):
+    """They share a file, and differ only in their delimiter."""
+    path = words_file(tmp_path, "fig,plum kiwi\n")
+    files = [lookup.TextFileInitializer(path, tf.string, 0, tf.string, 1, None, d) for d in ", "]
+    tables = [lookup.StaticHashTable(file, "?") for file in files]
+    serve = lambda x: [table.lookup(x) for table in tables]  # noqa: E731
+    saved = saved_function(tmp_path / "m", serve, tables, as_strings(["fig", "fig,plum"]))
+    assert [y.tolist() for y in saved.answers[0]] == [[b"plum kiwi", b"?"], [b"?", b"kiwi"]]
+    saved.compare()
 
 
 def test_a_default_for_each_key(tmp_path):
@@ -311,6 +322,9 @@ def static_tables(path):
 def test_tf1(tmp_path, export):
     def build():
         tables, writes = ([], []) if export is as_frozen else mutable_tables()
+        values = v1.Variable(weights(4))
+        v1.get_default_session().run(values.initializer)
+        tables.append(static(WORDS[:4], values * 2, np.float32(0)))
         return tables + static_tables(words_file(tmp_path)), writes
 
     saved = tf1_graph(build, export(tmp_path / "m" if export is as_saved_model else tmp_path))
