@@ -5,6 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from canonical.errors import UsageError, suggestion
+from canonical.operator_tables import (
+    OPENCV_OPERATORS,
+    OPENVINO_OPERATORS,
+    TENSORRT_OPERATORS,
+    OperatorTable,
+)
 
 
 class Target(NamedTuple):
@@ -27,6 +33,39 @@ class Target(NamedTuple):
     # Whether a size may be left open until the model runs.
     has_dynamic_shapes: bool = True
 
+    # ONNX
+
+    # Whose faults the file steps around, in operators that every runtime computes alike.
+    avoids_onnx_runtime_faults: bool = False
+    avoids_opencv_faults: bool = False
+    avoids_openvino_faults: bool = False
+    # Operators are added even where ONNX Runtime differs only on NaN, or by less than 10⁻⁶.
+    guards_extremes: bool = False
+    # LSTM, GRU and RNN also take peepholes, other activations and the reverse direction.
+    has_every_cell: bool = False
+    # Resize and PRelu take an image in any layout, and Shape a range of axes.
+    has_every_axis: bool = False
+    # Where one of these is None, the runtime has whatever ONNX Runtime has.
+    onnx_operators: OperatorTable | None = None
+    dtypes: frozenset[str] | None = None
+    input_dtypes: frozenset[str] | None = None
+    output_dtypes: frozenset[str] | None = None
+    max_rank: int | None = None
+    max_top_k: int | None = None
+    # Tensors of two axes or more, and constants for sizes, filters and the like.
+    needs_basic_forms: bool = False
+    has_empty_tensors: bool = True
+    # Without it integers are divided in float32.
+    has_integer_division: bool = True
+    # A loop-carried value may change its shape, and a scan output have a length that is not fixed.
+    has_growing_loops: bool = True
+    # Of equal elements, TopK gives the first.
+    has_stable_top_k: bool = True
+    # Pools over one axis.
+    has_line_pools: bool = True
+    # Without them, QuantizeLinear and DequantizeLinear take only symmetric int8.
+    has_zero_points: bool = True
+
     # Speed
 
     # A ReLU right after a convolution or a dense layer costs nothing.
@@ -48,6 +87,12 @@ class Target(NamedTuple):
     needs_symmetric_filters: bool = False
     # Its integer convolutions and dense layers always have a bias.
     needs_integer_bias: bool = False
+
+    def has_dtype(self, name: str) -> bool:
+        return self.dtypes is None or name in self.dtypes
+
+    def has_onnx_operator(self, name: str) -> bool:
+        return self.onnx_operators is None or name in self.onnx_operators
 
     @property
     def has_dynamic_range_kernels(self) -> bool:
@@ -82,6 +127,9 @@ CANON = Target("canon")
 # Without VNNI, ONNX Runtime's u8 × i8 kernels saturate on full-range weights, so it gets u8.
 ONNX = Target(
     "onnx",
+    avoids_onnx_runtime_faults=True,
+    avoids_opencv_faults=True,
+    avoids_openvino_faults=True,
     fuses_activations=True,
     has_fast_concat=True,
     prefers_conv_before_resize=True,
@@ -106,10 +154,61 @@ CIRCLE = TFLITE._replace(
     name="circle", runs_sequences=False, has_fast_concat=False, prefers_int8=False
 )
 
-ONNX_RUNTIME = ONNX._replace(name="onnx/onnxruntime")
-OPENCV = ONNX._replace(name="onnx/opencv", has_loops=False, has_dynamic_shapes=False)
-OPENVINO = ONNX._replace(name="onnx/openvino")
-TENSORRT = ONNX._replace(name="onnx/tensorrt")
+_TAILORED_ONNX = ONNX._replace(
+    avoids_onnx_runtime_faults=False, avoids_opencv_faults=False, avoids_openvino_faults=False
+)
+ONNX_RUNTIME = _TAILORED_ONNX._replace(
+    name="onnx/onnxruntime",
+    avoids_onnx_runtime_faults=True,
+    guards_extremes=True,
+    has_every_cell=True,
+    has_every_axis=True,
+)
+_WORDS = frozenset({"float32", "int32", "int64"})
+_NARROW = frozenset({"bool", "float16", "int8", "int16", "uint8", "uint16"})
+# One file serves both OpenCV 4.11 and 5.
+OPENCV = _TAILORED_ONNX._replace(
+    name="onnx/opencv",
+    has_loops=False,
+    has_dynamic_shapes=False,
+    avoids_opencv_faults=True,
+    onnx_operators=OPENCV_OPERATORS,
+    dtypes=_WORDS | {"bool"},
+    input_dtypes=_WORDS | {"float16", "int8", "uint8"},
+    output_dtypes=_WORDS | _NARROW,
+    max_rank=8,
+    needs_basic_forms=True,
+    has_empty_tensors=False,
+    has_integer_division=False,
+    has_line_pools=False,
+    channel_block=None,
+)
+_OPENVINO_DTYPES = _WORDS | _NARROW | {"uint32", "uint64"}
+OPENVINO = _TAILORED_ONNX._replace(
+    name="onnx/openvino",
+    avoids_openvino_faults=True,
+    onnx_operators=OPENVINO_OPERATORS,
+    dtypes=_OPENVINO_DTYPES,
+    input_dtypes=_OPENVINO_DTYPES,
+    output_dtypes=_OPENVINO_DTYPES,
+    has_stable_top_k=False,
+    has_integer_division=False,
+)
+_TENSORRT_DTYPES = _WORDS | {"bool", "float16"}
+TENSORRT = _TAILORED_ONNX._replace(
+    name="onnx/tensorrt",
+    onnx_operators=TENSORRT_OPERATORS,
+    dtypes=_TENSORRT_DTYPES,
+    input_dtypes=_TENSORRT_DTYPES | {"uint8"},
+    output_dtypes=_TENSORRT_DTYPES | {"uint8"},
+    max_rank=8,
+    max_top_k=3839,
+    has_growing_loops=False,
+    has_line_pools=False,
+    has_zero_points=False,
+    prefers_int8=True,
+    channel_block=None,
+)
 
 MICRO = TFLITE._replace(name="tflite/micro", has_dynamic_shapes=False)
 GPU = TFLITE._replace(name="tflite/gpu", has_loops=False, has_dynamic_shapes=False)

@@ -147,6 +147,7 @@ class Recurrent(Op, abstract=True):
     def expand(
         cls, b: AbstractBuilder, x: Value, *inputs: Value, reverse: tuple[bool, ...], **attrs: Any
     ) -> list[Value]:
+        """With `unrolled=True` among the attributes, a known number of steps builds no loop."""
         lengths = inputs[-1] if len(inputs) > cls.parameters else None
 
         def one_direction(direction: int, backward: bool) -> list[Value]:
@@ -172,6 +173,7 @@ class Recurrent(Op, abstract=True):
         lengths: Value | None,
         backward: bool,
         activations: Sequence[str],
+        unrolled: bool = False,
         **mode: bool,
     ) -> list[Value]:
         """One direction as a While. xW + b is computed for all steps at once, before the loop."""
@@ -186,22 +188,32 @@ class Recurrent(Op, abstract=True):
         added = None if recurrent_bias.scalar == 0 else recurrent_bias
         limits = None if lengths is None else b.unsqueeze(lengths, [1])
 
-        def body(count: Value, y: Value, *states: Value) -> list[Value]:
-            t = (steps - 1) - count if backward else count
+        def advance(t: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
+            """The row of step t, and the states after it."""
             new = cls.step(m, b.gather(z, t, 0), r, added, *states, *peepholes, **mode)
             row = new[0]
             if limits is not None:
                 running = b.less(t, limits)
                 row = b.select(running, row, 0)
                 new = [b.select(running, *pair) for pair in zip(new, states, strict=True)]
+            return row, list(map(b.assume, new, [state.shape for state in states]))
+
+        if isinstance(steps, int) and (steps == 1 or (unrolled and steps)):
+            rows, states = {}, initial
+            for t in range(steps)[:: -1 if backward else 1]:
+                rows[t], states = advance(b.scalar(t), states)
+            return [
+                b.reshape(b.concat([rows[t] for t in range(steps)], 0), [steps, *size]),
+                *states,
+            ]
+
+        def body(count: Value, y: Value, *states: Value) -> list[Value]:
+            t = (steps - 1) - count if backward else count
+            row, new = advance(t, states)
             position, row = b.reshape(t, [1, 1]), b.unsqueeze(row, [0])
-            y = row if steps == 1 else b.emit(ScatterND, y, position, row, combine="replace")
-            shapes = [state.shape for state in states]
-            return [count + 1, y, *map(b.assume, new, shapes)]
+            return [count + 1, b.emit(ScatterND, y, position, row, combine="replace"), *new]
 
         state = [b.scalar(0), b.full([steps, *size], 0, x.dtype), *initial]
-        if steps == 1:
-            return body(*state)[1:]
         return b.loop(lambda count, *_: b.less(count, steps), body, state)[1:]
 
 

@@ -9,6 +9,7 @@ from canonical.formats.npz import read_arrays
 from canonical.ir.types import DTYPES, format_shape
 from moco_py.verification.golden import files_of, find_models
 from tests.canonical.formats.tflite.ops.op_cases import CASES as OP_CASES
+from tests.consumers.onnx_cases import CASES as ONNX_CASES
 from tests.support.command import TESTDATA, moco
 
 TOLERANCE = 1e-3
@@ -55,9 +56,9 @@ def golden_case(model):
 
 
 @functools.cache
-def all_cases():
+def all_cases(format):
     cases = {}
-    for name, case in OP_CASES.items():
+    for name, case in (OP_CASES | (ONNX_CASES if format == "onnx" else {})).items():
         for dtype in [one for one in case.dtypes if one in (case.dtypes[0], "i32")]:
             cases[f"{name} on {dtype}"] = op_case(case, DTYPES[dtype])
     cases |= {model.stem: golden_case(model) for model in find_models(TESTDATA / "golden")}

@@ -10,6 +10,14 @@ def onnxruntime(path, outputs, threads):
     return lambda feeds: session.run(outputs, feeds)
 
 
+def tensorrt_table(path, outputs, threads):
+    """TensorRT needs a GPU. So the file is held against its table, and run in ONNX Runtime."""
+    from tests.consumers.tensorrt import check_file
+
+    check_file(path)
+    return onnxruntime(path, outputs, threads)
+
+
 def tract(path, outputs, threads):
     import tract
 

@@ -32,6 +32,7 @@ CONSUMERS = {
     "opencv5": ENGINES["opencv"],
     "openvino": ENGINES["openvino"],
     "tract": Engine("", "tract", "", "tract", SCRIPT),
+    "tensorrt_table": Engine("", "onnxruntime", "", "tensorrt_table", SCRIPT),
     "tflite2.14": Engine(
         "", "tflite_runtime.interpreter", "", "tflite_runtime", SCRIPT, OLD_PYTHON
     ),
@@ -42,6 +43,7 @@ CONSUMERS_OF = {
     "tflite": ["tflite2.14", "micro", "openvino"],
     "onnx/opencv": ["opencv4", "opencv5"],
     "onnx/openvino": ["openvino"],
+    "onnx/tensorrt": ["tensorrt_table"],
     "tflite/micro": ["micro"],
     "tflite/opencv": ["opencv4", "opencv5"],
     "tflite/openvino": ["openvino"],
@@ -102,7 +104,7 @@ def outcomes(target, consumers, word=""):
     running = {name: Consumer(name) for name in consumers}
     found = {name: {} for name in consumers}
     with tempfile.TemporaryDirectory() as folder:
-        for number, (name, case) in enumerate(all_cases().items()):
+        for number, (name, case) in enumerate(all_cases(tailored.format).items()):
             if word not in name:
                 continue
             path, refusal = Path(folder, f"{number}.{tailored.format}"), None

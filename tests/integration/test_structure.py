@@ -52,7 +52,7 @@ def test_only_the_oracle_imports_tensorflow_and_the_runtimes():
 # Each part of a package imports only from itself and from the rows above its own.
 LAYERS = {
     "canonical": [
-        "errors discovery",
+        "errors discovery operator_tables",
         "targets",
         "ir",
         "ops",

@@ -73,6 +73,10 @@ def assert_same(got, want, tolerance=TOLERANCE, where=""):
         np.testing.assert_allclose(x.astype(float), y.astype(float), 0, limit, err_msg=label)
 
 
+def has_nan(feeds):
+    return any(x.dtype.kind == "f" and np.isnan(x).any() for x in feeds.values())
+
+
 def op_counts(graph):
     """The ops of a graph and its regions by name, constants aside."""
     return Counter(node.op.name for node in graph.all_nodes() if node.op.name != "Const")
@@ -122,7 +126,9 @@ class Model:
     def compare(self, target="canon", tolerance=TOLERANCE, **knobs):
         """Converts once, and requires TensorFlow's answers from the target's runtime."""
         conversion = self.convert(target, **knobs)
-        run = deploy(conversion.graph, target)
+        # A plain ONNX file leaves it to the runtime what a maximum makes of NaN.
+        is_guarded = target == "onnx" and any(map(has_nan, self.samples))
+        run = deploy(conversion.graph, target, **{"runtime": "onnxruntime"} if is_guarded else {})
         for feeds, want in zip(self.samples, self.answers, strict=True):
             assert_same(run(feeds), want, tolerance, f"as {target} with {knobs}")
         return conversion

@@ -20,6 +20,9 @@ from canonical.formats.onnx.file.model import Model, Port, Tensor
 from canonical.formats.onnx.file.schema import IR_VERSIONS
 from canonical.formats.onnx.layouts import Layout, channels_first, natural
 from canonical.formats.onnx.ops.dynamic_range import with_dynamic_products
+from canonical.formats.onnx.runtimes.dtypes import check_ends
+from canonical.formats.onnx.runtimes.missing_operators import check_operators
+from canonical.formats.onnx.runtimes.opencv_ends import as_computed, read_every_input
 from canonical.formats.onnx.scope import Scope
 from canonical.formats.state import notes_with_state, write_initial_state
 from canonical.ir import Graph, Value
@@ -52,14 +55,19 @@ def write(
     target = target_named("onnx", runtime)
     if target.has_dynamic_range_kernels and DYNAMIC_RANGE_NOTE in graph.notes:
         graph = with_dynamic_products(graph)
+    check_ends(graph, target, f"ONNX for {runtime}")
     graph = BACKEND.for_target(target).legalize(graph, opset, name=f"ONNX opset {opset}")
 
-    model = Model(opset, reserved=[*graph.input_names, *graph.output_names])
+    model = Model(opset, target, reserved=[*graph.input_names, *graph.output_names])
     model.notes = notes_with_state(graph) | ({"runtime": runtime} if runtime else {})
     for key, names in (("inputs_as_nchw", nchw_inputs), ("outputs_as_nchw", nchw_outputs)):
         if names:
             model.notes[key] = json.dumps(names)
     _write_main_graph(model, graph, nchw_inputs, nchw_outputs)
+    model.prune()
+    if target.needs_basic_forms:
+        read_every_input(model)
+    check_operators(model, f"ONNX for {runtime}")
     save_model(model, path, files)
     write_initial_state([graph], path, files)
 
@@ -101,6 +109,8 @@ def _write_main_graph(
     for (name, value), layout in zip(outputs, layouts, strict=True):
         g.origin = name.partition(":")[0]
         tensor = g.read(value, layout)
+        if value.data is not None and g.target.needs_basic_forms:
+            tensor = as_computed(g, value, layout)
         if name not in named:
             named[name] = g.result(tensor)
             named[name].name = name

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from canonical.formats.backend import (
     EVERY_DTYPE,
     Backend,
     Condition,
+    Rewrite,
     TargetTest,
     Writer,
     WriteT,
@@ -26,6 +28,8 @@ from canonical.formats.legalizations.loops import unroll_where_needed
 from canonical.formats.onnx.file.schema import IR_VERSIONS
 from canonical.ir import DType, Graph, Node, OpKind, Value
 from canonical.ir.types import F16, F32, F64, I8, I32, I64, U8, U32, U64
+from canonical.rewrite import Replacement
+from canonical.targets import Target
 
 DEFAULT_OPSET = 18
 
@@ -50,7 +54,16 @@ class Reads(enum.Enum):
     NATURAL = "Every input as the canonical graph has it."
     CHANNELS_FIRST = "The first input with its channels second."
     ANY = "Whichever the results are wanted in."
+    IMAGE = "As ANY where the runtime has every axis, and else as CHANNELS_FIRST."
     NOTHING = "None in particular, whatever layout the results are wanted in."
+
+
+class Limit(NamedTuple):
+    """What some runtimes ask of every op, whatever its kind."""
+
+    obstacle: Callable[[Node, Target], str | None]
+    rewrite: Rewrite
+    targets: TargetTest
 
 
 class OnnxBackend(Backend):
@@ -61,6 +74,36 @@ class OnnxBackend(Backend):
         self.ignoring_sign: set[OpKind] = set()
         # The opset that a node needs if it meets the condition.
         self.opset_needs: dict[OpKind, list[tuple[Condition, int]]] = {}
+        self._limits: list[Limit] = []
+
+    def limits(
+        self,
+        obstacle: Callable[[Node, Target], str | None],
+        rewrite: Rewrite = lambda b, node: None,
+        *,
+        targets: TargetTest,
+    ) -> None:
+        """Registers a check of the nodes that a writer would take, and a rewrite for them."""
+        self._limits.append(Limit(obstacle, rewrite, targets))
+
+    def for_target(self, target: Target) -> Self:
+        tailored = super().for_target(target)
+        tailored._limits = [limit for limit in self._limits if limit.targets(target)]
+        tailored.promotions = {
+            dtype: [one for one in wider if target.has_dtype(one.name)]
+            for dtype, wider in self.promotions.items()
+        }
+        return tailored
+
+    def obstacle(self, node: Node, variant: Any = None) -> str | None:
+        reasons = (limit.obstacle(node, self.target) for limit in self._limits)
+        return super().obstacle(node, variant) or next(filter(None, reasons), None)
+
+    def adapt(self, b: Builder, node: Node, variant: Any = None) -> Replacement:
+        if super().obstacle(node, variant):
+            return super().adapt(b, node, variant)
+        exceeded = next(limit for limit in self._limits if limit.obstacle(node, self.target))
+        return exceeded.rewrite(b, node)
 
     def default_opset(self, graph: Graph) -> int:
         """The lowest from DEFAULT_OPSET up that the graph needs."""
@@ -98,6 +141,18 @@ def writes(
         BACKEND.ignoring_sign.update(kinds)
     opsets = range(since, max(IR_VERSIONS) + 1)
     return BACKEND.writes(*kinds, dtypes=dtypes, variants=opsets, targets=targets)
+
+
+def for_onnx_runtime(target: Target) -> bool:
+    return target.avoids_onnx_runtime_faults
+
+
+def for_opencv(target: Target) -> bool:
+    return target.avoids_opencv_faults
+
+
+def for_openvino(target: Target) -> bool:
+    return target.avoids_openvino_faults
 
 
 def needs_opset(

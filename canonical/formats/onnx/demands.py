@@ -9,6 +9,7 @@ from canonical.formats.onnx.backend import BACKEND, Reads
 from canonical.formats.onnx.layouts import Layout, channels_first, natural
 from canonical.ir import Graph, Node, Value
 from canonical.ir.axes import pick
+from canonical.targets import Target
 
 # Further layouts for one value would only slow the search.
 MAX_DEMANDS = 4
@@ -17,7 +18,7 @@ MAX_DEMANDS = 4
 class Demands:
     """`firm` are the layouts that a value's own readers need; `eventual` adds those downstream."""
 
-    def __init__(self, graph: Graph, output_layouts: Sequence[Layout]) -> None:
+    def __init__(self, graph: Graph, output_layouts: Sequence[Layout], target: Target) -> None:
         self.firm: dict[Value, list[Layout]] = {}
         self.eventual: dict[Value, list[Layout]] = {}
         for output, layout in zip(graph.outputs, output_layouts, strict=True):
@@ -26,6 +27,8 @@ class Demands:
             if node.op is ops.Const or not node.inputs:
                 continue
             x, reads = node.inputs[0], BACKEND.reads[node.op]
+            if reads is Reads.IMAGE:
+                reads = Reads.ANY if target.has_every_axis else Reads.CHANNELS_FIRST
             if node.op is ops.Transpose:
                 for table in (self.firm, self.eventual):
                     for layout in table.get(node.output, ()):

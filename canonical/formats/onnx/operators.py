@@ -12,7 +12,7 @@ from canonical.ir import Array, DType, Shape
 from canonical.ir.axes import non_unit_dims
 from canonical.ir.memory import view_key
 from canonical.ir.strings import elements_key
-from canonical.ir.types import I64, compact
+from canonical.ir.types import BOOL, F32, I64, compact
 
 # A longer constant that repeats its elements is stored once, and expanded by the runtime.
 MAX_REPEATED_ELEMENTS = 1 << 16
@@ -27,6 +27,7 @@ class Operators:
         self.model = model
         self.body = body
         self.opset = model.opset
+        self.target = model.target
         # The TF node after which new operators are named.
         self.origin = ""
 
@@ -63,17 +64,27 @@ class Operators:
     def const(
         self, data: Any, dtype: DType | None = None, shape: tuple[int, ...] | None = None
     ) -> Tensor:
-        """A view is not copied until it is written. `shape` regroups its elements."""
+        """A view is not copied until it is written. `shape` regroups its elements.
+
+        Weights belong to the main graph. A subgraph holds its own short constants, since shape
+        inference cannot read those of the graph around it.
+        """
         array = np.asarray(data, dtype)
         shape = array.shape if shape is None else shape
+        if self.target.needs_basic_forms:
+            if array.dtype == BOOL:  # OpenCV 4 reads no such constant.
+                return self.op("Cast", self.const(array, F32, shape), to=BOOL)
+            if array.nbytes <= MAX_COMPARED_BYTES or len(shape) < 2:
+                # It makes a layer of a constant for one reader, and that then confuses the others.
+                return self._stored(self.body, array, shape)
         key: Hashable
         if array.nbytes <= MAX_COMPARED_BYTES:
-            key = array.dtype, shape, elements_key(array)
+            owner, key = self.body, (array.dtype, shape, elements_key(array))
         else:
-            key = shape, view_key(array)
-        if key not in self.model.constants:
-            self.model.constants[key] = self._stored(array, shape)
-        return self.model.constants[key]
+            owner, key = self.model.body, (shape, view_key(array))
+        if key not in owner.constants:
+            owner.constants[key] = self._stored(owner, array, shape)
+        return owner.constants[key]
 
     def ints(self, numbers: Sequence[int]) -> Tensor:
         return self.const(numbers, I64)
@@ -85,6 +96,11 @@ class Operators:
         """For shapes that `reshapes_statically` accepts."""
         if old == new:
             return tensor
+        if self.target.needs_basic_forms:  # OpenCV 4 reshapes neither to a scalar nor from one.
+            if not new:
+                return self.op("Squeeze", tensor)
+            if not old:
+                return self.op("Expand", tensor, self.ints([1] * len(new)))
         if _is_constant_target(new):
             sizes = [dim if isinstance(dim, int) else -1 for dim in new]
             return self.op("Reshape", tensor, self.ints(sizes))
@@ -93,7 +109,7 @@ class Operators:
                 tensor = self.op(kind, tensor, self.ints(axes))
         return tensor
 
-    def _stored(self, array: Array, shape: tuple[int, ...]) -> Tensor:
+    def _stored(self, owner: Body, array: Array, shape: tuple[int, ...]) -> Tensor:
         if array.size > MAX_REPEATED_ELEMENTS:
             distinct = compact(array)
             if distinct.size < array.size:
@@ -102,7 +118,7 @@ class Operators:
                 expanded = main.op("Expand", self.const(distinct), self.ints(array.shape))
                 return main.reshape(expanded, array.shape, shape)
         tensor = Tensor(self.model.unique_name(f"{self.origin}/const"))
-        self.model.initializers.append(Initializer(tensor, array, shape))
+        owner.initializers.append(Initializer(tensor, array, shape))
         return tensor
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from canonical import ops
 from canonical.formats.onnx.backend import BACKEND
 from canonical.formats.onnx.demands import Demands
@@ -13,7 +15,7 @@ from canonical.formats.onnx.layouts import Form, Layout, layout_of, natural, ord
 from canonical.formats.onnx.operators import Operators
 from canonical.ir import DType, Graph, Node, Shape, Size, Value
 from canonical.ir.axes import non_unit_dims, pick
-from canonical.ir.types import I64
+from canonical.ir.types import I64, STRING
 
 RESHAPE_COST = 1
 TRANSPOSE_COST = 4
@@ -34,9 +36,10 @@ class Scope(Operators):
         self.size_vectors: dict[Value, Tensor] = {}
         # What a writer leaves for the writer of a later node.
         self.handovers: dict[Node, Any] = {}
+        self._shapes: dict[Tensor, Tensor] = {}
 
     def write_nodes(self, graph: Graph, output_layouts: Sequence[Layout]) -> None:
-        self.demands = Demands(graph, output_layouts)
+        self.demands = Demands(graph, output_layouts, self.target)
         for node in graph.nodes:
             if node.op is not ops.Const:
                 self.origin = node.name
@@ -67,6 +70,9 @@ class Scope(Operators):
         own, order, shape = placement(value.shape, layout)
         if value.data is not None:
             sizes: Any = shape
+            if 0 in shape and value.dtype != STRING and self.target.avoids_openvino_faults:
+                # OpenVINO reads an empty initializer as a scalar.
+                return self.op("ConstantOfShape", self.ints(sizes), value=np.zeros(1, value.dtype))
             return self.const(value.data.transpose(own), shape=sizes)
         forms = self.forms[value]
         alike = [form for form in forms if form.order == order]
@@ -83,7 +89,7 @@ class Scope(Operators):
         return tensor
 
     def read_as(self, value: Value, dtype: DType, layout: Layout | None = None) -> Tensor:
-        if value.data is not None and layout is None:
+        if value.data is not None and value.data.size and layout is None:
             return self.const(value.data, dtype)
         return self.cast(self.read(value, layout), value.dtype, dtype)
 
@@ -97,9 +103,12 @@ class Scope(Operators):
         if dim not in shape:
             tensor, shape = self.read(value), value.shape
         place = shape.index(dim)
-        if self.opset >= SHAPE_RANGE_OPSET:
+        if self.opset >= SHAPE_RANGE_OPSET and self.target.has_every_axis:
             return self.op("Shape", tensor, start=place, end=place + 1)
-        return self.op("Gather", self.op("Shape", tensor), self.ints([place]))
+        # OpenCV, and the shape inference of ONNX Runtime's quantizer, ignore start and end.
+        if tensor not in self._shapes:
+            self._shapes[tensor] = self.op("Shape", tensor)
+        return self.op("Gather", self._shapes[tensor], self.ints([place]))
 
     def sizes(self, sizes: Sequence[Size | Tensor]) -> Tensor:
         """The sizes as one i64 vector."""

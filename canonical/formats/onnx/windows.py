@@ -13,7 +13,7 @@ from canonical.ir.types import I64, U64, lowest
 from canonical.ops.windows import Padding, Steps, extents, is_unpadded
 from canonical.sliding import same_total, sliced_taps, unpadded
 
-MAX_POOLED_AXES = 3
+MAX_WINDOW_AXES = 3
 
 
 def _geometry(node: Node) -> tuple[Any, Steps]:
@@ -26,7 +26,7 @@ def _geometry(node: Node) -> tuple[Any, Steps]:
 def needs_taps(node: Node) -> bool:
     """Whether no kernel serves, so that the op is computed from `taps_of`."""
     x = node.inputs[0]
-    if node.op is not ops.Conv and x.rank - 2 > MAX_POOLED_AXES:
+    if x.rank - 2 > MAX_WINDOW_AXES and (node.op is not ops.Conv or node.inputs[1].static_shape):
         return True
     return x.dtype in (I64, U64) if node.op is ops.MaxPool else x.dtype not in SINGLE
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -52,12 +53,11 @@ PAGE_BYTES = 4096
 
 
 def save_model(model: Model, path: Path, files: OutputFiles) -> None:
-    model.prune()
     structure = _graph(model.body, {})
-    chunks = _model(model, structure, [_inline(one) for one in model.initializers])
+    chunks = _model(model, structure, [_inline(one) for one in model.body.initializers])
     if length(chunks) > MAX_FILE_BYTES:
         data_path = path.with_name(f"{path.name}.data")
-        tensors, data = _externalized(model.initializers, data_path.name)
+        tensors, data = _externalized(model.body.initializers, data_path.name)
         with files.open(data_path) as file:
             write_chunks(file, data)
         chunks = _model(model, structure, tensors)
@@ -144,6 +144,14 @@ def _graph(body: Body, labels: dict[Expr, str] | None) -> bytes:
     return b"".join(parts)
 
 
+def _subgraph(body: Body) -> bytes:
+    file = io.BytesIO()
+    file.write(_graph(body, None))
+    for initializer in body.initializers:
+        write_chunks(file, streamed(GraphProto.INITIALIZER, _inline(initializer)))
+    return file.getvalue()
+
+
 def _value_info(port: Port, labels: dict[Expr, str] | None) -> bytes:
     dims = [nested(TensorShapeProto.DIM, _dimension(dim, labels)) for dim in port.shape]
     shape = nested(TensorTypeProto.SHAPE, b"".join(dims))
@@ -196,7 +204,7 @@ def _attribute(value: Any) -> tuple[int, bytes]:
             data = nested(TensorProto.RAW_DATA, value.tobytes())
         return AttributeType.TENSOR, nested(AttributeProto.T, header + data)
     if isinstance(value, Body):
-        return AttributeType.GRAPH, nested(AttributeProto.G, _graph(value, None))
+        return AttributeType.GRAPH, nested(AttributeProto.G, _subgraph(value))
     if any(isinstance(item, bytes) for item in value):
         return AttributeType.STRINGS, strings(AttributeProto.STRINGS, value)
     if any(isinstance(item, str) for item in value):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from canonical.ir import Array, Dim, DType
+from canonical.targets import Target
 
 
 class Tensor:
@@ -51,10 +52,19 @@ class Body:
         self.inputs: list[Port] = []
         self.outputs: list[Port] = []
         self.operators: list[Operator] = []
+        self.initializers: list[Initializer] = []
+        self.constants: dict[Hashable, Tensor] = {}
         # Types that ONNX cannot infer.
         self.annotations: list[Port] = []
         # The operators' results that are not yet outputs.
         self.temporaries: set[Tensor] = set()
+
+    def all_operators(self) -> Iterator[Operator]:
+        for operator in self.operators:
+            yield operator
+            for attribute in operator.attributes.values():
+                if isinstance(attribute, Body):
+                    yield from attribute.all_operators()
 
     def prune(self, live: set[Tensor | None]) -> None:
         """Drops the operators that no output needs, and adds what the others read to `live`."""
@@ -68,18 +78,16 @@ class Body:
                     if isinstance(attribute, Body):
                         attribute.prune(live)
         self.operators = kept[::-1]
+        self.initializers = [one for one in self.initializers if one.tensor in live]
 
 
 class Model:
-    """All initializers belong to the main graph, where every subgraph can read them."""
-
-    def __init__(self, opset: int, reserved: Iterable[str]) -> None:
+    def __init__(self, opset: int, target: Target, reserved: Iterable[str]) -> None:
         self.opset = opset
+        self.target = target
         self.body = Body("main")
         self.domains = {"": opset}
         self.notes: dict[str, str] = {}
-        self.initializers: list[Initializer] = []
-        self.constants: dict[Hashable, Tensor] = {}
         self._repeats = dict.fromkeys(reserved, 0)
 
     def unique_name(self, stem: str) -> str:
@@ -91,6 +99,4 @@ class Model:
         return name
 
     def prune(self) -> None:
-        live: set[Tensor | None] = set()
-        self.body.prune(live)
-        self.initializers = [one for one in self.initializers if one.tensor in live]
+        self.body.prune(set())

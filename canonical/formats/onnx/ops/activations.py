@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.legalizations.long_sums import is_long_softmax
-from canonical.formats.onnx.backend import REAL, SINGLE, WIDE, Reads, legalizes, writes
+from canonical.formats.onnx.backend import (
+    REAL,
+    SINGLE,
+    WIDE,
+    Reads,
+    for_onnx_runtime,
+    legalizes,
+    writes,
+)
+from canonical.formats.onnx.operators import reshapes_statically
 from canonical.formats.onnx.ops.elementwise import direct, elementwise
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Trait, Value
-from canonical.ir.types import F32, I8, U8
+from canonical.ir.axes import pick
+from canonical.ir.dims import product
+from canonical.ir.types import F32, I8, U8, static_shape
 from canonical.ops.activations import GELU_CUBIC
 from canonical.rewrite import expand
 
@@ -23,7 +35,6 @@ _MAX_READERS = 8
 _KEEP_SMALL_VALUES = (ops.Mul, ops.Div, ops.Neg, ops.Relu, ops.Tanh, ops.MaxPool, ops.AvgPool)
 
 direct(ops.Sigmoid, dtypes=REAL)
-direct(ops.PRelu, dtypes=SINGLE)
 direct(ops.Elu, dtypes=SINGLE)
 direct(ops.Softsign, dtypes=SINGLE)
 direct(ops.HardSwish, dtypes=SINGLE, since=14)
@@ -32,21 +43,32 @@ direct(ops.Softplus, dtypes=(F32,))
 direct(ops.Mish, dtypes=(F32,), since=18)
 
 
-def _small_results_matter(node: Node) -> bool:
-    """Whether small results reach a logarithm or the model's outputs, with nothing added."""
+def _readers_of_small_results(node: Node) -> Iterator[tuple[Value, Node]]:
+    """The values that small results reach with nothing added, each with a node that reads it."""
     reached = [node.output] if node.output.dtype == F32 else []
     for x in itertools.islice(reached, _MAX_READERS):
         for user in itertools.islice(x.users, _MAX_READERS):
-            returns_from_model = not user.outputs and x.graph.output_names
-            if user.op is ops.Log or returns_from_model:
-                return True
+            yield x, user
             moves_or_reduces = Trait.MOVES in user.op.traits or Trait.REDUCES in user.op.traits
             if user.op in _KEEP_SMALL_VALUES or moves_or_reduces:
                 reached += user.outputs[:_MAX_READERS]
-    return False
 
 
-@legalizes(ops.Sigmoid, ops.Swish, when=_small_results_matter)
+def _is_magnified(node: Node) -> bool:
+    """Whether small results reach a logarithm or a divisor, which make a small error large."""
+    return any(
+        user.op is ops.Log or (user.op is ops.Div and user.inputs[1] is x)
+        for x, user in _readers_of_small_results(node)
+    )
+
+
+def _is_returned(node: Node) -> bool:
+    readers = _readers_of_small_results(node)
+    return any(not user.outputs and x.graph.output_names for x, user in readers)
+
+
+@legalizes(ops.Sigmoid, ops.Swish, when=_is_returned, targets=lambda t: t.guards_extremes)
+@legalizes(ops.Sigmoid, ops.Swish, when=_is_magnified, targets=for_onnx_runtime)
 def sigmoid_by_exp(b: Builder, node: Node) -> Value:
     """ONNX Runtime's Sigmoid is off by up to 2e-7, which swamps a small probability."""
     (x,) = node.inputs
@@ -55,7 +77,7 @@ def sigmoid_by_exp(b: Builder, node: Node) -> Value:
     return x / (b.emit(ops.Exp, x * -node["beta"]) + 1)
 
 
-@writes(ops.Relu, dtypes=(*WIDE, I8, U8), reads=Reads.ANY)
+@writes(ops.Relu, dtypes=WIDE, reads=Reads.ANY)
 def relu(g: Scope, node: Node) -> None:
     x, layout = node.inputs[0], g.choose_layout(node)
     if x.dtype.kind == "f":
@@ -74,6 +96,30 @@ def clamp(g: Scope, node: Node) -> None:
 @writes(ops.LeakyRelu, dtypes=SINGLE, reads=Reads.ANY)
 def leaky_relu(g: Scope, node: Node) -> None:
     elementwise(g, node, "LeakyRelu", alpha=float(node["alpha"]))
+
+
+@writes(ops.PRelu, dtypes=SINGLE, reads=Reads.ANY)
+def prelu(g: Scope, node: Node) -> None:
+    """OpenCV takes the slopes to be a constant with one for each channel, channels-first."""
+    (x, slope), layout = node.inputs, g.choose_layout(node)
+    tensor, held = g.read(x, layout), pick(x.shape, layout)
+    sizes = pick((1,) * (x.rank - slope.rank) + slope.shape, layout)
+    varying = [place for place, size in enumerate(sizes) if size != 1]
+    if g.target.has_every_axis or (slope.data is not None and varying == [1]):
+        g.emit(node, "PRelu", [tensor, g.read(slope, layout)], layout)
+        return
+    row = static_shape(held[varying[0] :]) if varying else None
+    if slope.data is not None and row and all(row):
+        # In a matrix with a column for each slope, the columns are the channels.
+        matrix = product(held[: varying[0]]), math.prod(row)
+        if reshapes_statically(matrix, held):
+            of_full_rank = np.expand_dims(slope.data, tuple(range(x.rank - slope.rank)))
+            slopes = np.broadcast_to(of_full_rank.transpose(layout)[(0,) * varying[0]], row)
+            result = g.op("PRelu", g.reshape(tensor, held, matrix), g.const(slopes.ravel()))
+            g.bind(node.output, g.reshape(result, matrix, held), layout)
+            return
+    leak = g.op("Mul", g.op("Min", tensor, g.const(0, x.dtype)), g.read(slope, layout))
+    g.emit(node, "Add", [g.op("Relu", tensor), leak], layout)
 
 
 @writes(ops.HardSigmoid, dtypes=SINGLE, reads=Reads.ANY)
@@ -130,14 +176,14 @@ def _is_gelu_gate(x: Value) -> bool:
     return any(term.produced_by(ops.Erf, ops.Erfc, ops.Tanh) for term in terms)
 
 
-@legalizes(ops.Mul, when=_halves_for_a_gelu)
+@legalizes(ops.Mul, when=_halves_for_a_gelu, targets=for_onnx_runtime)
 def halve_by_division(b: Builder, node: Node) -> Value:
     """ONNX Runtime fuses that Gelu and deletes its ½x, even if another operator reads it."""
     x, half = node.inputs if _is_half(node.inputs[1]) else node.inputs[::-1]
     return x / b.const(np.full(half.shape, 2, half.dtype))
 
 
-legalizes(ops.Softmax, ops.LogSoftmax, when=is_long_softmax)(expand)
+legalizes(ops.Softmax, ops.LogSoftmax, when=is_long_softmax, targets=for_onnx_runtime)(expand)
 
 
 @writes(ops.Softmax, ops.LogSoftmax, dtypes=REAL, reads=Reads.ANY)

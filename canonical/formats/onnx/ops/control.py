@@ -8,7 +8,7 @@ from typing import Any
 from canonical import ops
 from canonical.analysis.trip_counts import CountedLoop
 from canonical.builder import Builder
-from canonical.formats.onnx.backend import writes
+from canonical.formats.onnx.backend import COMMON, writes
 from canonical.formats.onnx.file.model import Body, Port, Tensor
 from canonical.formats.onnx.layouts import Form, natural, order_of
 from canonical.formats.onnx.operators import ALLOWZERO_OPSET
@@ -48,13 +48,17 @@ def if_(g: Scope, node: Node) -> None:
 
 @writes(ops.While)
 def while_(g: Scope, node: Node) -> None:
-    """A Loop is told whether to start, and its body evaluates the condition after each step."""
+    """A loop that only counts gets a trip count. Any other tests its condition after each step."""
     test, step = node["condition"], node["body"]
     loop = CountedLoop(Builder(), node, (I32, I64))
-    rows = _scan_outputs(loop) if g.opset >= ALLOWZERO_OPSET else {}
+    has_length = loop.step_count is not None or g.target.has_growing_loops
+    rows = _scan_outputs(loop) if has_length and g.opset >= ALLOWZERO_OPSET else {}
     carried = [position for position in range(len(node.outputs)) if position not in rows]
     initial = [g.read(x) for x in node.inputs]
-    enters = _first_condition(g, node, initial)
+    if loop.bounds:
+        limits = [_trip_count(g, loop), g.const(True, BOOL)]
+    else:
+        limits = [g.const(highest(I64), I64), _first_condition(g, node, initial)]
 
     body = Body(g.model.unique_name(f"{g.origin}/body"))
 
@@ -64,24 +68,32 @@ def while_(g: Scope, node: Node) -> None:
         return tensor
 
     add_input(I64, ())  # The number of the step.
-    add_input(BOOL, ())  # The condition.
+    goes_on = add_input(BOOL, ())
     arguments = list(initial)
     for position in carried:
         arguments[position] = add_input(step.inputs[position].dtype, step.inputs[position].shape)
     inner = _inline(g, body, step, arguments)
     for position in carried:
         arguments[position] = inner.read(step.outputs[position])
-    _add_output(_inline(g, body, test, arguments), test.outputs[0])
+    if loop.bounds:
+        body.outputs.append(Port(inner.result(goes_on), BOOL, ()))
+    else:
+        _add_output(_inline(g, body, test, arguments), test.outputs[0])
     for position in carried:
         _add_output(inner, step.outputs[position])
     for row in rows.values():
         _add_output(inner, row)
 
-    inputs = [None, enters, *(initial[position] for position in carried)]
+    inputs = [*limits, *(initial[position] for position in carried)]
     results = g.op_all("Loop", inputs, len(node.outputs), {"body": body})
+    if g.target.avoids_opencv_faults:  # Version 5 fails if a Loop's result is the model's own.
+        g.body.temporaries.difference_update(results)
     for position, result in zip([*carried, *rows], results, strict=True):
         y = node.outputs[position]
         if position not in rows:
+            if g.target.avoids_openvino_faults and _may_lose_initial_value(loop, position):
+                enters = _first_condition(g, node, initial)
+                result = g.op("Where", enters, result, initial[position])
             g.bind(y, result)
         elif y.static_shape and all(y.shape) and loop.step_count == y.shape[0]:
             # Every row is written, so the scan output is the whole result.
@@ -89,6 +101,23 @@ def while_(g: Scope, node: Node) -> None:
             g.forms[y] = [Form(result, order, (y.shape[0], *rows[position].shape))]
         else:
             g.bind(y, _filled(g, initial[position], result))
+
+
+def _trip_count(g: Scope, loop: CountedLoop) -> Tensor:
+    if loop.step_count is not None:
+        return g.const(loop.step_count, I64)
+    bounds = [g.read_as(bound, I64) for bound in dict.fromkeys(loop.bounds)]
+    least = bounds[0] if len(bounds) == 1 else g.op("Min", *bounds)
+    return g.op("Max", least, g.const(0, I64))  # OpenVINO takes −1 for no limit.
+
+
+def _may_lose_initial_value(loop: CountedLoop, position: int) -> bool:
+    """After no step, OpenVINO gives zeros for a value that the body only writes."""
+    y, initial = loop.node.outputs[position], loop.node.inputs[position]
+    is_only_written = not loop.state[position].users
+    return (
+        is_only_written and not loop.step_count and y.shape == initial.shape and y.dtype in COMMON
+    )
 
 
 def _scan_outputs(loop: CountedLoop) -> dict[int, Value]:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from canonical import ops
+from canonical.analysis.axes import behind_reshapes
 from canonical.analysis.cancellation import can_move_shift
+from canonical.analysis.elements import may_be_large
 from canonical.builder import Builder
 from canonical.formats.backend import EVERY_DTYPE
 from canonical.formats.onnx.backend import (
@@ -24,11 +26,12 @@ from canonical.formats.onnx.backend import (
     refuses,
     writes,
 )
-from canonical.formats.onnx.layouts import channels_first
+from canonical.formats.onnx.file.model import Tensor
+from canonical.formats.onnx.layouts import Layout, channels_first
 from canonical.formats.onnx.ops.linear import absorb_addition
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Array, DType, Node, OpKind, Value
-from canonical.ir.types import BOOL, F16, F32, F64, I8, I16, I32, U8
+from canonical.ir.types import BOOL, F16, F32, F64, I8, I16, I32
 
 # erf(6) rounds to 1 in double precision, and up to there this many terms reach that precision.
 ERF_LIMIT = 6
@@ -55,8 +58,7 @@ def direct(op: OpKind, *kinds: str, dtypes: Collection[DType], **options: Any) -
 
 for _op in (ops.Floor, ops.Ceil, ops.Round, ops.Sqrt, ops.Exp, ops.Log, ops.Sin, ops.Cos, ops.Tanh):
     direct(_op, dtypes=REAL)
-for _op in (ops.Sub, ops.Div):
-    direct(_op, dtypes=WIDE)
+direct(ops.Sub, dtypes=WIDE)
 direct(ops.Abs, dtypes=EVERY_DTYPE)
 # In half precision, Sign loses NaN.
 direct(ops.Sign, dtypes=EVERY_DTYPE - {F16})
@@ -64,8 +66,9 @@ direct(ops.Neg, dtypes=(*COMMON, I8, I16), ignores_sign=True)
 direct(ops.Rsqrt, "Sqrt", "Reciprocal", dtypes=REAL)
 direct(ops.Erf, dtypes=SINGLE)
 direct(ops.Pow, dtypes=REAL)
-direct(ops.Maximum, "Max", dtypes=(*WIDE, I8, U8))
-direct(ops.Minimum, "Min", dtypes=(*WIDE, I8, U8))
+# ONNX Runtime 1.16 has neither on eight bits.
+direct(ops.Maximum, "Max", dtypes=WIDE)
+direct(ops.Minimum, "Min", dtypes=WIDE)
 direct(ops.Equal, dtypes=(*COMMON, BOOL), ignores_sign=True)
 direct(ops.NotEqual, "Equal", "Not", dtypes=(*COMMON, BOOL), ignores_sign=True)
 direct(ops.Less, dtypes=WIDE)
@@ -73,6 +76,19 @@ direct(ops.LessEqual, "LessOrEqual", dtypes=WIDE)
 direct(ops.Select, "Where", dtypes=set(ORDERED) - {I8}, ignores_sign=True)
 # Floats are legalized: with a float, Mod has only the sign of the dividend.
 direct(ops.FloorMod, "Mod", dtypes=EVERY_DTYPE)
+
+
+@writes(ops.Div, dtypes=WIDE, reads=Reads.ANY)
+def divide(g: Scope, node: Node) -> None:
+    """OpenCV 4 divides integers as floats, so for it the remainder is taken off first."""
+    layout, dtype = g.choose_layout(node), node.output.dtype
+    x, y = (g.read(value, layout) for value in node.inputs)
+    is_size = node.output.contents is not None
+    # ONNX Runtime computes that remainder in double precision.
+    is_exact = dtype.itemsize < 8 or not any(map(may_be_large, node.inputs))
+    if g.target.avoids_opencv_faults and dtype.kind != "f" and is_exact and not is_size:
+        x = g.op("Sub", x, g.op("Mod", x, y, fmod=1))
+    g.emit(node, "Div", [x, y], layout)
 
 
 @writes(ops.Rem, dtypes=REAL, reads=Reads.ANY)
@@ -98,6 +114,11 @@ refuses(
 @writes(ops.Cast, reads=Reads.ANY)
 def cast(g: Scope, node: Node) -> None:
     x, dtype, layout = node.inputs[0], node.output.dtype, g.choose_layout(node)
+    # No Transpose can take a dtype that the runtime has only at the model's ends.
+    if not g.target.has_dtype(x.dtype.name):
+        layout = g.layout(x)
+    elif not g.target.has_dtype(dtype.name):
+        layout = g.demands.firm.get(node.output, [layout])[0]
     # A float beyond a narrow integer's range is undefined in ONNX, but an integer wraps.
     wraps = x.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4
     g.emit(node, "Cast", [g.read_as(x, I32 if wraps else x.dtype, layout)], layout, to=dtype)
@@ -112,6 +133,9 @@ def add_or_multiply(g: Scope, node: Node) -> None:
     """
     if node.op is ops.Add and absorb_addition(g, node):
         return
+    if node.op is ops.Add and g.target.avoids_opencv_faults and _resembles_an_activation(node):
+        elementwise(g, node, "Sum")
+        return
     if _must_stay_out_of_conv(node):
         # ONNX Runtime folds a constant into the Conv before it, unless it is the first operand.
         layout = g.choose_layout(node)
@@ -124,6 +148,16 @@ def add_or_multiply(g: Scope, node: Node) -> None:
         elementwise(g, node, node.op.name)
         return
     _write_batch_norm(g, node, *found)
+
+
+def _resembles_an_activation(add: Node) -> bool:
+    """OpenCV takes ln(eˣ + y) for a Softplus, and y·(erf x + 1) for a Gelu, whatever y is.
+
+    It looks for an Add there, and not for a Sum.
+    """
+    has_constant = any(x.data is not None for x in add.inputs)
+    kinds = (ops.Exp, ops.Erf, ops.Tanh) if has_constant else (ops.Exp, ops.Erf)
+    return any(behind_reshapes(x).produced_by(*kinds) for x in add.inputs)
 
 
 def _write_batch_norm(g: Scope, node: Node, x: Value, vector: Array) -> None:
@@ -192,12 +226,22 @@ def double_erf(b: Builder, node: Node) -> Value:
     return result
 
 
+def _magnitude_and_sign(g: Scope, value: Value, layout: Layout) -> tuple[Tensor, Tensor]:
+    """The sign is true for a negative number, and for −0."""
+    if value.data is not None:
+        b = Builder()
+        magnitude, sign = b.const(np.abs(value.data)), b.const(np.signbit(value.data))
+        return g.read(magnitude, layout), g.read(sign, layout)
+    x = g.read(value, layout)
+    nonzero = g.op("Add", x, g.op("Reciprocal", x))
+    return g.op("Abs", x), g.op("Less", nonzero, g.const(0, value.dtype))
+
+
 @writes(ops.Atan2, dtypes=REAL, reads=Reads.ANY)
 def atan2(g: Scope, node: Node) -> None:
     layout, dtype = g.choose_layout(node), node.output.dtype
-    y, x = (g.read(value, layout) for value in node.inputs)
-    zero, one, pi = (g.const(number, dtype) for number in (0, 1, math.pi))
-    height, width = g.op("Abs", y), g.op("Abs", x)
+    one, pi = g.const(1, dtype), g.const(math.pi, dtype)
+    (height, below), (width, left) = (_magnitude_and_sign(g, x, layout) for x in node.inputs)
     # 0/0 and ∞/∞ have the angles of 0 and 1.
     diagonal = g.op("Equal", height, width)
     slope = g.op("Where", diagonal, g.op("Min", height, one), g.op("Div", height, width))
@@ -211,8 +255,5 @@ def atan2(g: Scope, node: Node) -> None:
         angle = g.op("Add", rough, g.op("Div", miss, reach))
     else:
         angle = g.op("Atan", slope)
-    # Adding the reciprocal tells −0 from 0.
-    left = g.op("Less", g.op("Add", x, g.op("Reciprocal", x)), zero)
-    below = g.op("Less", g.op("Add", y, g.op("Reciprocal", y)), zero)
     angle = g.op("Where", left, g.op("Sub", pi, angle), angle)
     g.emit(node, "Where", [below, g.op("Neg", angle), angle], layout)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from canonical import ops
+from canonical.builder import Builder
 from canonical.formats.onnx.backend import SINGLE, Reads, legalizes, writes
+from canonical.formats.onnx.file.model import Tensor
 from canonical.formats.onnx.layouts import channels_first, natural
 from canonical.formats.onnx.scope import Scope
-from canonical.ir import Dim, Node
+from canonical.ir import Dim, Node, Value
 from canonical.ir.axes import pick
 from canonical.ir.dims import exact_quotient
 from canonical.ir.types import F32, I8, I32, I64, U8
@@ -86,11 +88,11 @@ def _has_no_operator(node: Node) -> bool:
 legalizes(ops.Resize, when=_has_no_operator)(expand)
 
 
-@writes(ops.Resize, dtypes=(*SINGLE, I8, U8, I32), reads=Reads.ANY)
+@writes(ops.Resize, dtypes=(*SINGLE, I8, U8, I32), reads=Reads.IMAGE)
 def resize(g: Scope, node: Node) -> None:
     x, method, rank = node.inputs[0], node["method"], node.output.rank
     layouts = [channels_first(rank)]
-    if rank == 4:
+    if rank == 4 and g.target.has_every_axis:
         layouts.append(natural(rank))
     layout = g.choose_layout(node, layouts)
     attributes = {"mode": method, "coordinate_transformation_mode": node["coordinates"]}
@@ -106,14 +108,28 @@ def resize(g: Scope, node: Node) -> None:
     g.emit(node, "Resize", [image, None, None, g.sizes(pick(sizes, layout))], layout, **attributes)
 
 
+@legalizes(ops.NonMaxSuppression, when=lambda node: node.inputs[1].shape == (0,))
+def pick_no_box(b: Builder, node: Node) -> Value:
+    """OpenVINO would crash."""
+    return b.const(np.empty(0, I32))
+
+
+def _max_overlap(g: Scope, bound: Value) -> Tensor:
+    """OpenVINO drops a box whose overlap equals the bound, so it gets the next higher float."""
+    if bound.data is None or not g.target.avoids_openvino_faults:
+        return g.read(bound)
+    raised = max(np.nextafter(bound.data, np.float32(2)), np.finfo(F32).tiny)
+    return g.const(min(raised, 1) if g.target.avoids_onnx_runtime_faults else raised, F32)
+
+
 @writes(ops.NonMaxSuppression, dtypes=(F32,))
 def non_max_suppression(g: Scope, node: Node) -> None:
-    boxes, scores, max_overlap, min_score = map(g.read, node.inputs)
+    boxes, scores, _, min_score = map(g.read, node.inputs)
     inputs = [
         g.op("Unsqueeze", boxes, g.ints([0])),
         g.op("Unsqueeze", scores, g.ints([0, 1])),
         g.sizes([node["limit"]]),
-        max_overlap,
+        _max_overlap(g, node.inputs[2]),
         min_score,
     ]
     rows = g.op("NonMaxSuppression", *inputs)

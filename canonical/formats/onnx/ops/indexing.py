@@ -11,6 +11,7 @@ from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Value
 from canonical.ir.types import BOOL, F16, F32, F64, I32, I64
 from canonical.rewrite import expand
+from canonical.targets import Target
 
 COMBINERS = {"add": ops.Add, "mul": ops.Mul, "min": ops.Minimum, "max": ops.Maximum}
 
@@ -19,6 +20,8 @@ COMBINERS = {"add": ops.Add, "mul": ops.Mul, "min": ops.Minimum, "max": ops.Maxi
 def gather(g: Scope, node: Node) -> None:
     (x, positions), axis = node.inputs, node["axis"]
     layout = g.layout(x)
+    if g.target.needs_basic_forms and x.rank == 2 and x.shape[1 - axis] == 1:
+        layout = (axis, 1 - axis)  # OpenCV 4 gathers from a column, but not always from a row.
     # The result keeps x's layout, with the axes of the positions in the place of `axis`.
     place = layout.index(axis)
     added = range(axis, axis + positions.rank)
@@ -63,11 +66,17 @@ def scatter_one_by_one(b: Builder, node: Node) -> Value:
     return b.repeat(count, step, [x])[0]
 
 
+def _combines_by_elements(target: Target) -> bool:
+    """ONNX Runtime's ScatterND loses updates at repeated positions when it runs on several
+    threads, and TensorRT's cannot combine."""
+    return target.has_onnx_operator("ScatterElements")
+
+
 def _combines_at_coordinates(node: Node) -> bool:
     return _combines(node) and node.inputs[1].shape[1:] != (1,)
 
 
-@legalizes(ops.ScatterND, when=_combines_at_coordinates)
+@legalizes(ops.ScatterND, when=_combines_at_coordinates, targets=_combines_by_elements)
 def scatter_into_rows(b: Builder, node: Node) -> Value:
     """Merges the indexed axes, since the writer's ScatterElements takes only one."""
     x, positions, updates = node.inputs
@@ -75,9 +84,9 @@ def scatter_into_rows(b: Builder, node: Node) -> Value:
     assert isinstance(depth, int)
     count = b.count(positions, range(positions.rank - 1))
     rows = b.reshape(positions, [count, depth])
-    if depth > 1:
-        steps = b.vector([b.product(sizes[axis + 1 : depth]) for axis in range(depth)])
-        rows = b.matmul(rows, b.unsqueeze(b.cast(steps, rows.dtype), [1]))
+    rows, *inner = b.split(rows, 1, [1] * depth)
+    for size, column in zip(sizes[1:], inner, strict=False):
+        rows = rows * b.scalar(size, rows.dtype) + column
     flat = b.reshape(x, [b.product(sizes[:depth]), *sizes[depth:]])
     flat_updates = b.reshape(updates, [count, *sizes[depth:]])
     return b.reshape(b.like(node, flat, rows, flat_updates), sizes)
@@ -87,10 +96,10 @@ def scatter_into_rows(b: Builder, node: Node) -> Value:
 def scatter_nd(g: Scope, node: Node) -> None:
     x, positions, updates = node.inputs
     rows = g.read_as(positions, I64)
-    if node["combine"] == "replace":
-        g.emit(node, "ScatterND", [g.read(x), rows, g.read(updates)])
+    if not _combines(node) or not _combines_by_elements(g.target):
+        reduction = {"reduction": node["combine"]} if _combines(node) else {}
+        g.emit(node, "ScatterND", [g.read(x), rows, g.read(updates)], **reduction)
         return
-    # ScatterND's threads race on repeated positions, and lose updates.
     rows = g.op("Reshape", rows, g.ints([0] + [1] * (x.rank - 1)))
     spread = g.op("Expand", rows, g.op("Shape", g.read(updates)))
     g.emit(node, "ScatterElements", [g.read(x), spread, g.read(updates)], reduction=node["combine"])
@@ -113,7 +122,8 @@ def scalar_non_zero(b: Builder, node: Node) -> Value:
 
 @writes(ops.NonZero)
 def non_zero(g: Scope, node: Node) -> None:
-    columns = g.op("NonZero", g.read_as(node.inputs[0], BOOL))
+    (x,) = node.inputs
+    columns = g.op("NonZero", g.read_as(x, F32 if x.dtype == F32 else BOOL))
     g.bind(node.output, g.cast(columns, I64, node["dtype"]), (1, 0))
 
 

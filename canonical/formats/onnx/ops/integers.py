@@ -6,10 +6,11 @@ import functools
 import operator
 
 from canonical import ops
+from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
 from canonical.formats.backend import computed_in
 from canonical.formats.legalizations.integers import may_overflow, power_by_squaring
-from canonical.formats.onnx.backend import legalizes, opsets_before
+from canonical.formats.onnx.backend import for_onnx_runtime, legalizes, opsets_before
 from canonical.ir import Node, Value
 from canonical.ir.dims import may_wrap, never_negative
 from canonical.ir.types import BOOL, I16, I32, I64, U64, highest, lowest
@@ -39,15 +40,17 @@ def _traps(division: Node) -> bool:
 
 def _is_guarded(y: Value) -> bool:
     """Whether y is a divisor that `divide_by_one_instead` has built."""
-    select = y.produced_by(ops.Select)
-    test = select.inputs[0].produced_by(ops.Equal) if select else None
-    if select is None or test is None:
+    select = behind_reshapes(y).produced_by(ops.Select)
+    if select is None:
         return False
-    _, stand_in, divisor = select.inputs
-    return stand_in.scalar == 1 and test.inputs[0] is divisor and test.inputs[1].scalar == -1
+    condition, stand_in, divisor = map(behind_reshapes, select.inputs)
+    test = condition.produced_by(ops.Equal)
+    if test is None or stand_in.scalar != 1:
+        return False
+    return behind_reshapes(test.inputs[0]) is divisor and test.inputs[1].scalar == -1
 
 
-@legalizes(ops.Div, ops.FloorDiv, ops.FloorMod, ops.Rem, when=_traps)
+@legalizes(ops.Div, ops.FloorDiv, ops.FloorMod, ops.Rem, when=_traps, targets=for_onnx_runtime)
 def divide_by_one_instead(b: Builder, division: Node) -> Value:
     """x/−1 is −x/1, and the remainders are the same."""
     x, y = division.inputs
@@ -132,7 +135,7 @@ def _shaped_as_result(b: Builder, x: Value, node: Node) -> Value:
     return x if node["keep_dims"] else b.squeeze(x, node["axes"])
 
 
-@legalizes(ops.ReduceSum, when=_may_exceed_doubles)
+@legalizes(ops.ReduceSum, when=_may_exceed_doubles, targets=for_onnx_runtime)
 def exact_sum(b: Builder, node: Node) -> Value | list[Value]:
     (x,) = node.inputs
     if x.dtype.itemsize < 8 and x.data is None:
@@ -145,7 +148,7 @@ def exact_sum(b: Builder, node: Node) -> Value | list[Value]:
     return _shaped_as_result(b, x, node)
 
 
-@legalizes(ops.ReduceProd, when=_may_exceed_doubles)
+@legalizes(ops.ReduceProd, when=_may_exceed_doubles, targets=for_onnx_runtime)
 def exact_product(b: Builder, node: Node) -> Value:
     (x,) = node.inputs
     for axis in node["axes"]:

@@ -119,6 +119,9 @@ def absorb_addition(g: Scope, add: Node) -> bool:
     for term, other in (add.inputs, add.inputs[::-1]):
         product = term.produced_only_for_me(ops.MatMul)
         fits = term is not other and term.shape == add.output.shape
+        if g.target.avoids_opencv_faults and other.shape != term.shape:
+            # Version 4 broadcasts nothing but a constant row.
+            fits = fits and other.data is not None and other.shape[:-1] in ((), (1,))
         if product and fits and _is_gemm(product) and len(product.inputs) == 2:
             _gemm(g, product, [other], add)
             return True

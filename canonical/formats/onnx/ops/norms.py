@@ -9,7 +9,14 @@ import numpy as np
 
 from canonical import ops
 from canonical.formats.legalizations.long_sums import is_long_sum
-from canonical.formats.onnx.backend import SINGLE, Reads, legalizes, opsets_before, writes
+from canonical.formats.onnx.backend import (
+    SINGLE,
+    Reads,
+    for_onnx_runtime,
+    legalizes,
+    opsets_before,
+    writes,
+)
 from canonical.formats.onnx.file.model import Tensor
 from canonical.formats.onnx.layouts import Layout, channels_first
 from canonical.formats.onnx.scope import Scope
@@ -53,7 +60,7 @@ legalizes(
     when=lambda node: not _is_instance_norm(node),
     variants=opsets_before(LAYER_NORM_OPSET),
 )(expand)
-legalizes(ops.Normalize, when=is_long_sum)(expand)
+legalizes(ops.Normalize, when=is_long_sum, targets=for_onnx_runtime)(expand)
 
 
 def _own_affine(g: Scope, node: Node, axes: Sequence[int]) -> list[Tensor] | None:

@@ -18,6 +18,7 @@ from canonical.ir import Node, Trait, Value
 from canonical.ir.types import F32, I8, I32, U8
 from canonical.ops.linear import LAYERS
 from canonical.rewrite import expand
+from canonical.targets import Target
 
 _SEEN_THROUGH = (ops.MaxPool, ops.Slice, ops.Transpose)
 
@@ -87,8 +88,43 @@ def _is_linear_in_itself(node: Node) -> bool:
     return x.q.dtype == U8 or (x.q.dtype == I32 and not x.zero.any())
 
 
+def _is_symmetric_int8(node: Node) -> bool:
+    """Whether the node is in a pair with nothing between, or dequantizes a constant."""
+    if node.op is ops.Quantize:
+        readers = [
+            user.op is ops.Dequantize and _reads_symmetric(user) for user in node.output.users
+        ]
+        is_symmetric = node.output.dtype == I8 and node.inputs[2].scalar == 0
+        return is_symmetric and _is_linear_quantizer(node) and all(readers)
+    q = node.inputs[0]
+    quantizer = q.produced_by(ops.Quantize)
+    return (
+        _is_symmetric_int8(quantizer)
+        if quantizer
+        else q.data is not None and _reads_symmetric(node)
+    )
+
+
+def _reads_symmetric(dequantizer: Node) -> bool:
+    x = dequantized(dequantizer.output)
+    if x is None or x.q.dtype != I8 or x.zero.any():
+        return False
+    return len(varying_axes(x.q.rank, x.scale)) <= 1
+
+
+def _has_zero_points(target: Target) -> bool:
+    return target.has_zero_points
+
+
 legalizes(ops.Quantize, when=lambda node: not _is_linear_quantizer(node))(expand)
-legalizes(ops.Dequantize, when=lambda node: not _is_linear_dequantizer(node))(expand)
+legalizes(
+    ops.Dequantize, when=lambda node: not _is_linear_dequantizer(node), targets=_has_zero_points
+)(expand)
+legalizes(
+    *(ops.Quantize, ops.Dequantize),
+    when=lambda node: not _is_symmetric_int8(node),
+    targets=lambda target: not target.has_zero_points,
+)(expand)
 
 
 def _write_linear(g: Scope, node: Node, kind: str, value: QuantizedValue, layout: Layout) -> None:
@@ -121,7 +157,10 @@ def quantize(g: Scope, node: Node) -> None:
 def dequantize(g: Scope, node: Node) -> None:
     value = dequantized(node.output)
     assert value is not None
-    _write_linear(g, node, "DequantizeLinear", value, _layout_for_reader(g, node.output, value.q))
+    # TensorRT's int8 exists only between the two operators.
+    stays = value.q.data is None and not g.target.has_zero_points
+    layout = g.layout(value.q) if stays else _layout_for_reader(g, node.output, value.q)
+    _write_linear(g, node, "DequantizeLinear", value, layout)
 
 
 @writes(ops.Widen, reads=Reads.ANY)

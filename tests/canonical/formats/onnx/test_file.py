@@ -128,7 +128,9 @@ def test_views_are_written_in_row_major_order(monkeypatch, dtype):
     array = sample(dtype, (3, 1, 5, 40), "extreme")
     unaligned = np.frombuffer(b"." + array.tobytes(), dtype, offset=1)
     views = [array, array.transpose(3, 2, 0, 1), array[::-1, 0, ::2], array[:0], unaligned]
-    model = exported(graph_of(lambda b: [b.const(view) for view in views])[0])
+    model = exported(
+        graph_of(lambda b: [b.const(view) for view in views])[0], runtime="onnxruntime"
+    )
     for stored, view in zip(model.graph.initializer, views, strict=True):
         np.testing.assert_array_equal(onnx.numpy_helper.to_array(stored), view, strict=True)
 

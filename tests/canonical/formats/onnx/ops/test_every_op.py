@@ -50,14 +50,20 @@ def test_every_dtype(name):
     dtypes = [d for d in DTYPES.values() if d.name not in case.refused and takes(case, d)]
     assert dtypes
     for opset, unknown_axes in [(case.integers_since, EVERY_AXIS), (21, ())]:
-        assert_runs_alike(*together([(case, d) for d in dtypes], unknown_axes), opset=opset)
+        graph, feeds = together([(case, d) for d in dtypes], unknown_axes)
+        assert_runs_alike(
+            graph, feeds, opset=opset, runtime="onnxruntime" if "NaN" in name else None
+        )
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("opset", IR_VERSIONS)
 def test_every_opset(opset):
-    uses = [(case, F32 if takes(case, F32) else DTYPES["bool"]) for case in CASES.values()]
-    assert_runs_alike(*together(uses, EVERY_AXIS if opset % 2 else ()), opset=opset)
+    runtime = "onnxruntime" if opset % 4 < 2 else None
+    cases = [case for name, case in CASES.items() if runtime or "NaN" not in name]
+    uses = [(case, F32 if takes(case, F32) else DTYPES["bool"]) for case in cases]
+    graph, feeds = together(uses, EVERY_AXIS if opset % 2 else ())
+    assert_runs_alike(graph, feeds, opset=opset, runtime=runtime)
 
 
 @pytest.mark.parametrize(

@@ -19,12 +19,13 @@ def test_a_dense_layer_is_a_gemm():
         (lambda y, z: [z + y], True),
         (lambda y, z: [y + z, y], False),
         (lambda y, z: [y + y], False),
+        (lambda y, z: [y + weights(2, 1)], False),
         (lambda y, z: [y + weights(4, 1, 1)], False),
     ],
-    ids=["sum", "second reader", "doubled", "enlarged"],
+    ids=["sum", "second reader", "doubled", "a column", "enlarged"],
 )
 def test_a_gemm_takes_in_an_addition(add, fuses):
     def build(b, x, z):
         return add(b.matmul(x, b.const(weights(3, 5))), z)
 
-    assert ("Add" not in checked_operators(build, floats(2, 3), floats(2, 1))) == fuses
+    assert ("Add" not in checked_operators(build, floats(2, 3), floats(2, 5))) == fuses

@@ -13,7 +13,7 @@ from tests.canonical.formats.onnx.support import (
     graph_of,
     operators,
 )
-from tests.support.harness import floats, trace
+from tests.support.harness import assert_same, floats, trace
 from tests.support.runtimes import deploy
 
 NANS = np.array([[np.nan, 1, 2], [1, np.nan, 0], [0, -1, np.nan], [np.inf, 3, -np.inf]], F32)
@@ -77,14 +77,26 @@ def test_a_size_of_zero_is_not_a_copy(opset):
     assert_runs_alike(*graph_of(build, floats(0, 5), unknown_axes=[0, 1]), opset=opset)
 
 
-def test_small_probabilities_keep_their_digits_and_inner_gates_their_kernel():
+def test_a_sigmoid_is_spelled_out_only_where_its_error_would_grow():
+    def build(x):
+        shares = tf.sigmoid(x - 1)
+        magnified = tf.math.log(tf.sigmoid(x + 1)), shares / tf.reduce_sum(shares, 1, True)
+        return tf.sigmoid(x * 0.1) @ floats(4, 2), tf.sigmoid(x + 14), *magnified
+
+    counts = operators(trace(build, floats(3, 4, low=-20, high=-10)).compare("onnx").graph)
+    assert (counts["Sigmoid"], counts["Exp"]) == (2, 2)
+
+
+def test_small_probabilities_keep_their_digits_in_a_tailored_file():
     def build(x):
         gated = tf.sigmoid(x * 0.1) @ floats(4, 2)
         scores = tf.transpose(tf.sigmoid(x)), tf.nn.silu(x - 1), tf.math.log(tf.sigmoid(x + 1))
         return gated, *scores, tf.sigmoid(floats(3, 4, seed=1) * x * 50)
 
-    conversion = trace(build, floats(3, 4, low=-20, high=-10)).compare("onnx")
-    assert operators(conversion.graph)["Sigmoid"] == 1
+    model = trace(build, floats(3, 4, low=-20, high=-10))
+    graph = model.convert("onnx").graph
+    assert_same(deploy(graph, "onnx", runtime="onnxruntime")(*model.samples), *model.answers)
+    assert operators(graph, runtime="onnxruntime")["Sigmoid"] == 1
 
 
 @pytest.mark.parametrize("knobs", [{}, {"Optimize": False}])
