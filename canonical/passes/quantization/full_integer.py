@@ -27,6 +27,8 @@ _TAKE_CONSTANTS = (ops.Add, ops.Sub, ops.Mul, ops.PRelu, ops.Gather)
 _WITH_KERNELS = (*LAYERS, *_TAKE_CONSTANTS, *FIXED_RANGES, ops.ReduceSum)
 # These give the same for quantized values as for the real ones.
 _ORDER_READERS = (ops.ArgMax, ops.ArgMin, ops.SizeOf)
+# The only one that TFLite's L2_NORMALIZATION has.
+_KERNEL_EPSILON = 1e-12
 _NO_RANGE = "has no range"
 # The flags that take an op apart into ops with integer kernels, for calibration to find ranges for.
 _EXPANDING_FLAGS = {
@@ -59,6 +61,9 @@ def _simplified(b: Rewriter, node: Node) -> Value | None:
         return x * -1
     if node.op is ops.Div and (divisor := node.inputs[1].data) is not None and divisor.all():
         return x * (1 / divisor)
+    if node.op is ops.L2Normalize and node["epsilon"] <= 100 * _KERNEL_EPSILON:
+        # So small an epsilon matters only for a vector of zeros, which gives zeros in any case.
+        return b.like(node, epsilon=_KERNEL_EPSILON, adds_epsilon=False)
     if node.op in (ops.ArgMax, ops.ArgMin) and (softmax := x.produced_by(ops.Softmax)):
         # Small probabilities all round to the same value, and the logits do not.
         return b.like(node, softmax.inputs[0]) if softmax["axis"] == node["axis"] else None

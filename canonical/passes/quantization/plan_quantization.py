@@ -42,9 +42,9 @@ def plan_quantization(b: Rewriter) -> None:
     Before: D(q, z)
     After:  D(q ± 128, z ± 128)
 
-    q is a constant, or a Q that only Ds read. ONNX and Circle get u8. TFLite gets i8, whose kernels
-    need symmetric weights. It gets u8, whose kernels need one scale for a whole filter, if only
-    that fits every layer and the inputs and outputs are not to be i8.
+    q is a constant, rows gathered from one, or a Q, and only Ds read it. ONNX and Circle get u8.
+    TFLite gets i8, whose kernels need symmetric weights. It gets u8, whose kernels need one scale
+    for a whole filter, if only that fits every layer and the inputs and outputs are not to be i8.
     """
     readers = [node for node in b.graph.nodes if node.op is ops.Dequantize]
     if not b.target.fuses_qdq or not readers:
@@ -68,6 +68,8 @@ def _retype(b: Rewriter, source: Node, dtype: DType) -> None:
     b.origin = source.origin
     if q.data is not None:
         moved = b.const(q.data.astype(I32) + shift, dtype)
+    elif source.op is ops.Gather and (table := source.inputs[0].data) is not None:
+        moved = b.like(source, b.const(table.astype(I32) + shift, dtype))
     elif before := quantized(source):
         moved = b.like(source, *source.inputs[:2], before.zero + shift, dtype=dtype)
     else:

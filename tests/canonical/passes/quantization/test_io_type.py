@@ -146,7 +146,13 @@ def test_ops_that_only_tflite_has_kernels_for():
         y = conv(fq(x))
         rectified = tf.nn.relu(y) - weights(4) * 0.2 * tf.nn.relu(-y)
         sums = fq(tf.reduce_sum(y, 1), -12.0, 12.0)
-        return rectified, sums, tf.nn.log_softmax(y), tf.nn.l2_normalize(y, -1), y[:, 1:, ::2]
+        return (
+            rectified,
+            sums,
+            tf.nn.log_softmax(y),
+            tf.nn.l2_normalize(y, -1, 1e-14),
+            y[:, 1:, ::2],
+        )
 
     assert float_operators(integer_only(trace(build, X))) == set()
 
@@ -167,7 +173,7 @@ def test_integers_keep_their_type_and_sizes_may_be_unknown():
         rows = tf.reshape(y, [tf.shape(y)[0], -1])
         return (
             rows,
-            [tf.gather(table, ids) for table in (fq(weights(6, 3)), weights(6, 2))],
+            [tf.tanh(tf.gather(table, ids)) for table in (fq(weights(6, 3)), weights(6, 2))],
             tf.argmax(fq(tf.cast(image, "float32"), 0.0, 255.0), -1),
         )
 

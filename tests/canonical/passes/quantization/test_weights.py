@@ -51,7 +51,8 @@ def test_an_embedding_is_looked_up_before_it_is_dequantized():
     model = trace(lambda i: tf.gather(lopsided(50, 8), i), ints(2, 3, low=0, high=49))
     model.check(Quantized=True)
     for target in TARGETS:
-        assert input_dtypes(model.convert(target, Quantized=True).graph, "Gather") == {"uint8"}
+        dtype = "int8" if target == "tflite" else "uint8"
+        assert input_dtypes(model.convert(target, Quantized=True).graph, "Gather") == {dtype}
 
 
 @pytest.mark.parametrize("target", TARGETS)
