@@ -63,6 +63,12 @@ class QuantizedValue(NamedTuple):
         return self.is_per_tensor and self.is_integral and self.q.dtype.itemsize == 1
 
     @property
+    def is_activation(self) -> bool:
+        """Whether it is plain, or of the 16 bits without a zero point that some kernels take."""
+        is_wide = self.q.dtype == I16 and self.is_per_tensor and not self.zero.any()
+        return is_wide or self.is_plain
+
+    @property
     def span(self) -> tuple[Any, Any]:
         """The lowest and highest real numbers that the integer type of q can stand for."""
         dtype = self.q.dtype

@@ -25,7 +25,7 @@ from canonical.formats.tflite.ops.reductions import reduce_axis_by_axis
 from canonical.formats.tflite.ops.slicing import slice_axis_by_axis
 from canonical.formats.tflite.ranks import merged
 from canonical.ir import OPS, Node, Value
-from canonical.ir.types import F32, I8, I64, U8
+from canonical.ir.types import F32, I8, I16, I64, U8
 from canonical.ops.linear import is_depthwise
 from canonical.rewrite.legalize import expand
 from canonical.rewrite.passes import Replacement
@@ -142,7 +142,7 @@ def _is_signed(quantizer: Node) -> bool:
     """From floats, QUANTIZE writes u8 values whatever the type of its result."""
     source = dequantized(quantizer.inputs[0])
     converts_bytes = is_integer_only(quantizer.output.graph) and source and source.q.dtype == U8
-    return quantizer.output.dtype == I8 and not converts_bytes
+    return quantizer.output.dtype in (I8, I16) and not converts_bytes
 
 
 avoids(CIRCLE, ops.Quantize, when=_is_signed)(expand)

@@ -63,7 +63,7 @@ def leave_halves_to_runtime(b: Rewriter, node: Node) -> Value | None:
     The kernels of ONNX Runtime and TFLite need this freedom.
     """
     result = quantized(node) if node["rounding"] != "any" and b.target.fuses_qdq else None
-    if result is None or not result.is_plain:
+    if result is None or not result.is_activation:
         return None
     # A scale computed as 1/gain may differ in its last digit from that of the D, so take the D's.
     following = next(iter(node.output.users))
@@ -87,7 +87,7 @@ def fit_layer_to_kernel(b: Rewriter, layer: Node) -> Value | None:
         return None
     (x, weights), axis = operands, weight_axes(layer)[1]
     channels = layer.output.shape[-1]
-    if not x.is_plain or not isinstance(channels, int) or not np.isfinite(bias).all():
+    if not x.is_activation or not isinstance(channels, int) or not np.isfinite(bias).all():
         return None
     # With a smaller scale for the weights of a channel, its bias would overflow.
     least_scale = np.abs(bias) / (x.scale * LARGEST_BIAS)

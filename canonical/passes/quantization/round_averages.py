@@ -26,7 +26,7 @@ def round_average(b: Rewriter, node: Node) -> Replacement:
     the target's kernel needs the same scale on both sides.
     """
     x, y = dequantized(node.inputs[0]), node.output
-    if x is None or not x.is_plain or node.attrs.get("method") == "nearest":
+    if x is None or not x.is_activation or node.attrs.get("method") == "nearest":
         return None
     has_quantizer = y.only_user and y.only_user.op in (ops.Quantize, ops.FakeQuant)
     if has_quantizer and (node.op is ops.ReduceMean or not b.target.fuses_qdq):

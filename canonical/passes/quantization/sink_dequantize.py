@@ -38,7 +38,7 @@ def _sink(commute: Commute, b: Rewriter, node: Node) -> Replacement:
     # A constant table is gathered from first for every target, or each run would dequantize it all.
     if not b.target.fuses_qdq or (node.op is ops.Gather and x.q.data is not None):
         return [y.real(b) for y in results]
-    if not all(y.is_plain for y in results):
+    if not all(y.is_activation for y in results):
         return None
     if results[0].q is x.q:
         return results[0].real(b)

@@ -6,18 +6,21 @@ change of layout is left to the integers, and weights are stored as their layer 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from canonical import ops
 from canonical.analysis.quantization import QuantizedValue, dequantized, quantized, varying_axes
-from canonical.formats.onnx.backend import Reads, legalizes, writes
+from canonical.builder import Builder
+from canonical.formats.onnx.backend import Reads, legalizes, needs_opset, writes
 from canonical.formats.onnx.layouts import Layout, natural
 from canonical.formats.onnx.ops.linear import filter_layout
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Trait, Value
-from canonical.ir.types import F32, I8, I32, U8
+from canonical.ir.types import F32, I8, I16, I32, U8
 from canonical.ops.linear import LAYERS
-from canonical.rewrite import expand
+from canonical.rewrite import Replacement, expand
 from canonical.targets import Target
 
 _SEEN_THROUGH = (ops.MaxPool, ops.Slice, ops.Transpose)
@@ -25,15 +28,19 @@ _SEEN_THROUGH = (ops.MaxPool, ops.Slice, ops.Transpose)
 
 def _is_linear_quantizer(node: Node | None) -> bool:
     value = quantized(node)
-    if node is None or value is None or not value.is_plain:
+    if node is None or value is None or not value.is_activation:
         return False
+    if not value.is_plain:  # Only a calibration asks for the opset that 16 bits need.
+        return bool(node["rounding"] == "any")
     return bool(node["rounding"] == "any" or (node["rounding"] == "even" and not node["inverted"]))
 
 
 def _reads_quantized(layer: Node) -> bool:
     factors = [dequantized(x) for x in layer.inputs[:2]]
+    # Beside 16 bits, ONNX Runtime would make a MatMulNBits, which rounds its input to eight.
+    is_wide = layer.op is not ops.MatMul and factors[0] and _has_16_bits(factors[0].q.node)
     return len(factors) == 2 and all(
-        x and x.is_integral and x.q.dtype.itemsize == 1 for x in factors
+        x and x.is_integral and (x.q.dtype.itemsize == 1 or is_wide) for x in factors
     )
 
 
@@ -46,11 +53,11 @@ def _varies_by_output(layer: Node, operand: Value, axis: int) -> bool:
     return axis == operand.rank - 1
 
 
-def _meets_float_weights(x: Value) -> bool:
+def _meets_float_weights(x: Value, readers: Iterable[Node] | None = None) -> bool:
     """ONNX Runtime would round such weights to eight bits. It looks through data movement."""
     reached = [x]
     for value in reached:
-        for user in value.users:
+        for user in readers if readers and value is x else value.users:
             if user.inputs[:1] != [value]:
                 continue
             if user.op in _SEEN_THROUGH or Trait.RESHAPES in user.op.traits:
@@ -85,6 +92,8 @@ def _is_linear_in_itself(node: Node) -> bool:
     if x.q.dtype == I8:
         only_converts = all(user.op is ops.Quantize for user in node.output.users)
         return only_converts or _is_linear_quantizer(x.q.node)
+    if x.q.dtype == I16:
+        return _is_linear_quantizer(x.q.node)
     return x.q.dtype == U8 or (x.q.dtype == I32 and not x.zero.any())
 
 
@@ -116,15 +125,30 @@ def _has_zero_points(target: Target) -> bool:
     return target.has_zero_points
 
 
+def _has_16_bits(node: Node | None) -> bool:
+    return node is not None and node.output.dtype == I16 and _is_linear_quantizer(node)
+
+
+needs_opset(21, ops.Quantize, when=_has_16_bits, what="for 16 bits")
 legalizes(ops.Quantize, when=lambda node: not _is_linear_quantizer(node))(expand)
-legalizes(
-    ops.Dequantize, when=lambda node: not _is_linear_dequantizer(node), targets=_has_zero_points
-)(expand)
 legalizes(
     *(ops.Quantize, ops.Dequantize),
     when=lambda node: not _is_symmetric_int8(node),
     targets=lambda target: not target.has_zero_points,
 )(expand)
+
+
+@legalizes(
+    ops.Dequantize, when=lambda node: not _is_linear_dequantizer(node), targets=_has_zero_points
+)
+def as_arithmetic(b: Builder, node: Node) -> Replacement:
+    """Readers that would keep their integer kernels get a Dequantize of their own."""
+    y = node.output
+    layers = [user for user in y.users if user.op in LAYERS or user.op is ops.Add]
+    integer_readers = [user for user in layers if not _meets_float_weights(y, [user])]
+    if integer_readers and _is_linear_in_itself(node):
+        b.graph.redirect(y, b.like(node), integer_readers)
+    return expand(b, node)
 
 
 def _write_linear(g: Scope, node: Node, kind: str, value: QuantizedValue, layout: Layout) -> None:

@@ -27,7 +27,7 @@ from canonical.formats.tflite.stored import (
 )
 from canonical.formats.tflite.writer import Port, Writer, cast_options
 from canonical.ir import Node, Value
-from canonical.ir.types import F32, I8, I32, U8, U64, highest, lowest
+from canonical.ir.types import F32, I8, I16, I32, I64, U8, U64, highest, lowest
 from canonical.ops.linear import LAYERS
 
 # For each input of a kernel: the scale and zero point to give it, or its quantized constant.
@@ -51,6 +51,7 @@ _NOT_IN_CIRCLE = (
     *(ops.ReduceMax, ops.ReduceMin, ops.ReduceSum, ops.Relu, ops.Clamp, ops.LeakyRelu),
     ops.Slice,
 )
+_NOT_IN_16_BITS = (ops.DepthToSpace, ops.SpaceToDepth, ops.HardSwish, ops.PRelu, ops.ReduceSum)
 # Passes leave one op between a Dequantize and a Quantize, and legalization adds a few.
 MAX_DEPTH = 6
 # XNNPACK claims a layer that scales its sums up by this much, and then fails.
@@ -60,7 +61,7 @@ MAX_RESCALING = 256
 def _native_result(node: Node | None) -> QuantizedValue | None:
     """The result of a Quantize that QUANTIZE can do, if its readers expect a quantized tensor."""
     y = quantized(node) if node and node.attrs.get("rounding") == "any" else None
-    if y is None or not y.is_plain or y.q.rank > MAX_AXES:
+    if y is None or not y.is_activation or y.q.rank > MAX_AXES:
         return None
     is_expected = is_integer_only(y.q.graph) or all(one.op is ops.Dequantize for one in y.q.users)
     return y if is_expected else None
@@ -161,6 +162,8 @@ def _kernel_inputs(w: Writer, x: Value, wanted: QuantizedValue, depth: int) -> I
         return None
     if w.schema is CIRCLE and node.op in _NOT_IN_CIRCLE:
         return None
+    if wanted.q.dtype == I16 and node.op in _NOT_IN_16_BITS:
+        return None
     if node.op in _COMMUTING or node.attrs.get("method") == "nearest":
         variables = [value for value in node.inputs if value.data is None]
         is_worthwhile = any(
@@ -182,6 +185,8 @@ def _kernel_inputs(w: Writer, x: Value, wanted: QuantizedValue, depth: int) -> I
 
 def _has_fixed_range(node: Node, wanted: QuantizedValue) -> bool:
     """Whether the op's kernel takes any input, and gives just what is `wanted`."""
+    if wanted.q.dtype == I16:
+        return node.op in (ops.Sigmoid, ops.Tanh) and float(wanted.scale) == -1 / lowest(I16)
     zero = int(wanted.zero - lowest(wanted.q.dtype))
     return FIXED_RANGES.get(node.op) == Range(float(wanted.scale), zero)
 
@@ -194,16 +199,18 @@ def _own_quantization(x: Value, wanted: QuantizedValue, depth: int) -> Quantized
             break
         x = node.inputs[0]
     own = dequantized(x)
-    return own if own and own.is_plain and own.q.dtype == wanted.q.dtype else None
+    return own if own and own.is_activation and own.q.dtype == wanted.q.dtype else None
 
 
 def _layer_inputs(w: Writer, layer: Node, wanted: QuantizedValue, depth: int) -> Inputs | None:
     x, y, *biases = layer.inputs
     own, weights = _own_quantization(x, wanted, depth), quantized_constant(y)
     if own and layer.op is ops.MatMul and not (weights and is_dense_layer(layer)):
-        other = _own_quantization(y, wanted, depth) if wanted.q.dtype == I8 else None
+        other = _own_quantization(y, wanted, depth) if wanted.q.dtype != U8 else None
         return {x: own, y: other} if other and not is_dense_layer(layer) else None
-    if not (own and weights and weights.quantization) or weights.dtype != wanted.q.dtype:
+    is_wide = wanted.q.dtype == I16
+    weights_dtype = I8 if is_wide else wanted.q.dtype
+    if not (own and weights and weights.quantization) or weights.dtype != weights_dtype:
         return None
     scales, zeros, axis = weights.quantization
     output_axis = 0 if layer.attrs.get("transpose_y") else y.rank - 1
@@ -219,6 +226,8 @@ def _layer_inputs(w: Writer, layer: Node, wanted: QuantizedValue, depth: int) ->
     bias = quantized_constant(biases[0])
     if bias is None or bias.dtype != I32 or bias.quantization is None:
         return None
+    if is_wide and bias.data is not None:  # These kernels sum in 64 bits.
+        bias.dtype, bias.data = I64, bias.data.astype(I64)
     given, offsets, _ = bias.quantization
     fits = len(given) == len(scales) and np.allclose(given, products, rtol=1e-6, atol=0)
     return {x: own, y: weights, biases[0]: bias} if fits and not any(offsets) else None
