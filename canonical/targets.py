@@ -87,6 +87,10 @@ class Target(NamedTuple):
     needs_symmetric_filters: bool = False
     # Its integer convolutions and dense layers always have a bias.
     needs_integer_bias: bool = False
+    # Its integer sigmoid, tanh and softmax give their results in one range each.
+    has_fixed_ranges: bool = False
+    # An integer matrix product can give floats, and so need not round its result.
+    has_float_products: bool = False
 
     def has_dtype(self, name: str) -> bool:
         return self.dtypes is None or name in self.dtypes
@@ -135,6 +139,7 @@ ONNX = Target(
     prefers_conv_before_resize=True,
     channel_block=8,
     fuses_qdq=True,
+    has_float_products=True,
 )
 TFLITE = Target(
     "tflite",
@@ -148,6 +153,7 @@ TFLITE = Target(
     prefers_int8=True,
     needs_symmetric_filters=True,
     needs_integer_bias=True,
+    has_fixed_ranges=True,
 )
 # onert has few int8 kernels, and lacks the DYNAMIC_UPDATE_SLICE that a sequence's loop needs.
 CIRCLE = TFLITE._replace(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from canonical import Graph, Knobs, Progress, UsageError, ops, optimize
 from canonical.analysis.effects import volatile_nodes
@@ -23,10 +23,13 @@ from moco_py.lowering.bfloat16 import has_excess_precision
 from moco_py.lowering.driver import lower
 from moco_py.options.knobs import resolve_knobs
 from moco_py.options.request import Request
-from moco_py.options.tensor_names import Inputs
+from moco_py.options.tensor_names import Inputs, parse_names
 from moco_py.reader.model import Model, Source
 from moco_py.renaming import rename_ends
 from moco_py.sources import open_model
+
+if TYPE_CHECKING:
+    from canonical.calibration.samples import Source as Samples
 
 STAGES = ("import", "infer", "canonicalize")
 MAX_NAMES_SHOWN = 8
@@ -49,6 +52,10 @@ def convert(
     plain_names: bool = False,
     rename: Mapping[str, str] | None = None,
     runtime: str | None = None,
+    calibrate: Samples | None = None,
+    activation_bits: int = 8,
+    min_snr: float | None = None,
+    keep_float: str | Sequence[str] = (),
 ) -> Graph:
     """Runs every stage on a model, from a path, a GraphDef, a Keras model or a tf.function.
 
@@ -58,6 +65,16 @@ def convert(
     progress = progress or Progress()
     settings = resolve_knobs(knobs, target_named(target, runtime).name)
     request = Request(inputs, outputs, fix, info, customop, signature, tags)
+    names = parse_names(keep_float)
+    if calibrate is not None:
+        # Imported here to keep start-up short: few conversions need it.
+        from canonical.calibration import pipeline as calibration
+
+        options = calibration.Options(activation_bits, min_snr, names)
+        options.check(settings, stop_after)
+        settings, late_knobs = calibration.split_knobs(settings)
+    elif activation_bits != 8 or min_snr is not None or names:
+        raise UsageError("--activation_bits, --min_snr and --keep_float need --calibrate=SAMPLES")
     index, interface = open_request(model, request, progress)
     with index.model.unchanged():
         graph = run_stages(index, interface, settings, progress, stop_after)
@@ -65,6 +82,9 @@ def convert(
     request.note_choices(graph)
     rename_ends([graph], plain_names, rename or {})
     warn_of_random_ops(graph, progress)
+    if calibrate is not None:
+        with progress.stage("calibrate"):
+            graph = calibration.calibrate(graph, calibrate, options, late_knobs, progress)
     return graph
 
 

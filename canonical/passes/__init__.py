@@ -52,13 +52,27 @@ def retarget(graph: Graph, target: str) -> Graph:
     """The graph as the same knobs make it for `target`: a copy, if it was made for another."""
     if graph.target is None or graph.target.name == target:
         return graph
-    edits = {one.name: False for one in PASSES if list(one.phases) in _EDITING_PHASES}
+    edits = _without_edits()
     graph = copy_graph(graph)
     # These two are made again, since each target has its own integers and its own layers.
     restore_float_ends(graph)
     del edits[IoType.name], edits[QuantizeWeights.name]
     _run(graph, _knobs_of(graph, target, edits), Progress())
     return graph
+
+
+def optimize_further(graph: Graph, knobs: Mapping[str, Any], progress: Progress) -> None:
+    """Optimizes in place once more, with these knobs added to those that made the graph."""
+    target = (graph.target or CANON).name
+    graph.notes["knobs"] = json.dumps(
+        _noted_knobs(graph) | Knobs(knobs, target).departures(), sort_keys=True
+    )
+    edits = {name: False for name in _without_edits() if not Knobs(knobs, target).is_on(name)}
+    _run(graph, _knobs_of(graph, target, edits), progress)
+
+
+def _without_edits() -> dict[str, bool]:
+    return {one.name: False for one in PASSES if list(one.phases) in _EDITING_PHASES}
 
 
 def _warn_if_float(graph: Graph, progress: Progress) -> None:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.costs import multiply_adds, parameters
 from canonical.ir import Graph
 from canonical.report.picture import picture
@@ -37,6 +38,7 @@ def render_report(
         ],
         "passes": [[name, count, KNOBS[name].help] for name, count in by_count],
         "verification": verification,
+        "calibration": str(figures) if (figures := noted_figures(result.notes)) else None,
     }
     parts = {
         "style": _asset("report.css"),

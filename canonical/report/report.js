@@ -209,6 +209,8 @@ byId("passes").append(...data.passes.map(([name, count, help]) => row([name, cou
 for (const id of ["before", "after"]) byId(`${id}-ops`).append(...data[id].ops.map((pair) => row(pair)));
 const [matches, verification] = data.verification ?? [null, "Convert with --verify to compare with TensorFlow."];
 byId("verification").textContent = verification;
+byId("calibrated").hidden = data.calibration === null;
+byId("calibration").textContent = data.calibration;
 byId("verdict").textContent = matches === null ? "not verified" : matches ? "matches TensorFlow" : "differs from TensorFlow";
 byId("verdict").className = matches === null ? "" : matches ? "good" : "bad";
 byId("search").oninput = (event) => search(event.target.value);

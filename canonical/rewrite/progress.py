@@ -23,6 +23,9 @@ class Observer:
     def warned(self, message: str) -> None:
         pass
 
+    def advanced(self, task: str, done: int, total: int | None) -> None:
+        pass
+
 
 class Progress:
     """Counts rewrites, times stages and tells the observers."""
@@ -48,6 +51,10 @@ class Progress:
         self.rewrites[knob] += count
         for observer in self.observers:
             observer.rewrote(knob, node_name)
+
+    def advanced(self, task: str, done: int, total: int | None) -> None:
+        for observer in self.observers:
+            observer.advanced(task, done, total)
 
     def warn(self, message: str) -> None:
         for observer in self.observers:

@@ -15,6 +15,19 @@ from canonical.runtimes.session import Feeds, Settings
 _LOG_ONLY_FATAL_ERRORS = 4
 
 
+def native_session(model: str | bytes, threads: int | None = None, *, spins: bool = True) -> Any:
+    """Threads that spin between runs answer sooner, but take the processor from other work."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _LOG_ONLY_FATAL_ERRORS
+    if threads is not None:
+        options.intra_op_num_threads = threads
+    if not spins:
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 class OnnxRuntimeSession(OnnxSession):
     runtime = "ONNX Runtime"
 
@@ -23,13 +36,7 @@ class OnnxRuntimeSession(OnnxSession):
         self.native = self._open(str(path))
 
     def _open(self, model: str | bytes) -> Any:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = _LOG_ONLY_FATAL_ERRORS
-        if self._settings.threads is not None:
-            options.intra_op_num_threads = self._settings.threads
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return native_session(model, self._settings.threads)
 
     def _invoke(self, native: Any, feeds: Feeds) -> list[Array]:
         fed = {name: _as_fed(name, feed) for name, feed in feeds.items()}

@@ -12,6 +12,7 @@ from typing import TypeVar
 from canonical.errors import Error
 
 _Result = TypeVar("_Result")
+_PIP_NAMES = {"PIL": "pillow", "cv2": "opencv-python-headless"}
 
 
 def is_installed(module: str) -> bool:
@@ -27,7 +28,7 @@ def require_all(modules: Sequence[str], purpose: str) -> None:
     """As `require`, with one error that names every missing package."""
     absent = [module for module in modules if not is_installed(module)]
     if absent:
-        names = [module.replace("_", "-") for module in absent]
+        names = [_PIP_NAMES.get(module, module.replace("_", "-")) for module in absent]
         verb = "is" if len(names) == 1 else "are"
         message = f"{' and '.join(names)} {verb} needed {purpose}"
         raise Error(message, hint=f"pip install {' '.join(names)}")

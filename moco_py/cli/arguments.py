@@ -25,7 +25,7 @@ class Arguments(argparse.Namespace):
 
     def side_files(self) -> list[Path]:
         """Every file that a flag makes the command read."""
-        named = [getattr(self, flag, None) for flag in ("info", "customop", "feeds")]
+        named = [getattr(self, flag, None) for flag in ("info", "customop", "feeds", "calibrate")]
         named += getattr(self, "plugin", ())
         return [*self.flag_files, *map(Path, filter(None, named))]
 

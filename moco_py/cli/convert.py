@@ -11,6 +11,7 @@ from typing import Any
 
 import moco_py
 from canonical import Error, Graph, Progress, UsageError, Value, formats, to_text
+from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.integer_ends import integer_ends
 from canonical.errors import UnsupportedError
 from canonical.formats.files import OutputFiles
@@ -38,7 +39,8 @@ from moco_py.sources import model_files, open_model
 # Beyond this, weights would drown the text on a terminal.
 MAX_PRINTED_WEIGHT_BYTES = 4096
 _EVERY_IMAGE = "*"
-_FOR_ONE_SIGNATURE = ("outputs", "info", "customop", "report")
+_CALIBRATION_FLAGS = ("calibrate", "activation_bits", "min_snr")
+_FOR_ONE_SIGNATURE = ("outputs", "info", "customop", "report", "calibrate", "min_snr")
 
 
 def parser() -> Parser:
@@ -57,6 +59,16 @@ def parser() -> Parser:
     for kind in ("inputs", "outputs"):
         about = f"ONNX {kind} to make channels-first; alone, all of rank 4"
         add(f"--{kind}_as_nchw", nargs="?", const=_EVERY_IMAGE, metavar="NAMES", help=about)
+
+    add = parser.add_argument_group("quantizing to int8").add_argument
+    about = "an .npz, a .npy, or a folder of arrays or images, to find the model's ranges on"
+    add("--calibrate", type=Path, metavar="SAMPLES", help=about)
+    about = "8, or 16 for a model that eight bits ruin; weights keep 8"
+    add("--activation_bits", type=int, default=8, metavar="BITS", help=about)
+    about = "keep the fewest layers in floats that give each output this signal-to-noise ratio"
+    add("--min_snr", type=float, metavar="DB", help=about)
+    about = "nodes or name scopes to keep in floats; may be repeated"
+    add("--keep_float", action="append", default=[], metavar="NODES", help=about)
 
     group = add_verify_flags(parser)
     add_switch(group, "verify", "write the file only if it gives TensorFlow's results")
@@ -102,6 +114,8 @@ def main(arguments: Arguments) -> int:
         for graph in graphs:
             _say_what_was_detected(graph, arguments)
             _say_scales(graph)
+        if figures := noted_figures(graphs[0].notes):
+            say(str(figures))
         _say_where_state_is(graphs, arguments, target)
         if progress.rewrites[FixUnknownBatch.name]:
             say(f"{arguments.runtime} needs fixed sizes, so the batch size is 1; --batch=N sets it")
@@ -125,10 +139,12 @@ def main(arguments: Arguments) -> int:
         if verdict is not None and not verdict.matches:
             raise Error(f"'{output}' is not written, since it differs from TensorFlow")
         if stats is not None:
-            counts = {
+            counts: dict[str, Any] = {
                 "rewrites": dict(sorted(progress.rewrites.items())),
                 "seconds": progress.seconds,
             }
+            if figures:
+                counts["calibration"] = figures.as_json()
             files.write_text(stats, json.dumps(counts, indent=2) + "\n")
     if output is None:
         sys.stdout.write(to_text(graphs[0], MAX_PRINTED_WEIGHT_BYTES))
@@ -172,6 +188,8 @@ def _convert(
     given = model_arguments(arguments) | naming_arguments(arguments)
     given |= {"knobs": arguments.knobs, "progress": progress, "runtime": arguments.runtime}
     if model is not None:
+        given |= {name: getattr(arguments, name) for name in _CALIBRATION_FLAGS}
+        given["keep_float"] = ",".join(arguments.keep_float)
         return convert(model, **given, target=target, stop_after=arguments.stop_after)
     for name in (*_FOR_ONE_SIGNATURE, "signature"):
         given.pop(name, None)

@@ -11,7 +11,7 @@ _NOT_NEEDED = "leave it out"
 _CUSTOM_OPS = "describe the ops for --customop, or write a --plugin"
 _PICTURE = "use --report=FILE.html"
 _RENAME = "use --rename=OLD=NEW, once for each name"
-_RANGES = "use --quantized, which takes the ranges from FakeQuant ops"
+_RANGES = "use --calibrate=SAMPLES, or --quantized for the ranges of FakeQuant ops"
 
 # By tool, the flags that we do not share with it. A dash and an underscore count as the same.
 FOREIGN_FLAGS = {
@@ -52,7 +52,7 @@ FOREIGN_FLAGS = {
         "output_arrays": "use --outputs",
         "saved_model_tag_set": "use --tags",
         "saved_model_signature_key": "use --signature",
-        "inference_type": "use --quantized for a graph with FakeQuant ops",
+        "inference_type": "use --calibrate=SAMPLES, or --quantized for a graph with FakeQuant ops",
         "inference_input_type": "use --io_type for a quantized model, or else --uint8_input",
         "mean_values": "use --mean, with --uint8_input",
         "std_dev_values": "use --std, with --uint8_input",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from canonical import Error
+from canonical import Error, Knobs
+from canonical.calibration.pipeline import split_knobs
 from canonical.formats import format_of
 from moco_py.cli.arguments import Arguments
 from moco_py.cli.shared_flags import model_arguments, naming_arguments
@@ -20,7 +21,10 @@ def hint_for(error: Error, model: Model, arguments: Arguments) -> str | None:
     format = format_of(arguments.output).target if arguments.output else "canon"
     others = {name: getattr(arguments, name) for name in ("customop", "runtime", "state")}
     trials = Trials(model, [format], **others)
-    given = given_flags(arguments)._replace(knobs=arguments.knobs, opset=arguments.opset)
+    knobs = arguments.knobs
+    if arguments.calibrate:  # Trials convert to floats.
+        knobs = split_knobs(Knobs(knobs))[0].written
+    given = given_flags(arguments)._replace(knobs=knobs, opset=arguments.opset)
     refusal = Refusal(error)
     if not refusal.faults and trials.refusal(given) is None:  # It came later, as from --verify.
         return error.hint

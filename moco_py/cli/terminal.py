@@ -12,6 +12,7 @@ from canonical import Observer, Progress
 
 # Work that ends sooner shows no progress.
 PATIENCE_SECONDS = 1.0
+LOG_SECONDS = 5.0
 
 
 def printable(text: str) -> str:
@@ -47,7 +48,9 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 class _Narrator(Observer):
     def __init__(self, verbose: bool) -> None:
         self.verbose = verbose
+        self.has_spinner = not verbose and sys.stderr.isatty()
         self.stage = ""
+        self._last_said = time.monotonic()
 
     def stage_started(self, stage: str) -> None:
         if self.verbose and stage != self.stage:
@@ -60,6 +63,13 @@ class _Narrator(Observer):
 
     canonicalized = rewrote
 
+    def advanced(self, task: str, done: int, total: int | None) -> None:
+        self.stage = f"{task} {done}/{total}" if total else f"{task} {done or ''}".strip()
+        # A log has no spinner, so it gets a line now and then.
+        if not self.has_spinner and time.monotonic() - self._last_said > LOG_SECONDS:
+            self._last_said = time.monotonic()
+            say(f"{self.stage} …")
+
     def warned(self, message: str) -> None:
         say(f"warning: {message}")
 
@@ -67,7 +77,7 @@ class _Narrator(Observer):
 @contextmanager
 def progress_display(verbose: bool = False) -> Iterator[Progress]:
     narrator = _Narrator(verbose)
-    if verbose or not sys.stderr.isatty():
+    if not narrator.has_spinner:
         yield Progress(narrator)
         return
     import threading

@@ -29,6 +29,7 @@ from moco_py.verification.oracle import Call, Oracle
 class Fault(NamedTuple):
     # "reading", "state", "lowering", "pass" or "export". "file" or "first state", if converting
     # again gives the right result. "sharing", if only another signature's calls make it wrong.
+    # "calibration", if the file is calibrated and its float graph is right.
     stage: str
     # The first TF node whose value diverges.
     node: str | None = None
@@ -42,6 +43,9 @@ class Fault(NamedTuple):
             "converting again gives the right result",
             "first state": "the state's first values are at fault: they are not the model's\n"
             "hint: use the .state.npz file that was written with this file",
+            "calibration": "the float conversion is right, so the file is of another model,\n"
+            "or it loses more on these inputs than it did on its samples\n"
+            "hint: calibrate with samples that are like these inputs",
             "sharing": "the shared state is at fault: called alone, the signature is right",
             "reading": "reading is at fault: TensorFlow finds other values or another graph",
             "state": "the handling of state is at fault: the graph keeps other values between\n"
@@ -62,6 +66,8 @@ def diagnose(oracle: Oracle, earlier: Sequence[Call], call: Call, output: str) -
     outputs, knobs = trial.outputs, trial.knobs
     if len(own) < len(earlier) and not case.differs(trial.reloaded().run, outputs):
         return Fault("sharing")
+    if trial.figures and not case.is_wrong(outputs, knobs, exported=True):
+        return Fault("calibration")
     if not case.is_wrong(outputs, knobs, exported=True):
         return Fault("first state") if case.starts_wrong() else Fault("file", case.first_change())
     if not case.is_wrong(outputs, knobs):

@@ -12,6 +12,7 @@ from canonical.interpreter import checked_feeds
 from canonical.ir import Array, TensorType
 from canonical.runtimes import Feeds
 from moco_py.importer.specs import Tensor
+from moco_py.verification.calibrated import drawn_in_range
 from moco_py.verification.oracle import Call, Oracle
 from moco_py.verification.samples import all_finite, random_feeds, sample_types
 from moco_py.verification.trial import Trial
@@ -37,6 +38,7 @@ class Schedule:
     ) -> None:
         """Each graph has the inputs of its trial."""
         self._oracle, self._graphs, self._seed = oracle, graphs, seed
+        self.is_random = feeds is None
         self.samples: list[Sample] = []
         self.warnings: list[str] = []
         if feeds is None:
@@ -113,17 +115,21 @@ class Schedule:
         if len(answers) < 2 or not trial.file.inputs:
             return
         for name, first, *others in zip(trial.file.outputs, *answers, strict=True):
-            if all((d := trial.compare(first, other)).error <= 2 * d.limit for other in others):
-                self.warnings.append(
-                    f"'{name}' hardly depends on the inputs, so a match proves little; try --feeds"
-                )
+            found = [trial.judge(name, first, other, self.is_random) for other in others]
+            if all(one.error <= 2 * one.limit for one in found):
+                cause = "hardly depends on the inputs"
+                if trial.judges_by_figures:
+                    cause = "depends on these inputs less than quantization may change it"
+                self.warnings.append(f"'{name}' {cause}, so a match proves little; try --feeds")
 
     def _drawn(self, trial: Trial, types: Mapping[str, TensorType], seed: int) -> Iterable[Feeds]:
         readers = (node for node in trial.index.node_defs.values() if node.op == "Mfcc")
         names = [trial.file_name(str(Tensor.parse(n))) for node in readers for n in node.input[1:2]]
         rates = {name: SAMPLE_RATE for name in names if name in types}
+        in_range = drawn_in_range(trial.figures, types, seed) if trial.figures else {}
         for drawn in random_feeds(self._graphs[trial], types, seed):
-            yield {name: trial.as_raw(name, feed) for name, feed in drawn.items()} | rates
+            raw = {name: trial.as_raw(name, feed) for name, feed in drawn.items()}
+            yield raw | rates | in_range
 
 
 def _checked(graphs: Mapping[Trial, Graph], feeds: Mapping[str, Any]) -> dict[Trial, Feeds]:

@@ -11,7 +11,9 @@ import numpy as np
 
 import canonical
 from canonical import Graph, Knobs, Progress, formats, runtimes
+from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.preprocessing import noted_preprocessing
+from canonical.calibration.pipeline import split_knobs
 from canonical.formats.state import STATE_ENTRY
 from canonical.ir import Array
 from canonical.passes.interface.channel_order import colour_axis
@@ -25,6 +27,7 @@ from moco_py.options.tensor_names import InputRequest
 from moco_py.pipeline import run_stages
 from moco_py.reader.model import Model
 from moco_py.renaming import rename_ends
+from moco_py.verification.calibrated import accuracy_on, calibrated_difference
 from moco_py.verification.examples import Examples
 from moco_py.verification.reference import Entry, Reference
 from moco_py.verification.samples import TOLERANCE, Difference, difference
@@ -65,6 +68,9 @@ class Trial:
         self.target = target_named(formats.format_of(path).target, file.notes.get("runtime")).name
         self.index = NodeIndex(model)
         self.knobs: dict[str, Any] = json.loads(file.notes.get("knobs", "{}"))
+        self.figures = noted_figures(file.notes)
+        if self.figures:  # Without the samples, only the float graph can be made again.
+            self.knobs = dict(split_knobs(Knobs(self.knobs, self.target))[0].written)
         self._model_names: dict[str, str] = json.loads(file.notes.get("renamed", "{}"))
         self._file_names: dict[str, str] = {old: new for new, old in self._model_names.items()}
         self._inputs = {self._model_name(name): type for name, type in file.inputs.items()}
@@ -80,7 +86,10 @@ class Trial:
         self._fixed = {str(tensor): array for tensor, (_, array) in fixed.items()}
         self._examples = Examples(self.index, self._inputs)
         self.entry = Entry(self.index, [*self._examples.fed, *self._fixed], self.outputs)
-        self.why_lossy = file.notes.get("lossy") or self._quantizing_op()
+        self.why_lossy = (
+            None if self.figures else file.notes.get("lossy")
+        ) or self._quantizing_op()
+        self.judges_by_figures = self.figures is not None and tolerance is None
         default = LOSSY_TOLERANCE if self.why_lossy else TOLERANCE
         self.tolerance = default if tolerance is None else tolerance
 
@@ -163,6 +172,13 @@ class Trial:
             np.concatenate(parts)[: len(parts[0]) * batch // step] if parts[0].ndim else parts[0]
             for parts in zip(*runs, strict=True)
         ]
+
+    def judge(self, output: str, got: Array, want: Array, is_random: bool) -> Difference:
+        """For an output of the file itself."""
+        if self.figures is None or not self.judges_by_figures:
+            return self.compare(got, want)
+        got = got.astype(want.dtype) if self.knobs.get("ConvertPrecision") else got
+        return calibrated_difference(got, want, accuracy_on(self.figures, output, is_random))
 
     def compare(self, got: Array, want: Array) -> Difference:
         if self.knobs.get("ConvertPrecision"):

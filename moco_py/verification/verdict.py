@@ -96,11 +96,15 @@ def verify(
             raise RunError("the model draws random numbers, so no two runs agree", hint=hint)
         schedule = Schedule(oracle, graphs, feeds, seed)
         runs = [
-            _run(sample, len(trials) > 1, oracle.keeps_state and number > 0)
+            _run(sample, len(trials) > 1, oracle.keeps_state and number > 0, schedule.is_random)
             for number, sample in enumerate(schedule.samples)
         ]
-    lossy = [trial for trial in trials if trial.why_lossy and tolerance is None]
+    lossy = [
+        trial for trial in trials if trial.why_lossy and tolerance is None and not trial.figures
+    ]
     warnings = [f"the tolerance is {t.tolerance}, since {t.why_lossy} rounds" for t in lossy]
+    if any(trial.judges_by_figures for trial in trials):
+        warnings.append("the file is calibrated, so it may lose what calibration measured")
     if runtime is None:
         warnings += _stand_in_warnings(trials[0].file)
     warnings = list(dict.fromkeys([*warnings, *oracle.warnings, *schedule.warnings]))
@@ -149,10 +153,11 @@ def _stand_in_warnings(file: runtimes.Session) -> list[str]:
     return [f"{reason}, so the file was run in {file.runtime}"] if reason else []
 
 
-def _run(sample: Sample, is_one_of_several: bool, continues: bool) -> Run:
+def _run(sample: Sample, is_one_of_several: bool, continues: bool, is_random: bool) -> Run:
     (trial, feeds), answers = sample
     try:
-        differences = list(map(trial.compare, trial.file.run(feeds), answers))
+        results = zip(trial.file.outputs, trial.file.run(feeds), answers, strict=True)
+        differences = [trial.judge(*result, is_random) for result in results]
     except RunError as error:
         differences = [Difference(float("inf"), 0, error.message)] * len(answers)
     shapes = {name: feed.shape for name, feed in feeds.items()}

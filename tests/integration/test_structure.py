@@ -62,6 +62,7 @@ LAYERS = {
         "passes formats",
         "storage report",
         "runtimes",
+        "calibration",
     ],
     "moco_py": [
         "reader",
