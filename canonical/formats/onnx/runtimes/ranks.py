@@ -12,6 +12,7 @@ from canonical.formats.onnx.backend import BACKEND
 from canonical.ir import Node, Trait, Value
 from canonical.targets import Target
 
+_MAX_UNPACKING_STEPS = 4
 _REASON = "has fewer than two axes"
 
 
@@ -23,9 +24,16 @@ def _is_elementwise(node: Node) -> bool:
     return Trait.ELEMENTWISE in node.op.traits or node.op is ops.Broadcast
 
 
+def _is_stored(x: Value, depth: int = _MAX_UNPACKING_STEPS) -> bool:
+    """Whether x is a constant, or is unpacked from compressed ones."""
+    if x.data is not None or x.node is None or not depth:
+        return x.data is not None
+    return bool(x.node.inputs) and all(_is_stored(one, depth - 1) for one in x.node.inputs)
+
+
 def _is_vector(x: Value) -> bool:
     """Sizes are left out, and so are the vectors of a model that OpenCV 4 cannot load anyway."""
-    if x.rank != 1 or x.shape == (1,) or x.data is not None or x.contents is not None:
+    if x.rank != 1 or x.shape == (1,) or x.contents is not None or _is_stored(x):
         return False
     is_settled = x.static_shape or any(x.shape[0] in one.shape for one in x.graph.inputs)
     return bool(is_settled and x.graph.output_names)
