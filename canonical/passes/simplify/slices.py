@@ -36,7 +36,7 @@ def merge_slices(b: Builder, node: Node) -> Value | None:
     Before: x[2:8][1:3]
     After:  x[3:5]
 
-    Where both cut the same axis, its size and their bounds are known.
+    Where both cut the same axis, its size and their bounds are known, or both only reverse it.
     """
     if not (inner := node.inputs[0].produced_only_for_me(ops.Slice)):
         return None
@@ -44,6 +44,9 @@ def merge_slices(b: Builder, node: Node) -> Value | None:
     first, second = _cuts(inner), _cuts(node)
     cuts = first | second
     for axis in first.keys() & second.keys():
+        if first[axis] == second[axis] == slice(None, None, -1):
+            del cuts[axis]
+            continue
         length = x.shape[axis]
         if not isinstance(length, int) or inner.has_runtime_sizes or node.has_runtime_sizes:
             return None

@@ -11,7 +11,14 @@ from canonical.errors import require
 from canonical.ir import Size, Value, as_dim
 from canonical.ir.types import I32, highest
 from moco_py.canonicalizers.helpers.scattering import scatter_rows
-from moco_py.canonicalizers.helpers.sizing import along, choose, flatten, is_opaque, read_axes
+from moco_py.canonicalizers.helpers.sizing import (
+    along,
+    are_whole,
+    choose,
+    flatten,
+    is_opaque,
+    read_axes,
+)
 from moco_py.lowering.table import canonicalizer
 from moco_py.lowering.tf_op import TFOp
 
@@ -163,4 +170,9 @@ def reverse_by_flags(b: Builder, op: TFOp) -> Value:
 
 @canonicalizer("ReverseSequence")
 def reverse_sequence(b: Builder, op: TFOp) -> Value:
-    return b.emit(ops.ReverseSequence, *op.inputs, axis=op["seq_dim"], batch_axis=op["batch_dim"])
+    x, lengths = op.inputs
+    axes = {"axis": op["seq_dim"], "batch_axis": op["batch_dim"]}
+    ops.ReverseSequence.infer(x, lengths, **axes)  # Checks the axes and the shapes.
+    if are_whole(lengths, x.shape[axes["axis"]]):
+        return b.slice(x, axes["axis"], None, None, -1)
+    return b.emit(ops.ReverseSequence, x, lengths, **axes)

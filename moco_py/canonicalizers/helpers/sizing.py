@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError, require
-from canonical.ir import Size, Value, as_dim, known
+from canonical.ir import Dim, Size, Value, as_dim, known
 from canonical.ir.types import normalize_axis
 from moco_py.lowering.tf_op import TFOp
 
@@ -59,6 +60,21 @@ def fixed_size(x: Value, axis: int) -> int:
 
 def is_constant(op: TFOp, position: int) -> bool:
     return known(op.input(position)) is not None
+
+
+def repeated_element(x: Value) -> Value | None:
+    """A value that holds x's one element, if it has no other, as after tf.zeros or tf.fill."""
+    while x.node and x.node.op in (ops.Broadcast, ops.Reshape, ops.Unsqueeze):
+        x = x.node.inputs[0]
+    return x if not x.rank or x.scalar is not None else None
+
+
+def are_whole(lengths: Value, dim: Dim) -> bool:
+    """Whether every length is that of the whole axis, as Keras makes them without a mask."""
+    length = repeated_element(lengths)
+    if length is None:
+        return False
+    return bool(dim == (as_dim(length) if length.scalar is None else length.scalar))
 
 
 def read_axes(b: Builder, op: TFOp, position: int, rank: int) -> Sequence[Size]:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError, require
-from canonical.ir import OpKind, Value, as_dim
+from canonical.ir import OpKind, Value
 from canonical.ir.types import merge_shapes, static_shape
 from canonical.ops.checks import check_rank
+from moco_py.canonicalizers.helpers.sizing import are_whole, repeated_element
 from moco_py.canonicalizers.nn.cudnn_params import Stack, direction_count, stack_of, unpack
 from moco_py.lowering.table import canonicalizer
 from moco_py.lowering.tf_op import Bundle, Lowered, TFOp
@@ -66,7 +67,7 @@ def cudnn_rnn(b: Builder, op: TFOp) -> list[Lowered]:
     if is_training and dropout and stack.layers > 1:  # cuDNN drops out only between layers.
         hint = "build the layer with training=False, and export the model again"
         raise UnsupportedError(f"does not support dropout={dropout:g} with is_training", hint=hint)
-    fills = list(map(_repeated_element, given[1:]))
+    fills = list(map(repeated_element, given[1:]))
     are_zero = [fill is not None and fill.scalar == 0 for fill in fills]
     if stack.projection and not are_zero[0]:
         raise UnsupportedError("needs an input_h of zeros with num_proj")
@@ -103,13 +104,6 @@ def _stack(op: TFOp, x: Value, states: Sequence[Value]) -> Stack:
     return stack
 
 
-def _repeated_element(x: Value) -> Value | None:
-    """A value that holds x's one element, if it has no other, as after tf.zeros or tf.fill."""
-    while x.node and x.node.op in (ops.Broadcast, ops.Reshape, ops.Unsqueeze):
-        x = x.node.inputs[0]
-    return x if not x.rank or x.scalar is not None else None
-
-
 def _check_batch_major_states(op: TFOp, stack: Stack, x: Value, starts_alike: bool) -> None:
     """TensorFlow declares the states [batch, cells, units], but has cuDNN read and write the same
     memory as [cells, batch, units]. Where that matters, it mixes up the rows of a batch.
@@ -123,16 +117,12 @@ def _check_batch_major_states(op: TFOp, stack: Stack, x: Value, starts_alike: bo
 
 
 def _lengths(op: TFOp, x: Value) -> list[Value]:
-    """Without a mask, Keras gives each row the whole length. The op is faster with none."""
+    """The lengths, if they matter. Our ops are faster with none."""
     if op.type != "CudnnRNNV3":
         return []
     lengths = op.input(4)
     merge_shapes(lengths.shape, [x.shape[1]])
-    length = _repeated_element(lengths)
-    if length is None:
-        return [lengths]
-    steps = as_dim(length) if length.scalar is None else length.scalar
-    return [] if steps == x.shape[0] else [lengths]
+    return [] if are_whole(lengths, x.shape[0]) else [lengths]
 
 
 def _layers(b: Builder, stack: Stack, mode: Mode, params: Value) -> list[Layer]:

@@ -1,6 +1,7 @@
 import tensorflow as tf
 
 from tests.canonical.passes.spellings import each
+from tests.support.harness import floats, trace
 
 
 def test_merges_nested_slices():
@@ -50,3 +51,12 @@ def test_pieces_that_stay_apart():
         lambda x: tf.concat(tf.split(x, 2, 2), 0),
         lambda x: [pieces := tf.split(x, 3, 1), tf.concat(pieces, 0)],
     ).holds_back("FuseSplitConcat")
+
+
+def test_two_reversals_of_an_unknown_axis_cancel():
+    def traced(build):
+        return trace(build, floats(3, 4), also=[[floats(5, 4)]])
+
+    assert traced(lambda x: tf.tanh(x[::-1][::-1])).fires("SimplifySlices").ops == {"Tanh": 1}
+    traced(lambda x: x[::-1][::-2]).holds_back("SimplifySlices")
+    traced(lambda x: [once := x[::-1], once[::-1]]).holds_back("SimplifySlices")

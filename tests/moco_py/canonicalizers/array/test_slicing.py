@@ -3,7 +3,7 @@ import random
 import numpy as np
 import tensorflow as tf
 
-from tests.support.harness import Cases, bools, floats, ints
+from tests.support.harness import Cases, bools, floats, ints, trace
 from tests.support.tables import call, each, i32, i64
 
 cases = Cases()
@@ -95,4 +95,27 @@ cases.add(
     *(x, i32([5, 0, 2])),
 )
 
+
+def reversed_whole(x):
+    return tf.reverse_sequence(x, tf.fill(tf.shape(x)[:1], tf.shape(x)[2]), seq_axis=2)
+
+
+def reversed_by_other_sizes(x):
+    rows, steps = tf.shape(x)[:1], tf.shape(x)[2]
+    lengths = [
+        tf.fill(rows, 2),
+        tf.fill(rows, steps - 1),
+        tf.fill(rows, tf.cast(x[0, 0, 0] > 9, "int32")),
+    ]
+    return [tf.reverse_sequence(x, one, seq_axis=2) for one in lengths]
+
+
 test_matches_tensorflow = cases.test()
+
+
+def test_only_whole_sequences_are_reversed_by_a_slice():
+    sizes = {"also": [[floats(2, 4, 3)]]}
+    assert trace(reversed_whole, floats(3, 4, 5), **sizes).check().ops == {"Slice": 1}
+    assert (
+        trace(reversed_by_other_sizes, floats(3, 4, 5), **sizes).check().ops["ReverseSequence"] == 3
+    )

@@ -98,13 +98,14 @@ def test_the_gpu_path_of_tf_keras(mode, backward):
 
 @pytest.mark.parametrize("kind", [keras.layers.LSTM, keras.layers.GRU])
 def test_the_gpu_path_of_keras_3(kind):
-    layer = trained(kind(UNITS, return_sequences=True), 2)
+    layer = trained(keras.layers.Bidirectional(kind(UNITS, return_sequences=True)), 2)
     with cuda_build(), mock.patch.object(keras_rnn, "_is_gpu_available", return_value=True):
         model = freeze(lambda x: layer(x), X, also=[[OTHER_X]])
     assert b"CudnnRNNV3" in model.data
     model.answers = [[np.asarray(layer(x))] for x in (X, OTHER_X)]
     graph = model.check().graph
     (node,) = (node for node in graph.nodes if node.op.name == kind.__name__)
+    assert node["reverse"] == (False, True)
     assert len(node.inputs) == 1 + node.op.parameters, "every row is whole, so it needs no lengths"
 
 
