@@ -9,12 +9,13 @@ from collections.abc import Collection, Iterator
 from canonical.ir import Graph, Node
 from moco_py.importer.dialect import tf_name
 
-_LAYER_OPS = re.compile(r"Conv(?!ert)|MatMul|Einsum|XlaDot|RNN|LSTM|GRU")
+_LAYER_OPS = re.compile(r"Conv(?!ert)|MatMul|Einsum|XlaDot|XlaCallModule|RNN|LSTM|GRU")
 # These compute nothing: they pass values on, arrange them, or ask for their sizes.
 _PLUMBING_OPS = re.compile(
     r"TFPu|_|Const$|Identity|Snapshot|StopGradient|Placeholder|EnsureShape|CheckNumerics|Print"
     r"|Shape|Size$|Rank$|Cast$|Reshape|Squeeze|ExpandDims|Transpose|Pack|Unpack|Range$|Fill$"
     r"|TensorArray|TensorList|ReadVariable|(Stateless)?(If|While|Case)$|.*PartitionedCall"
+    r"|PreventGradient"
 )
 
 
