@@ -23,7 +23,8 @@ def restore_in_parts(graph_def: Any, nodes: dict[str, Any], variable: Any, write
         nodes[name] = graph_def.node.add(name=name, op=op, input=inputs)
         return nodes[name]
 
-    packed, restores = write.input[1], []
+    packed = write.input[1]
+    restores: list[Any] = []
     pending, seen = [packed.partition(":")[0]], set()
     while pending:
         if (name := pending.pop()) in seen or name not in nodes:

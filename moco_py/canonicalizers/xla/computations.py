@@ -58,9 +58,9 @@ class Computation:
 
 
 def _is_elementwise(node: Node) -> bool:
-    is_lookup = node.op is ops.Gather and node.inputs[0].data is not None
     if node.op is ops.Const:
         return True
+    is_lookup = node.op is ops.Gather and node.inputs[0].data is not None
     return not node.output.rank and (is_lookup or Trait.ELEMENTWISE in node.op.traits)
 
 

@@ -14,10 +14,10 @@ from moco_py.reader.schema import xla_class
 
 
 def dimension_numbers(op: TFOp, message_name: str) -> Any:
-    # Attributes are read as text. That loses nothing here, as tags and axes are bytes below 128.
+    data = op["dimension_numbers"].encode(errors="surrogateescape")
     try:
-        numbers = xla_class(message_name).FromString(op["dimension_numbers"].encode("ascii"))
-    except (DecodeError, UnicodeEncodeError) as error:
+        numbers = xla_class(message_name).FromString(data)
+    except DecodeError as error:
         raise InvalidGraphError(f"its dimension_numbers are no {message_name}") from error
     size = numbers.ByteSize()
     numbers.DiscardUnknownFields()
@@ -26,10 +26,14 @@ def dimension_numbers(op: TFOp, message_name: str) -> Any:
     return numbers
 
 
-def other_axes(rank: int, named: Sequence[int]) -> list[int]:
-    """The axes that the dimension numbers leave out."""
+def check_named_axes(rank: int, named: Sequence[int]) -> None:
     is_valid = len(set(named)) == len(named) and set(named) <= set(range(rank))
     require(is_valid, f"its dimension_numbers name the axes {list(named)} at rank {rank}")
+
+
+def other_axes(rank: int, named: Sequence[int]) -> list[int]:
+    """The axes that the dimension numbers leave out."""
+    check_named_axes(rank, named)
     return [axis for axis in range(rank) if axis not in named]
 
 

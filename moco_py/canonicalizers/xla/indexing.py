@@ -16,7 +16,11 @@ from canonical.ir.types import I32
 from moco_py.canonicalizers.helpers.scattering import overwrite, scatter_rows
 from moco_py.canonicalizers.helpers.sizing import align_leading
 from moco_py.canonicalizers.xla.computations import Computation
-from moco_py.canonicalizers.xla.dimension_numbers import dimension_numbers, other_axes
+from moco_py.canonicalizers.xla.dimension_numbers import (
+    check_named_axes,
+    dimension_numbers,
+    other_axes,
+)
 from moco_py.canonicalizers.xla.slicing import check_fit
 from moco_py.lowering.table import canonicalizer
 from moco_py.lowering.tf_op import TFOp
@@ -49,8 +53,8 @@ def _starts(
     if vector_axis == indices.rank:
         indices = b.unsqueeze(indices, [vector_axis])
     x_batching, index_batching = batching
-    other_axes(x.rank, [*indexed, *x_batching])
-    other_axes(indices.rank, [vector_axis, *index_batching])
+    check_named_axes(x.rank, [*indexed, *x_batching])
+    check_named_axes(indices.rank, [vector_axis, *index_batching])
     fits = may_equal(len(indexed), indices.shape[vector_axis])
     require(fits, f"its dimension_numbers need vectors of {len(indexed)}, not {indices.type}")
     require(len(x_batching) == len(index_batching), "has a batching axis without a partner")
@@ -175,9 +179,6 @@ def _update_rows(b: Builder, op: TFOp, rows: Value, positions: Value, updates: V
     computation = Computation(b, op, "update_computation", [rows.dtype] * 2, [rows.dtype])
     if computation.results == computation.arguments[1:]:
         return overwrite(b, rows, b.unsqueeze(positions, [-1]), updates)
-    combine = _COMBINE.get(computation.binary_op or ops.Const)
-    if combine is None:
-        raise UnsupportedError(
-            "its update_computation must replace, add, multiply, or take a bound"
-        )
-    return scatter_rows(b, rows, positions, updates, combine)
+    if (binary := computation.binary_op) and binary in _COMBINE:
+        return scatter_rows(b, rows, positions, updates, _COMBINE[binary])
+    raise UnsupportedError("its update_computation must be a replacement, sum, product, min or max")

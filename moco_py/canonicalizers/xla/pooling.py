@@ -10,7 +10,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError
 from canonical.ir import Size, Value, as_dim
-from canonical.ops.checks import check_rank
+from canonical.ops.checks import check_rank, check_sizes
 from moco_py.canonicalizers.helpers.geometry import known_window
 from moco_py.canonicalizers.helpers.scans import scan
 from moco_py.canonicalizers.xla.computations import (
@@ -56,9 +56,7 @@ def reduce_window(b: Builder, op: TFOp) -> Value:
     check_rank(initial, 0, 0)
     reducer = usual_reducer(Computation(b, op, "computation", [x.dtype] * 2, [x.dtype]))
     if reducer is None:
-        raise UnsupportedError(
-            "its computation must be a sum, product, maximum, minimum, and or or"
-        )
+        raise UnsupportedError("its computation must be a sum, product, min, max, any or all")
     strides, base_dilations, dilations = (steps(op, position, x.rank) for position in (3, 4, 5))
     edges = op.size_pairs(6, x.rank)
     slides = list(map(Slide, op.sizes(2, x.rank), strides, base_dilations, dilations, edges))
@@ -125,6 +123,7 @@ def _as_slices(b: Builder, reducer: Reducer, x: Value, axis: int, slide: Slide) 
     x = dilated(b, x, [one.base_dilation for one in only], fill)
     x = padded_or_cropped(b, x, [one.edges for one in only], fill)
     (window,) = known_window([as_dim(slide.window)])
+    check_sizes([window], "the window")
     reach = (window - 1) * slide.dilation
     offsets = range(0, reach + 1, slide.dilation)
     taps = [b.slice(x, axis, at, at - reach or None, slide.stride) for at in offsets]

@@ -128,12 +128,11 @@ def _reduce_in_pairs(
     def part(rows: Sequence[Value], start: int, stop: int, step: int = 1) -> list[Value]:
         return [b.slice(x, 0, start, stop, step) for x in rows]
 
-    rows = [
-        b.concat([b.broadcast(initial, [1, *shape]), b.reshape(moved, [length, *shape])], 0)
-        for initial, moved in zip(
-            initials, (b.transpose(x, [*axes, *others]) for x in operands), strict=True
-        )
-    ]
+    def as_rows(x: Value, initial: Value) -> Value:
+        own = b.reshape(b.transpose(x, [*axes, *others]), [length, *shape])
+        return b.concat([b.broadcast(initial, [1, *shape]), own], 0)
+
+    rows = list(map(as_rows, operands, initials))
     length += 1
     while length > 1:
         half, is_odd = divmod(length, 2)

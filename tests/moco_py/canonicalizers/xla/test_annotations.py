@@ -21,7 +21,7 @@ def annotated(x, y):
 
 def loop(x):
     def traced(function):
-        return tf.function(function).get_concrete_function(tf.TensorSpec(x.shape))
+        return tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec(x.shape))
 
     return xla.while_loop([x], traced(lambda x: tf.norm(x) < 50), traced(lambda x: 2 * x))
 
