@@ -106,3 +106,10 @@ def test_tflite_stores_a_table_once_for_all_its_lookups(tmp_path):
 def test_circle_refuses_a_table_of_strings(tmp_path):
     with pytest.raises(canonical.UnsupportedError, match=r"Lookup .* has no kernel for str"):
         canonical.save(graph_of(KEYS["words"], np.arange(7), -1, [3]), tmp_path / "m.circle")
+
+
+def test_openvino_refuses_keys_that_it_would_truncate(tmp_path):
+    near, far = (graph_of(np.arange(3) + start, np.arange(3), -1, [3]) for start in (9, 2**40))
+    canonical.save(near, tmp_path / "m.onnx", runtime="openvino")
+    with pytest.raises(canonical.UnsupportedError, match=r"Lookup .* beyond 32 bits"):
+        canonical.save(far, tmp_path / "m.onnx", runtime="openvino")

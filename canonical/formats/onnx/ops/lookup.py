@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from canonical import ops
-from canonical.formats.onnx.backend import writes
+from canonical.formats.onnx.backend import refuses, writes
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node
-from canonical.ir.types import I64, STRING
+from canonical.ir.types import I32, I64, STRING
 
 ML_DOMAIN = "ai.onnx.ml"
 # The first version in which LabelEncoder takes any values.
@@ -25,3 +25,16 @@ def lookup(g: Scope, node: Node) -> None:
     g.model.domains[ML_DOMAIN] = ML_OPSET
     (found,) = g.op_all("LabelEncoder", [g.read(x)], 1, table, ML_DOMAIN)
     g.bind(node.output, g.cast(found, I64, values.dtype))
+
+
+def _exceeds_i32(node: Node) -> bool:
+    numbers = [x.data for x in node.inputs[1:] if x.data is not None and x.dtype == I64]
+    return any((array.astype(I32) != array).any() for array in numbers)
+
+
+refuses(
+    ops.Lookup,
+    when=_exceeds_i32,
+    targets=lambda target: target.avoids_openvino_faults,
+    reason="has keys or values beyond 32 bits, which is all that OpenVINO keeps of an int64",
+)
