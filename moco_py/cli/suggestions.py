@@ -44,7 +44,10 @@ def hint_for(error: Error, model: Model, arguments: Arguments) -> str | None:
     words = for_shell(
         words_between(given.with_feature_keys(index), advice.flags.with_feature_keys(index))
     )
-    return "\nhint: ".join([f"{effect} with {words}", *advice.notes, *advice.hints])
+    notes = list(advice.notes)
+    if arguments.calibrate and advice.cut and advice.cut.new_inputs:
+        notes.append("--calibrate then needs samples of the new inputs")
+    return "\nhint: ".join([f"{effect} with {words}", *notes, *advice.hints])
 
 
 def given_flags(arguments: Arguments) -> Flags:

@@ -155,6 +155,16 @@ def test_flags_that_name_what_is_cut_off_are_to_be_left_out(both_ends, tmp_path,
     both_ends.compare(converted(both_ends.path, output, "--fix=keep_prob=1", *found.flags))
 
 
+def test_calibration_goes_on_with_samples_of_the_new_inputs(both_ends, tmp_path):
+    np.savez(tmp_path / "samples.npz", x=floats(8, 4))
+    given = f"--calibrate={tmp_path / 'samples.npz'}", "--io_type=int8", "--fix=keep_prob=1"
+    found = suggested(both_ends.path, tmp_path / "m.tflite", *given)
+    assert "--calibrate then needs samples of the new inputs" in found
+    np.savez(tmp_path / "samples.npz", mystery=np.sin(floats(8, 4)))
+    file = converted(both_ends.path, tmp_path / "m.tflite", *given, *found.flags)
+    assert file.native.get_input_details()[0]["dtype"] == np.int8
+
+
 def test_sizes_that_do_not_fit_are_no_reason_to_cut(tmp_path):
     def build():
         x = v1.placeholder(tf.float32, [None, None], "x")
