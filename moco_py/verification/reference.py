@@ -102,7 +102,7 @@ class Reference:
                     raise _lacking(op)
                 if op.startswith("CudnnRNN"):
                     message = f"TensorFlow runs {op} only on a GPU, and verify uses the CPU"
-                    hint = "leave out --verify, and compare `moco run` with the model on a GPU"
+                    hint = "the model still converts; compare `moco run` with it on a GPU"
                     raise RunError(message, hint=hint)
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         config.graph_options.rewrite_options.disable_meta_optimizer = True
