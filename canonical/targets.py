@@ -57,6 +57,8 @@ class Target(NamedTuple):
     has_empty_tensors: bool = True
     # Without it integers are divided in float32.
     has_integer_division: bool = True
+    # It takes int64 tensors, but computes with their low 32 bits.
+    truncates_int64: bool = False
     # A loop-carried value may change its shape, and a scan output have a length that is not fixed.
     has_growing_loops: bool = True
     # Of equal elements, TopK gives the first.
@@ -192,6 +194,7 @@ OPENCV = _TAILORED_ONNX._replace(
 _OPENVINO_DTYPES = _WORDS | _NARROW | {"uint32", "uint64"}
 OPENVINO = _TAILORED_ONNX._replace(
     name="onnx/openvino",
+    truncates_int64=True,
     avoids_openvino_faults=True,
     onnx_operators=OPENVINO_OPERATORS,
     dtypes=_OPENVINO_DTYPES,

@@ -35,6 +35,6 @@ def _exceeds_i32(node: Node) -> bool:
 refuses(
     ops.Lookup,
     when=_exceeds_i32,
-    targets=lambda target: target.avoids_openvino_faults,
-    reason="has keys or values beyond 32 bits, which is all that OpenVINO keeps of an int64",
+    targets=lambda target: target.truncates_int64,
+    reason="has keys or values beyond 32 bits, which is all that the runtime keeps of an int64",
 )
