@@ -32,6 +32,22 @@ class Target(NamedTuple):
     has_loops: bool = True
     # Whether a size may be left open until the model runs.
     has_dynamic_shapes: bool = True
+    # Without it positions, such as an ArgMax's, are int32, and other int64 values are refused.
+    has_int64: bool = True
+
+    # TFLite
+
+    # The module of formats/tflite/tailoring/runtimes that lists the only kernels that it has.
+    kernels: str | None = None
+    # Without them, state is passed in and out.
+    has_variables: bool = True
+    # Whether it can run any of a file's signatures, and not only the first.
+    has_signatures: bool = True
+    # Whether XNNPACK, whose sigmoid fails on huge numbers, may come to run the file.
+    has_xnnpack: bool = False
+    # Whether a nearest resize heeds half_pixel_centers, and DIV rounds integers toward zero.
+    has_half_pixel_nearest: bool = True
+    has_truncating_division: bool = True
 
     # ONNX
 
@@ -148,6 +164,9 @@ TFLITE = Target(
     has_explicit_padding=False,
     has_hard_sigmoid=False,
     has_sequence_ops=False,
+    has_xnnpack=True,
+    has_half_pixel_nearest=False,
+    has_truncating_division=False,
     fuses_activations=True,
     has_fast_channel_gather=False,
     has_fast_concat=True,
@@ -159,7 +178,12 @@ TFLITE = Target(
 )
 # onert has few int8 kernels, and lacks the DYNAMIC_UPDATE_SLICE that a sequence's loop needs.
 CIRCLE = TFLITE._replace(
-    name="circle", runs_sequences=False, has_fast_concat=False, prefers_int8=False
+    name="circle",
+    runs_sequences=False,
+    has_variables=False,
+    has_xnnpack=False,
+    has_fast_concat=False,
+    prefers_int8=False,
 )
 
 _TAILORED_ONNX = ONNX._replace(
@@ -219,10 +243,42 @@ TENSORRT = _TAILORED_ONNX._replace(
     channel_block=None,
 )
 
-MICRO = TFLITE._replace(name="tflite/micro", has_dynamic_shapes=False)
-GPU = TFLITE._replace(name="tflite/gpu", has_loops=False, has_dynamic_shapes=False)
-OPENCV_TFLITE = TFLITE._replace(name="tflite/opencv", has_loops=False, has_dynamic_shapes=False)
-OPENVINO_TFLITE = TFLITE._replace(name="tflite/openvino")
+MICRO = TFLITE._replace(
+    name="tflite/micro",
+    kernels="micro",
+    has_signatures=False,
+    has_dynamic_shapes=False,
+    has_int64=False,
+    has_xnnpack=False,
+    has_half_pixel_nearest=True,
+    has_truncating_division=True,
+)
+# Where a phone has no GPU that the delegate can use, apps run the same file in XNNPACK.
+GPU = TFLITE._replace(
+    name="tflite/gpu",
+    kernels="gpu",
+    has_variables=False,
+    has_loops=False,
+    has_dynamic_shapes=False,
+    has_int64=False,
+    has_half_pixel_nearest=True,
+)
+OPENCV_TFLITE = TFLITE._replace(
+    name="tflite/opencv",
+    kernels="opencv",
+    has_variables=False,
+    has_signatures=False,
+    has_loops=False,
+    has_dynamic_shapes=False,
+    has_xnnpack=False,
+)
+OPENVINO_TFLITE = TFLITE._replace(
+    name="tflite/openvino",
+    kernels="openvino",
+    has_variables=False,
+    has_signatures=False,
+    has_xnnpack=False,
+)
 
 # The plain file of each format.
 TARGETS = {target.name: target for target in (CANON, ONNX, TFLITE, CIRCLE)}

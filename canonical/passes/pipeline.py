@@ -198,6 +198,7 @@ PIPELINE: list[Pass] = [
     quantize_weights.QuantizeWeights,
     half.GuardHalfEpsilon,
     convert_precision.ConvertPrecision,
+    convert_precision.NarrowPositions,
     half.MarkPrecisionSensitive,
     half.ComputeInHalf,
     half.CompressWeightsToHalf,

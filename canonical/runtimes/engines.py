@@ -54,11 +54,16 @@ def opencv(path: str, outputs: list[str], threads: int | None) -> Run:
         cv2.setNumThreads(threads)
     net = cv2.dnn.readNet(path)
 
+    def reordered(x: Any, perm: tuple[int, ...]) -> Any:
+        """OpenCV takes and gives the images of a TFLite file as NCHW."""
+        return x.transpose(perm).copy() if x.ndim == 4 and path.endswith(".tflite") else x
+
     def run(feeds: dict[str, Any]) -> list[Any]:
         for name, feed in feeds.items():
+            feed = reordered(feed, (0, 3, 1, 2))
             # OpenCV would take an array of three axes for an image with channels.
             net.setInput(cv2.Mat(feed, wrap_channels=False) if feed.ndim == 3 else feed, name)
-        return list(net.forward(outputs))
+        return [reordered(result, (0, 2, 3, 1)) for result in net.forward(outputs)]
 
     return run
 

@@ -45,6 +45,8 @@ CONSUMERS_OF = {
     "onnx/openvino": ["openvino"],
     "onnx/tensorrt": ["tensorrt_table"],
     "tflite/micro": ["micro"],
+    # The delegate cannot run here, so this shows only that the file computes the right thing.
+    "tflite/gpu": ["tflite2.14"],
     "tflite/opencv": ["opencv4", "opencv5"],
     "tflite/openvino": ["openvino"],
 }

@@ -14,6 +14,12 @@ def may_overflow(division: Node) -> bool:
     return x.dtype in (I32, I64) and _may_be_lowest(x) and _may_be_minus_one(y)
 
 
+def holds_sizes(x: Value) -> bool:
+    """Whether all its elements are known in terms of sizes, and none is negative."""
+    sizes = _sizes_in(x) if x.data is None else x.data.ravel().tolist()
+    return sizes is not None and all(map(never_negative, sizes))
+
+
 def power_by_squaring(x: Value, exponent: int) -> Value:
     """For a positive exponent, whose bits are taken from the highest down."""
     result = x

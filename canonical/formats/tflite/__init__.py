@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from canonical.analysis.integer_ends import is_integer_only
 from canonical.analysis.quantization import DYNAMIC_RANGE_NOTE
@@ -14,15 +15,19 @@ from canonical.formats.state import notes_with_state, write_initial_state
 from canonical.formats.tflite import integer_only, variables
 from canonical.formats.tflite import onert as onert
 from canonical.formats.tflite import ops as ops
-from canonical.formats.tflite.backend import BACKEND, TFLiteBackend
+from canonical.formats.tflite import portable as portable
+from canonical.formats.tflite.backend import BACKEND
 from canonical.formats.tflite.dynamic_range import with_hybrid_kernels
 from canonical.formats.tflite.file.encoding import model_table
 from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
-from canonical.formats.tflite.file.schema import CIRCLE, SCHEMAS, Schema
+from canonical.formats.tflite.file.schema import SCHEMAS
 from canonical.formats.tflite.single_scales import with_single_scales
 from canonical.formats.tflite.writer import subgraphs_of
 from canonical.ir import Graph
-from canonical.targets import target_named
+from canonical.targets import Target, target_named
+
+if TYPE_CHECKING:
+    from canonical.formats.tflite.tailoring import Tailor
 
 # Sizes are stored as i32, and the kernels count elements in one.
 MAX_ELEMENTS = 2**31 - 1
@@ -48,7 +53,12 @@ def write_signatures(
 ) -> None:
     """One subgraph for each graph. They share their weights, and state of the same name."""
     schema = SCHEMAS[path.suffix.lower()]
-    is_inside = _keeps_state_inside(state, schema) and any(g.state for g in graphs.values())
+    target = target_named(schema.name.lower(), runtime)
+    tailor = _tailor(target)
+    if len(graphs) > 1 and not target.has_signatures:
+        message = f"{runtime} runs only the first signature of a file"
+        raise UnsupportedError(message, hint="convert each --signature to a file of its own")
+    is_inside = _keeps_state_inside(state, target) and any(g.state for g in graphs.values())
     names = list(graphs) if len(graphs) > 1 else ["main"]
     entries = [
         (name, integer_only.on_integers(graph, schema) if is_integer_only(graph) else graph)
@@ -56,18 +66,17 @@ def write_signatures(
     ]
     if is_inside:
         entries.append(("initializer", variables.initial_values(graphs.values())))
-    backend = BACKEND.for_target(target_named(schema.name.lower(), runtime))
-    legal = [(name, _legalized(backend, graph, schema)) for name, graph in entries]
+    legal = [(name, _legalized(graph, target, tailor)) for name, graph in entries]
     for _, graph in legal:
         _check_sizes(graph, schema.name)
-    subgraphs = subgraphs_of(legal, schema)
+    subgraphs = subgraphs_of(legal, target)
     for subgraph, graph in zip(subgraphs, graphs.values(), strict=False):
         if is_integer_only(graph):
-            integer_only.finish(subgraph, graph, schema.name)
+            integer_only.add_scales(subgraph, graph)
     is_dynamic = all(DYNAMIC_RANGE_NOTE in graph.notes for graph in graphs.values())
-    if is_dynamic and backend.target.has_dynamic_range_kernels:
+    if is_dynamic and target.has_dynamic_range_kernels:
         subgraphs = list(map(with_hybrid_kernels, subgraphs))
-    if not backend.target.dequantizes_by_channel:
+    if not target.dequantizes_by_channel:
         subgraphs = list(map(with_single_scales, subgraphs))
 
     if is_inside:
@@ -76,7 +85,13 @@ def write_signatures(
         for index, graph in enumerate(graphs.values()):
             if graph.state:
                 subgraphs[index] = variables.with_variables(subgraphs[index], graph, initializer)
-    else:
+    if tailor:
+        subgraphs = list(map(tailor.fit, subgraphs))
+    for subgraph, graph in zip(subgraphs, graphs.values(), strict=False):
+        if is_integer_only(graph):
+            integer_only.refuse_floats(subgraph, schema.name)
+
+    if not is_inside:
         write_initial_state(graphs.values(), path, files)
     notes = {key: g.notes if is_inside else notes_with_state(g) for key, g in graphs.items()}
     if runtime:
@@ -85,21 +100,33 @@ def write_signatures(
         write_flatbuffer(model_table(subgraphs, notes, schema), schema.identifier, file)
 
 
-def _legalized(backend: TFLiteBackend, graph: Graph, schema: Schema) -> Graph:
+def _tailor(target: Target) -> Tailor | None:
+    if target.kernels is None:
+        return None
+    from canonical.formats.tflite.tailoring import Tailor  # Imported here to keep start-up short.
+
+    return Tailor(target)
+
+
+def _legalized(graph: Graph, target: Target, tailor: Tailor | None) -> Graph:
+    schema = SCHEMAS[f".{target.format}"]
     try:
-        return backend.legalize(graph, schema, name=schema.name)
+        if tailor:
+            return tailor.legalize(graph)
+        return BACKEND.for_target(target).legalize(graph, schema, name=schema.name)
     except UnsupportedError as error:
         if "has no kernel for f64" in error.message:
             error.hint = "compute in float32 with --convert_precision=f64:f32"
         raise
 
 
-def _keeps_state_inside(state: str | None, schema: Schema) -> bool:
+def _keeps_state_inside(state: str | None, target: Target) -> bool:
     if state not in (None, "inside", "io"):
         raise UsageError(f"state cannot be '{state}'", hint="use inside or io")
-    if schema is CIRCLE and state == "inside":
-        raise UsageError("onert has no variables, so a Circle file's state can only be io")
-    return schema is not CIRCLE and state != "io"
+    if state == "inside" and not target.has_variables:
+        runtime = target.runtime or "onert"
+        raise UsageError(f"{runtime} has no variables, so the file's state can only be io")
+    return target.has_variables and state != "io"
 
 
 def _check_sizes(graph: Graph, target: str) -> None:

@@ -14,8 +14,10 @@ from canonical.formats.backend import (
     Backend,
     Condition,
     RewriteT,
+    TargetTest,
     Writer,
     data_dtype,
+    every_target,
     is_promotable,
 )
 from canonical.formats.legalizations.loops import unroll_where_needed
@@ -81,11 +83,14 @@ legalizes = BACKEND.legalizes
 
 
 def avoids(
-    schema: Schema, *kinds: OpKind, when: Condition = lambda node: True
+    schema: Schema,
+    *kinds: OpKind,
+    when: Condition = lambda node: True,
+    targets: TargetTest = every_target,
 ) -> Callable[[RewriteT], RewriteT]:
     """Registers a legalization for nodes that a writer takes, but one schema's runtime does not."""
 
     def applies(node: Node) -> object:
         return BACKEND.missing_kernel(node, schema) is None and when(node)
 
-    return legalizes(*kinds, when=applies, variants=[schema])
+    return legalizes(*kinds, when=applies, variants=[schema], targets=targets)

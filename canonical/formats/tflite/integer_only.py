@@ -79,14 +79,17 @@ def _by_table(b: Rewriter, quantizer: Node) -> dict[Value, Value]:
     return {y.q: b.gather(b.const(table, y.q.dtype), positions, 0)}
 
 
-def finish(subgraph: Subgraph, graph: Graph, format: str) -> None:
-    """Gives every quantized tensor its scale, and refuses any float tensor."""
+def add_scales(subgraph: Subgraph, graph: Graph) -> None:
+    """Gives every quantized tensor its scale."""
     ends = integer_ends(graph.notes)
     for tensor in (*subgraph.inputs, *subgraph.outputs):
         if tensor.quantization is None and (end := ends.get(tensor.name)):
             tensor.quantization = Quantization([end.scale], [end.zero_point])
     for operator in (*subgraph.operators, *reversed(subgraph.operators)):
         _share_quantization(operator)
+
+
+def refuse_floats(subgraph: Subgraph, format: str) -> None:
     if rows := _float_operators(subgraph.operators):
         message = f"--io_type allows no float tensor, but in {format} these need one"
         hint = "stop before it with --outputs, or leave --io_type out to keep it in floats"

@@ -9,7 +9,7 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.quantization import QuantizedValue, dequantized, varying_axes
 from canonical.formats.tflite.file.model import Quantization, Tensor
-from canonical.ir import Value
+from canonical.ir import Array, Value
 from canonical.ir.types import F16, F32
 
 
@@ -47,6 +47,17 @@ def stored(x: Value) -> Tensor | None:
         return Tensor(F16, x.shape, widening.name, data.reshape(x.static_shape or ()))
     constant = quantized_constant(x)
     return constant if constant and constant.dtype.itemsize == 1 else None
+
+
+def real_values(constant: Tensor) -> Array:
+    """The floats that a quantized or half-precision constant stands for."""
+    assert constant.data is not None
+    floats = constant.data.astype(F32)
+    if constant.quantization is None:
+        return floats
+    scales, zeros, axis = constant.quantization
+    shape = [-1, *[1] * (constant.rank - axis - 1)] if len(scales) > 1 else []
+    return (floats - np.array(zeros, F32).reshape(shape)) * np.array(scales, F32).reshape(shape)
 
 
 def transposed_constant(tensor: Tensor, perm: Sequence[int]) -> Tensor:

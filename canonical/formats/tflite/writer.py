@@ -13,29 +13,31 @@ import numpy as np
 from canonical import ops
 from canonical.formats.tflite.backend import BACKEND, MAX_AXES
 from canonical.formats.tflite.file.model import Operator, Subgraph, Tensor
-from canonical.formats.tflite.file.schema import ACTIVATIONS, CIRCLE, TENSOR_TYPES, Schema
+from canonical.formats.tflite.file.schema import ACTIVATIONS, CIRCLE, SCHEMAS, TENSOR_TYPES
 from canonical.formats.tflite.masks import possibly_masked
 from canonical.formats.tflite.stored import stored, transposed_constant
 from canonical.ir import Array, Dim, DType, Graph, Node, Size, Value
 from canonical.ir.dims import Atom, unknowns_in
-from canonical.ir.types import I32, STRING, compact
+from canonical.ir.types import F32, I32, STRING, compact
+from canonical.targets import Target
 
 Port: TypeAlias = Value | Tensor
 
 # A constant that repeats its elements to fill more bytes than this is built at run time.
 MAX_REPEATED_BYTES = 1 << 20
 
+# TRANSPOSE_CONV could hold one too, but OpenVINO would ignore it.
 _HOLD_ACTIVATIONS = frozenset(
     {"ADD", "SUB", "MUL", "DIV", "FULLY_CONNECTED", "AVERAGE_POOL_2D", "MAX_POOL_2D"}
-    | {"CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"}
+    | {"CONV_2D", "CONV_3D", "DEPTHWISE_CONV_2D"}
 )
 _FUSABLE_ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1")
 
 
-def subgraphs_of(graphs: Sequence[tuple[str, Graph]], schema: Schema) -> list[Subgraph]:
+def subgraphs_of(graphs: Sequence[tuple[str, Graph]], target: Target) -> list[Subgraph]:
     """The graphs themselves, under these names, and then their regions."""
     writers: list[Writer] = []
-    writers += [Writer(graph, name, schema, writers) for name, graph in graphs]
+    writers += [Writer(graph, name, target, writers) for name, graph in graphs]
     return [writer.subgraph() for writer in writers]  # The list grows as regions are met.
 
 
@@ -50,18 +52,20 @@ class Writer:
         self,
         graph: Graph,
         name: str,
-        schema: Schema,
+        target: Target,
         writers: list[Writer],
-        passed_on: int = 0,
+        passed_on: int | None = None,
         sized_late: Sequence[int] = (),
     ) -> None:
-        self.schema = schema
+        self.target = target
+        self.schema = SCHEMAS[f".{target.format}"]
         # What fusions have found out about nodes, so that none need look twice.
         self.findings: dict[Node, Any] = {}
         self._graph = graph
         self._name = name
         self._writers = writers
-        self._passed_on = passed_on
+        self._is_loop_body = passed_on is not None
+        self._passed_on = passed_on or 0
         self._sized_late = sized_late
         self._tensors: dict[Value, Tensor] = {}
         # While an integer kernel is written: the quantized tensor for each float value.
@@ -224,14 +228,14 @@ class Writer:
         return self.schema is CIRCLE and is_computed and sum(x.users.values()) > 1
 
     def region(
-        self, graph: Graph, role: str, passed_on: int = 0, sized_late: Sequence[int] = ()
+        self, graph: Graph, role: str, passed_on: int | None = None, sized_late: Sequence[int] = ()
     ) -> int:
-        """The number of a new subgraph, which also returns its last `passed_on` inputs.
+        """The number of a new subgraph. A loop's body also returns its last `passed_on` inputs.
 
         It takes one more input for each place in `sized_late`: the shape of the input there.
         """
         name = f"{self._node_name}/{role}"
-        self._writers.append(Writer(graph, name, self.schema, self._writers, passed_on, sized_late))
+        self._writers.append(Writer(graph, name, self.target, self._writers, passed_on, sized_late))
         return len(self._writers) - 1
 
     def subgraph(self) -> Subgraph:
@@ -255,6 +259,11 @@ class Writer:
         operators = _fuse_activations(backwards[::-1], outputs)
         return Subgraph(self._name, inputs, outputs, operators)
 
+    def unfused_operators(self, node: Node) -> list[Operator]:
+        self._operators = []
+        BACKEND.write(self, node)
+        return self._operators
+
     def _operators_of(self, node: Node) -> list[Operator]:
         self._operators = []
         self._node_name = node.name
@@ -268,7 +277,10 @@ class Writer:
         graph, outputs = self._graph, []
         given = unknowns_in(dim for x in graph.inputs for dim in x.shape)
         early = set() if graph.output_names else _known_when_prepared(graph)
-        for x in graph.outputs:
+        for place, x in enumerate(graph.outputs):
+            if self._may_share_memory(place):
+                outputs.append(self.compute("MAXIMUM", [x, x], x.dtype, x.shape))
+                continue
             if x in early and x.dtype != STRING:
                 # LiteRT computes such a value while it prepares the graph, into memory that IF
                 # would then free a second time. CAST always computes at run time.
@@ -278,6 +290,18 @@ class Writer:
             outputs.append(self.copy(x) if self._needs_copy(x, given) else self.tensor(x))
         return outputs
 
+    def _may_share_memory(self, place: int) -> bool:
+        """Whether a loop's body hands on, as this result, what is another argument or result too.
+
+        OpenVINO drops a RESHAPE that copies it, and then overwrites it before it is read.
+        """
+        graph = self._graph
+        if not self._is_loop_body or self.schema is CIRCLE:
+            return False
+        x = _before_reshapes(graph.outputs[place])
+        others = [*graph.inputs[:place], *graph.inputs[place + 1 :], *graph.outputs[:place]]
+        return x.dtype in (F32, I32) and x in map(_before_reshapes, others)
+
     def _needs_copy(self, output: Value, given_sizes: set[Atom]) -> bool:
         if output.data is not None or output in self._tensors:
             return True
@@ -285,6 +309,12 @@ class Writer:
             return self.may_be_overwritten(output)
         # LiteRT's Python API cannot read an empty result that an operator sized as it ran.
         return not unknowns_in(output.shape) <= given_sizes
+
+
+def _before_reshapes(x: Value) -> Value:
+    while reshape := x.produced_by(ops.Reshape, ops.Squeeze, ops.Unsqueeze):
+        x = reshape.inputs[0]
+    return x
 
 
 def _known_when_prepared(graph: Graph) -> set[Value]:
@@ -313,6 +343,11 @@ def _fuse_activations(operators: list[Operator], outputs: list[Tensor]) -> list[
                 options = {**holder.options, "activation": ACTIVATIONS[operator.builtin]}
                 fused[holders[x]] = holder._replace(outputs=operator.outputs, options=options)
                 continue
+            if operator.builtin == "RELU_N1_TO_1" and x is not None and x.dtype == F32:
+                # Micro and OpenVINO have this one only inside another operator.
+                one = Tensor(F32, (), x.name, np.ones((), F32))
+                options = {"activation": ACTIVATIONS[operator.builtin]}
+                operator = Operator("MUL", [x, one], operator.outputs, options)
         elif operator.builtin in _HOLD_ACTIVATIONS and not operator.options.get("activation"):
             holders[operator.outputs[0]] = len(fused)
         fused.append(operator)

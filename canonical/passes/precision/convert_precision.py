@@ -8,7 +8,7 @@ from canonical import ops
 from canonical.errors import UnsupportedError
 from canonical.ir import DType, Graph, Node
 from canonical.ir.casting import checked_cast
-from canonical.ir.types import DTYPES, I32
+from canonical.ir.types import DTYPES, I32, I64
 from canonical.passes.precision.retyping import Retyping, only_selects
 from canonical.rewrite import Knobs, Pass, Phase
 from canonical.rewrite.passes import note_loss
@@ -68,9 +68,37 @@ def convert_precision(graph: Graph, knobs: Knobs) -> int:
     return Retyping(graph, types).run()
 
 
+NarrowPositions = Pass(
+    "NarrowPositions",
+    "Makes int64 positions int32, in outputs too, for a runtime that has no int64.",
+    phases=[Phase.PRECISION],
+    default=lambda target: not target.has_int64,
+)
+
+
+@NarrowPositions.transform
+def narrow_positions(graph: Graph, knobs: Knobs) -> int:
+    """
+    Before: argmax(x), as int64
+    After:  argmax(x), as int32
+
+    No input is int64, and every int64 value is a position, a small constant or a narrower integer,
+    or is picked from those.
+    """
+    nodes = graph.all_nodes()
+    constants = [n.output.data for n in nodes if n.op is ops.Const and n.output.dtype == I64]
+    are_small = all(data is not None and (data == data.astype(I32)).all() for data in constants)
+    is_fed = any(x.dtype == I64 for x in graph.inputs)
+    if is_fed or not are_small or any(_may_overflow(node, {I64}) for node in nodes):
+        return 0
+    return Retyping(graph, {I64: I32}).run()
+
+
 def _may_overflow(node: Node, narrowed: set[DType]) -> bool:
     if not any(y.dtype in narrowed for y in node.outputs) or only_selects(node):
         return False
+    if node.op is ops.ScatterND:
+        return bool(node["combine"] != "replace")
     if node.op is ops.Cast:
         source, is_signed = node.inputs[0].dtype, node.output.dtype.kind == "i"
         fits = source in narrowed or np.can_cast(source, I32)

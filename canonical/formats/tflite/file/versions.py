@@ -93,8 +93,6 @@ def _mul(operator: Operator) -> int:
 
 
 def _transpose_conv(operator: Operator) -> int:
-    if operator.options.get("activation"):
-        return 4
     has_bias = len(operator.inputs) > 3
     return 3 if has_bias else 1
 

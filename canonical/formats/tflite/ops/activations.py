@@ -8,7 +8,6 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.legalizations.long_sums import is_long_softmax
 from canonical.formats.tflite.backend import MAX_AXES, fallback, writes
-from canonical.formats.tflite.file.schema import TFLITE
 from canonical.formats.tflite.ranks import along
 from canonical.formats.tflite.writer import Port, Writer
 from canonical.ir import Node, OpKind, Value
@@ -36,7 +35,7 @@ def plain(w: Writer, node: Node) -> None:
 def sigmoid(w: Writer, node: Node) -> None:
     """XNNPACK's kernel for AVX-512 has no cutoff, and gives NaN for a huge number of any sign."""
     x: Port = node.inputs[0]
-    if w.schema is TFLITE and x in w.masked:
+    if w.target.has_xnnpack and x in w.masked:
         # A NaN comes through only as the second operand.
         x = w.compute("MAXIMUM", [w.constant(-_SIGMOID_SATURATES, F32), x], F32, x.shape)
         x = w.compute("MINIMUM", [w.constant(_SIGMOID_SATURATES, F32), x], F32, x.shape)

@@ -190,7 +190,9 @@ def in_fewer_axes(b: Builder, node: Node, max_rank: int) -> Value:
     """Neighbouring axes on which the inputs broadcast alike can be one."""
     rank = node.output.rank
     inputs = [b.unsqueeze(x, range(rank - x.rank)) for x in node.inputs]
-    groups = runs([[x.shape[axis] == 1 for x in inputs] for axis in range(rank)])
+    axes = [axis for axis in range(rank) if node.output.shape[axis] != 1]
+    alike = runs([[x.shape[axis] == 1 for x in inputs] for axis in axes])
+    groups = [[axes[place] for place in run] for run in alike] or [[]]
     # An unknown size may turn out to be 1, and so to broadcast.
     certain = all(len({x.shape[axis] for x in inputs} - {1}) < 2 for axis in range(rank))
     if len(groups) > max_rank or not certain:

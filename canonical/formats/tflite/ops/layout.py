@@ -80,7 +80,7 @@ def transpose(w: Writer, node: Node) -> None:
 
 
 @fallback(ops.Transpose)
-def transpose_in_fewer_axes(b: Builder, node: Node) -> Value:
+def transpose_in_fewer_axes(b: Builder, node: Node, max_rank: int = MAX_AXES) -> Value:
     """Axes that travel together are merged. If too many are left, they move one at a time."""
     (x,), perm = node.inputs, node["perm"]
     sizes = b.sizes(x)
@@ -92,7 +92,7 @@ def transpose_in_fewer_axes(b: Builder, node: Node) -> Value:
     def counts(*spans: list[list[int]]) -> list[Size]:
         return [b.product([sizes[axis] for group in span for axis in group]) for span in spans]
 
-    if len(order) <= MAX_AXES:
+    if len(order) <= max_rank:
         x = b.transpose(merged(b, x, order), [order.index(group) for group in wanted])
     else:
         for place, group in enumerate(wanted):

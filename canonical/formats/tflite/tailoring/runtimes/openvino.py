@@ -1,0 +1,63 @@
+"""OpenVINO: the operators in its TFLite front end's op_table.cpp, less those that it gets wrong."""
+
+from __future__ import annotations
+
+from canonical import ops
+from canonical.formats.tflite.file.model import Operator
+from canonical.formats.tflite.tailoring.exact_integers import is_exact_in_float
+from canonical.formats.tflite.tailoring.kernels import (
+    ANY_RANK,
+    Runtime,
+    hybrid_weights,
+    kernels,
+    operands,
+)
+from canonical.ir import Node
+
+_TYPES = "f32 f16 f64 i64 i32 i16 i8 u32 u16 u8 bool qi8 qu8 qi32"
+# The CPU plug-in computes these on floats, whatever their dtype.
+_ROUND_INTEGERS = (
+    *(ops.FloorDiv, ops.FloorMod, ops.Div, ops.CumSum),
+    *(ops.ReduceSum, ops.ReduceProd, ops.ReduceMax, ops.ReduceMin),
+)
+
+
+def _empty_constants(operator: Operator) -> str | None:
+    is_empty = any(x.data is not None and not x.data.size for x in operands(operator))
+    return "on an empty constant" if is_empty else None
+
+
+def _node_obstacle(node: Node) -> str | None:
+    if node.op in _ROUND_INTEGERS and node.output.dtype.kind in "iu":
+        return None if is_exact_in_float(node) else "would round integers beyond 2²⁴ in openvino"
+    if node.op is ops.While:
+        carried = zip(node["body"].inputs, node.outputs, strict=False)
+        if any(result.users and not argument.users for argument, result in carried):
+            return "would lose a value that it only overwrites in openvino, if it took no step"
+    return None
+
+
+# Left out are L2_NORMALIZATION, which gets another epsilon, and SCATTER_ND, which does not add.
+_BUILTINS = """
+    ABS ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND BROADCAST_TO CAST CEIL
+    CONCATENATION CONV_3D COS CUMSUM DEPTH_TO_SPACE DEQUANTIZE DIV ELU EQUAL EXP EXPAND_DIMS FILL
+    FLOOR FLOOR_DIV FLOOR_MOD GATHER GATHER_ND GELU HARD_SWISH LEAKY_RELU LESS LESS_EQUAL LOG
+    LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC LOG_SOFTMAX MAXIMUM MAX_POOL_2D MEAN MINIMUM
+    MIRROR_PAD MUL NEG NOT_EQUAL ONE_HOT PACK PAD PADV2 POW PRELU QUANTIZE RANGE REDUCE_ALL
+    REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD RELU RELU6 RESHAPE RESIZE_BILINEAR
+    RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE ROUND RSQRT SELECT_V2 SHAPE SIGN SIN SLICE SOFTMAX
+    SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE
+    STRIDED_SLICE SUB SUM TANH TILE TOPK_V2 TRANSPOSE UNIQUE UNPACK WHERE WHILE
+"""
+
+RUNTIME = Runtime(
+    kernels={
+        **kernels(_BUILTINS, _TYPES, max_rank=ANY_RANK),
+        **kernels("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED", _TYPES, hybrid_weights),
+        **kernels("TRANSPOSE_CONV", _TYPES, hybrid_weights),
+    },
+    types=_TYPES,
+    objections=(_empty_constants,),
+    node_obstacle=_node_obstacle,
+    hint="write a .onnx file, of which OpenVINO runs more",
+)
