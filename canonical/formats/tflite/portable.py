@@ -13,7 +13,7 @@ from canonical.formats.tflite.file.schema import TFLITE
 from canonical.formats.tflite.ops.elementwise import in_fewer_axes
 from canonical.formats.tflite.ops.integers import round_toward_zero
 from canonical.formats.tflite.ranks import merged
-from canonical.ir import Dim, Node, Value
+from canonical.ir import Dim, Node, OpKind, Value
 from canonical.ir.types import BOOL, F32, I32, I64
 from canonical.ops.image import source_positions
 from canonical.rewrite import Replacement, expand
@@ -22,6 +22,11 @@ _MAX_BROADCAST_AXES = 4
 # Up to this factor, i / factor in float32 never rounds to just below a whole number.
 MAX_EXACT_FACTOR = 16
 _COMPARISONS = (ops.Equal, ops.NotEqual, ops.Less, ops.LessEqual)
+_OF_NOTHING: dict[OpKind, float] = {
+    ops.ReduceMax: -math.inf,
+    ops.ReduceMin: math.inf,
+    ops.ReduceMean: math.nan,
+}
 
 
 def _broadcasts_in_many_axes(node: Node) -> bool:
@@ -55,11 +60,11 @@ def _reduces_nothing(node: Node) -> bool:
     return x.dtype == F32 and any(x.shape[axis] == 0 for axis in node["axes"])
 
 
-@avoids(TFLITE, ops.ReduceMax, ops.ReduceMin, ops.ReduceMean, when=_reduces_nothing)
+@avoids(TFLITE, *_OF_NOTHING, when=_reduces_nothing)
 def reduction_of_nothing(b: Builder, node: Node) -> Value:
     """Older kernels start from the largest finite number, or divide by zero."""
     (x,), axes = node.inputs, node["axes"]
-    fill = {ops.ReduceMax: -math.inf, ops.ReduceMin: math.inf}.get(node.op, math.nan)
+    fill = _OF_NOTHING[node.op]
     result = b.full([1 if axis in axes else b.size(x, axis) for axis in range(x.rank)], fill, F32)
     return result if node["keep_dims"] else b.squeeze(result, axes)
 

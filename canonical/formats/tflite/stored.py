@@ -57,7 +57,8 @@ def real_values(constant: Tensor) -> Array:
         return floats
     scales, zeros, axis = constant.quantization
     shape = [-1, *[1] * (constant.rank - axis - 1)] if len(scales) > 1 else []
-    return (floats - np.array(zeros, F32).reshape(shape)) * np.array(scales, F32).reshape(shape)
+    zero, scale = (np.array(numbers, F32).reshape(shape) for numbers in (zeros, scales))
+    return np.asarray((floats - zero) * scale)
 
 
 def transposed_constant(tensor: Tensor, perm: Sequence[int]) -> Tensor:

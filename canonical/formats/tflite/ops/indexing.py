@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+
+import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
@@ -54,6 +57,7 @@ class Segments(Op, abstract=True):
         return TensorType(rows.dtype, (count, *rows.shape[1:]))
 
 
+_SEGMENT_SUM = "UNSORTED_SEGMENT_SUM"
 _COMBINERS: dict[str, tuple[str, OpKind]] = {
     "max": ("UNSORTED_SEGMENT_MAX", ops.Maximum),
     "min": ("UNSORTED_SEGMENT_MIN", ops.Minimum),
@@ -116,7 +120,10 @@ def scatter_then_combine(b: Builder, node: Node) -> Value | None:
         return b.emit(Sums, terms, b.cast(positions, I32), shape=shape)
 
     if combine == "add":
-        return summed(updates, sizes) if x.scalar == 0 else x + summed(updates, sizes)
+        # OpenVINO's SCATTER_ND keeps only one of the updates for a position.
+        by_segments = x.dtype in WORDS and _may_repeat(positions)
+        total = _by_segments(b, node, _SEGMENT_SUM) if by_segments else summed(updates, sizes)
+        return total if x.scalar == 0 else x + total
     hits = summed(b.full(b.sizes(positions)[:-1], 1, I32), sizes[:depth])
     touched = b.unsqueeze(b.less(0, hits), range(depth, x.rank))
     if combine == "replace":
@@ -124,13 +131,32 @@ def scatter_then_combine(b: Builder, node: Node) -> Value | None:
     if x.dtype not in WORDS:
         return None
     builtin, combiner = _COMBINERS[combine]
-    strides = b.vector([b.product(sizes[axis + 1 : depth]) for axis in range(depth)])
-    numbers = b.reduce(ops.ReduceSum, b.cast(positions, I32) * strides, [-1])
-    rows = merged(b, updates, [range(numbers.rank), range(numbers.rank, updates.rank)])
+    # An empty segment holds the lowest finite number, which would beat an infinity in x.
+    return b.select(touched, b.emit(combiner, x, _by_segments(b, node, builtin)), x)
+
+
+def _may_repeat(positions: Value) -> bool:
+    if positions.data is None:
+        return True
+    rows = positions.data.reshape(math.prod(positions.data.shape[:-1]), positions.data.shape[-1])
+    return len(np.unique(rows, axis=0)) < len(rows)
+
+
+def _by_segments(b: Builder, scatter: Node, builtin: str) -> Value:
+    """The combined updates, in the shape of the scatter's result."""
+    x, positions, updates = scatter.inputs
+    leading, sizes = positions.rank - 1, b.sizes(x)
+    depth = x.rank - (updates.rank - leading)
+    if depth == 1:
+        column = positions.produced_by(ops.Reshape, ops.Unsqueeze)
+        numbers = b.cast(column.inputs[0] if column else positions, I32)
+    else:
+        strides = b.vector([b.product(sizes[axis + 1 : depth]) for axis in range(depth)])
+        numbers = b.reduce(ops.ReduceSum, b.cast(positions, I32) * strides, [-1])
+    rows = merged(b, updates, [range(leading), *([axis] for axis in range(leading, updates.rank))])
     count = b.product(sizes[:depth])
     combined = b.emit(Segments, rows, b.reshape(numbers, [-1]), count=count, builtin=builtin)
-    # An empty segment holds the lowest finite number, which would beat an infinity in x.
-    return b.select(touched, b.emit(combiner, x, b.reshape(combined, sizes)), x)
+    return b.reshape(combined, sizes)
 
 
 @writes(ops.OneHot, dtypes=NUMERIC | {BOOL})

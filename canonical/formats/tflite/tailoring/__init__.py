@@ -14,7 +14,6 @@ import numpy as np
 
 from canonical import ops
 from canonical.analysis.unrolling import unrolled
-from canonical.builder import Builder
 from canonical.errors import UnwritableError, aligned_rows
 from canonical.formats.legalizations.static_shapes import require_static_inputs
 from canonical.formats.tflite.backend import BACKEND
@@ -27,9 +26,9 @@ from canonical.formats.tflite.tailoring.respellings import respelled
 from canonical.formats.tflite.tailoring.substitutes import substitute
 from canonical.formats.tflite.writer import Writer
 from canonical.ir import OPS, Graph, Node, Value, copy_graph
-from canonical.ir.mapping import reads_weights
+from canonical.ir.mapping import unchanged_weights
 from canonical.ir.types import dtype_name
-from canonical.rewrite import Knobs, Progress, Replacement
+from canonical.rewrite import Knobs, Progress, Replacement, Rewriter
 from canonical.rewrite.driver import Driver
 from canonical.targets import Target
 
@@ -54,14 +53,14 @@ class Tailor:
         # For each part of a substitute, the node that it stands for. An error names that one.
         self._causes: dict[Node, Refusal] = {}
 
-    @reads_weights
     def legalize(self, graph: Graph) -> Graph:
         """An equivalent graph, each node of which the runtime can run."""
         if not self._target.has_dynamic_shapes:
             require_static_inputs(graph, self._format)
         graph = copy_graph(graph)
         rule = "Tailor", [*OPS.values(), *_OWN_OPS], self._adapt
-        Driver([rule], [], Knobs(target=self._target.name), Progress()).run(graph)
+        with unchanged_weights(graph):
+            Driver([rule], [], Knobs(target=self._target.name), Progress()).run(graph)
         self._refuse(
             self._causes.get(node) or Refusal(node.op.name, node.name, reason)
             for node in graph.all_nodes()
@@ -106,7 +105,7 @@ class Tailor:
         missing = (one for one in self._trial(node) if respelled(one, self.runtime) is None)
         return next(map(self._reason, missing), None)
 
-    def _adapt(self, b: Builder, node: Node) -> Replacement:
+    def _adapt(self, b: Rewriter, node: Node) -> Replacement:
         if not (reason := self._obstacle(node)):
             return None
         cause = self._causes.get(node)

@@ -13,6 +13,7 @@ from canonical.formats.tflite.tailoring.kernels import (
     operands,
 )
 from canonical.ir import Node
+from canonical.ir.types import I32, I64, U32
 
 _TYPES = "f32 f16 f64 i64 i32 i16 i8 u32 u16 u8 bool qi8 qu8 qi32"
 # The CPU plug-in computes these on floats, whatever their dtype.
@@ -25,6 +26,14 @@ _ROUND_INTEGERS = (
 def _empty_constants(operator: Operator) -> str | None:
     is_empty = any(x.data is not None and not x.data.size for x in operands(operator))
     return "on an empty constant" if is_empty else None
+
+
+def _wide_constants(operator: Operator) -> str | None:
+    """The CPU plug-in computes i64 and u32 as i32."""
+    for x in operands(operator):
+        if x.dtype in (I64, U32) and x.data is not None and (x.data != x.data.astype(I32)).any():
+            return "on a constant beyond i32"
+    return None
 
 
 def _node_obstacle(node: Node) -> str | None:
@@ -57,7 +66,7 @@ RUNTIME = Runtime(
         **kernels("TRANSPOSE_CONV", _TYPES, hybrid_weights),
     },
     types=_TYPES,
-    objections=(_empty_constants,),
+    objections=(_empty_constants, _wide_constants),
     node_obstacle=_node_obstacle,
     hint="write a .onnx file, of which OpenVINO runs more",
 )

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from canonical import ops
-from canonical.builder import Builder
 from canonical.formats.legalizations.integers import power_by_squaring
 from canonical.formats.tflite import onert
 from canonical.formats.tflite.ops import integers
 from canonical.formats.tflite.tailoring.substitutes.table import has, is_static, substitutes
 from canonical.ir import OPS, Node, Value
 from canonical.ir.types import BOOL, F32, I32
+from canonical.rewrite import Rewriter
 
 # A whole power up to this is a few products.
 MAX_MULTIPLIED_POWER = 16
@@ -20,12 +20,12 @@ substitutes(ops.Ceil)(onert.ceil)
 
 
 @substitutes(ops.Sign)
-def sign(b: Builder, node: Node) -> Value:
+def sign(b: Rewriter, node: Node) -> Value:
     return onert.sign(b, node) if node.output.dtype == F32 else integers.sign(b, node)
 
 
 @substitutes(ops.Abs)
-def magnitude(b: Builder, node: Node) -> Value:
+def magnitude(b: Rewriter, node: Node) -> Value:
     (x,) = node.inputs
     if has(b, "MAXIMUM"):
         return integers.magnitude(b, node)
@@ -33,12 +33,12 @@ def magnitude(b: Builder, node: Node) -> Value:
 
 
 @substitutes(ops.Tanh)
-def tanh_by_sigmoid(b: Builder, node: Node) -> Value | None:
+def tanh_by_sigmoid(b: Rewriter, node: Node) -> Value | None:
     return None if has(b, "TANH") else b.emit(ops.Sigmoid, node.inputs[0] * 2) * 2 - 1
 
 
 @substitutes(ops.Round)
-def round_half_to_even(b: Builder, node: Node) -> Value:
+def round_half_to_even(b: Rewriter, node: Node) -> Value:
     (x,) = node.inputs
     below = b.emit(ops.Floor, x)
     rest, is_odd = x - below, below - b.emit(ops.Floor, below * 0.5) * 2
@@ -46,7 +46,7 @@ def round_half_to_even(b: Builder, node: Node) -> Value:
 
 
 @substitutes(ops.Pow)
-def power_by_logarithm(b: Builder, node: Node) -> Value | None:
+def power_by_logarithm(b: Rewriter, node: Node) -> Value | None:
     x, y = node.inputs
     if x.dtype != F32:
         return None
@@ -63,7 +63,7 @@ def power_by_logarithm(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.FloorDiv, ops.FloorMod)
-def floor_by_truncating(b: Builder, node: Node) -> Value | None:
+def floor_by_truncating(b: Rewriter, node: Node) -> Value | None:
     x, y = node.inputs
     if x.dtype != I32 or not b.target.has_truncating_division:
         return None
@@ -75,7 +75,7 @@ def floor_by_truncating(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.And, ops.Or, ops.Xor, ops.Not, ops.Equal, ops.NotEqual)
-def logic_on_floats(b: Builder, node: Node) -> Value | None:
+def logic_on_floats(b: Rewriter, node: Node) -> Value | None:
     if node.inputs[0].dtype != BOOL:
         return integers.bit_by_bit(b, node) if node.op is ops.Xor else None
     x, *others = (b.cast(operand, F32) for operand in node.inputs)
@@ -87,7 +87,7 @@ def logic_on_floats(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(*[op for op in OPS.values() if issubclass(op, (ops.Binary, ops.Select))])
-def broadcast_first(b: Builder, node: Node) -> Value | None:
+def broadcast_first(b: Rewriter, node: Node) -> Value | None:
     """For a kernel that broadcasts only in some ways."""
     shape = node.output.static_shape
     narrow = [x for x in node.inputs if x.shape != shape and (x.rank or x.data is None)]

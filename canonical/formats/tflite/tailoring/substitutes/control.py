@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.analysis.unrolling import unrolled
-from canonical.builder import Builder
 from canonical.formats.tflite.tailoring.substitutes.table import is_static, substitutes
 from canonical.ir import Node, Value
+from canonical.rewrite import Rewriter
 
 # These may fail or never end on the values that a condition is there to keep from them.
 _GUARDED = (ops.Gather, ops.GatherND, ops.ScatterND, ops.While, ops.Custom)
@@ -22,7 +22,7 @@ def _needs_its_guard(node: Node) -> bool:
 
 
 @substitutes(ops.If)
-def compute_both_branches(b: Builder, node: Node) -> list[Value] | None:
+def compute_both_branches(b: Rewriter, node: Node) -> list[Value] | None:
     condition, *arguments = node.inputs
     inner = [one for branch in node.regions for one in branch.all_nodes()]
     if not is_static(node) or any(map(_needs_its_guard, inner)):

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from canonical import ops
-from canonical.builder import Builder
 from canonical.formats.tflite.ops.indexing import Segments, Sums, UpdateSlice
 from canonical.formats.tflite.portable import pad_by_concatenating
 from canonical.formats.tflite.ranks import around, merged
 from canonical.formats.tflite.tailoring.substitutes.table import has, is_static, substitutes
 from canonical.ir import Node, OpKind, Value
 from canonical.ir.types import I32, highest, lowest
+from canonical.rewrite import Rewriter
 
 # A tile or a gather becomes a concatenation of at most this many parts.
 MAX_PARTS = 64
@@ -26,16 +26,17 @@ _SEGMENT_REDUCTIONS: dict[str, OpKind] = {
     "UNSORTED_SEGMENT_MAX": ops.ReduceMax,
     "UNSORTED_SEGMENT_MIN": ops.ReduceMin,
     "UNSORTED_SEGMENT_PROD": ops.ReduceProd,
+    "UNSORTED_SEGMENT_SUM": ops.ReduceSum,
 }
 
 
 @substitutes(ops.Pad)
-def pad_with_a_fill(b: Builder, node: Node) -> Value | None:
+def pad_with_a_fill(b: Rewriter, node: Node) -> Value | None:
     return pad_by_concatenating(b, node) if node.inputs[1:] else None
 
 
 @substitutes(ops.Broadcast)
-def broadcast_by_tiling(b: Builder, node: Node) -> Value | None:
+def broadcast_by_tiling(b: Rewriter, node: Node) -> Value | None:
     (x,), shape = node.inputs, node.output.static_shape
     if shape is None or x.static_shape is None or has(b, "BROADCAST_TO"):
         return None
@@ -45,7 +46,7 @@ def broadcast_by_tiling(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.Tile)
-def tile_axis_by_axis(b: Builder, node: Node) -> Value | None:
+def tile_axis_by_axis(b: Rewriter, node: Node) -> Value | None:
     (x,) = node.inputs
     if not is_static(node):
         return None
@@ -62,7 +63,7 @@ def tile_axis_by_axis(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.Slice)
-def slice_by_gathering(b: Builder, node: Node) -> Value | None:
+def slice_by_gathering(b: Rewriter, node: Node) -> Value | None:
     """For a backward step."""
     (x,) = node.inputs
     if not is_static(node) or node.has_runtime_sizes or min(node["steps"]) > 0:
@@ -77,7 +78,7 @@ def slice_by_gathering(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.Gather)
-def gather_known_positions(b: Builder, node: Node) -> Value | None:
+def gather_known_positions(b: Rewriter, node: Node) -> Value | None:
     (x, positions), axis, shape = node.inputs, node["axis"], node.output.static_shape
     if positions.data is None or shape is None or not is_static(node):
         return None
@@ -93,7 +94,7 @@ def gather_known_positions(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(UpdateSlice)
-def update_known_rows(b: Builder, node: Node) -> Value | None:
+def update_known_rows(b: Rewriter, node: Node) -> Value | None:
     x, update, start = node.inputs
     if start.data is None or not is_static(node) or update.shape[1:] != x.shape[1:]:
         return None
@@ -103,7 +104,7 @@ def update_known_rows(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(UpdateSlice)
-def update_by_selecting(b: Builder, node: Node) -> Value | None:
+def update_by_selecting(b: Rewriter, node: Node) -> Value | None:
     """The update has the size of x on each axis, or else the size 1."""
     x, update, start = node.inputs
     inside = b.const(True)
@@ -115,26 +116,34 @@ def update_by_selecting(b: Builder, node: Node) -> Value | None:
     return b.assume(b.select(inside, update, x), x.shape)
 
 
-def _combined(b: Builder, op: OpKind, rows: Value, numbers: Value, count: int) -> Value | None:
+def _combined(b: Rewriter, op: OpKind, rows: Value, numbers: Value, count: int) -> Value | None:
     """For each number below `count`, the reduction of the rows that have it."""
     if rows.static_shape is None or count * math.prod(rows.static_shape) > MAX_COMPARED:
         return None
     is_float = rows.dtype.kind == "f"
     low, high = (-math.inf, math.inf) if is_float else (lowest(rows.dtype), highest(rows.dtype))
-    neutral = {ops.ReduceSum: 0, ops.ReduceProd: 1, ops.ReduceMax: low, ops.ReduceMin: high}[op]
+    neutral: dict[OpKind, float] = {
+        ops.ReduceSum: 0,
+        ops.ReduceProd: 1,
+        ops.ReduceMax: low,
+        ops.ReduceMin: high,
+    }
     hits = b.equal(b.unsqueeze(b.iota(count), [1, 2]), b.unsqueeze(numbers, [0, 2]))
-    return b.reduce(op, b.select(hits, b.unsqueeze(rows, [0]), neutral), [1])
+    return b.reduce(op, b.select(hits, b.unsqueeze(rows, [0]), neutral[op]), [1])
 
 
 @substitutes(Segments)
-def segments_by_comparing(b: Builder, node: Node) -> Value | None:
+def segments_by_comparing(b: Rewriter, node: Node) -> Value | None:
     rows, numbers = node.inputs
     op = _SEGMENT_REDUCTIONS[node["builtin"]]
-    return _combined(b, op, rows, numbers, node["count"]) if is_static(node) else None
+    if not is_static(node):
+        return None
+    combined = _combined(b, op, merged(b, rows, [[0], range(1, rows.rank)]), numbers, node["count"])
+    return combined and b.reshape(combined, [node["count"], *b.sizes(rows)[1:]])
 
 
 @substitutes(Sums)
-def sums_by_comparing(b: Builder, node: Node) -> Value | None:
+def sums_by_comparing(b: Rewriter, node: Node) -> Value | None:
     (updates, positions), shape = node.inputs, node.output.static_shape
     if shape is None or not is_static(node):
         return None

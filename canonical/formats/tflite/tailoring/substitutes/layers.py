@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from canonical import ops
-from canonical.builder import Builder
 from canonical.formats.tflite.onert import convolve_the_spread_input
 from canonical.formats.tflite.ops.linear import by_patches, group_by_group, is_dense_layer, spans
 from canonical.formats.tflite.ranks import broadcast_sizes
 from canonical.formats.tflite.tailoring.substitutes.table import has, is_static, substitutes
 from canonical.ir import Node, Value
 from canonical.ops.windows import is_unpadded
+from canonical.rewrite import Rewriter
 from canonical.sliding import padded, unpadded
 
 
 @substitutes(ops.Conv)
-def conv_without_groups(b: Builder, node: Node) -> Value | None:
+def conv_without_groups(b: Rewriter, node: Node) -> Value | None:
     """A filter with zeros between its groups is one operator, where splitting would be many."""
     (x, weights, *_), groups = node.inputs, node["groups"]
     if groups == 1:
@@ -30,7 +30,7 @@ def conv_without_groups(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.Conv)
-def pad_before_a_dilated_conv(b: Builder, node: Node) -> Value | None:
+def pad_before_a_dilated_conv(b: Rewriter, node: Node) -> Value | None:
     x = node.inputs[0]
     if max(node["dilations"]) == 1 or is_unpadded(node["padding"]):
         return None
@@ -39,18 +39,18 @@ def pad_before_a_dilated_conv(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.Conv)
-def volume_by_patches(b: Builder, node: Node) -> Value | None:
+def volume_by_patches(b: Rewriter, node: Node) -> Value | None:
     return by_patches(b, node) if node.output.rank > 4 else None
 
 
 @substitutes(ops.ConvTranspose)
-def transposed_by_spreading(b: Builder, node: Node) -> Value | None:
+def transposed_by_spreading(b: Rewriter, node: Node) -> Value | None:
     is_missing = node.output.rank > 4 or not has(b, "TRANSPOSE_CONV")
     return convolve_the_spread_input(b, node) if is_missing else None
 
 
 @substitutes(ops.MatMul)
-def product_of_plain_stacks(b: Builder, node: Node) -> Value | None:
+def product_of_plain_stacks(b: Rewriter, node: Node) -> Value | None:
     """Both factors become [1, count, rows, columns], with no transposition left to the kernel."""
     x, y = node.inputs[:2]
     if is_dense_layer(node) or not is_static(node):

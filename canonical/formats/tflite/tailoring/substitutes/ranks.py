@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from canonical import ops
-from canonical.builder import Builder
-from canonical.formats.backend import Rewrite
 from canonical.formats.tflite.ops.elementwise import in_fewer_axes
 from canonical.formats.tflite.ops.layout import (
     broadcast_axis_by_axis,
@@ -18,7 +16,8 @@ from canonical.formats.tflite.ops.slicing import slice_axis_by_axis
 from canonical.formats.tflite.ranks import along, around, broadcast_sizes, merged, restored
 from canonical.formats.tflite.tailoring.substitutes.table import substitutes
 from canonical.ir import OPS, Node, OpKind, Trait, Value
-from canonical.rewrite import Replacement
+from canonical.rewrite import Replacement, Rewriter
+from canonical.rewrite.passes import Rule
 
 # Every runtime has its kernels for this many.
 MAX_AXES = 4
@@ -32,7 +31,7 @@ def _has_many_axes(node: Node) -> bool:
     return any(x.rank > MAX_AXES for x in (*node.inputs, *node.outputs))
 
 
-def _with_many_axes(rewrite: Rewrite, *kinds: OpKind) -> None:
+def _with_many_axes(rewrite: Rule, *kinds: OpKind) -> None:
     substitutes(*kinds)(lambda b, node: rewrite(b, node) if _has_many_axes(node) else None)
 
 
@@ -43,29 +42,29 @@ def _reshaped_from(x: Value) -> Value:
 
 
 @substitutes(*_RESHAPES)
-def merge_reshapes(b: Builder, node: Node) -> Value | None:
+def merge_reshapes(b: Rewriter, node: Node) -> Value | None:
     source, shape = _reshaped_from(node.inputs[0]), node.output.static_shape
     return None if source is node.inputs[0] or shape is None else b.reshape(source, shape)
 
 
-def _elementwise(b: Builder, node: Node) -> Value:
+def _elementwise(b: Rewriter, node: Node) -> Value:
     return in_fewer_axes(b, node, MAX_AXES)
 
 
-def _transpose(b: Builder, node: Node) -> Value:
+def _transpose(b: Rewriter, node: Node) -> Value:
     return transpose_in_fewer_axes(b, node, MAX_AXES)
 
 
-def _along_its_axis(b: Builder, node: Node) -> Value:
+def _along_its_axis(b: Rewriter, node: Node) -> Value:
     return along(b, node.inputs[0], node["axis"], lambda rows: b.like(node, rows, axis=1))
 
 
-def _split(b: Builder, node: Node) -> list[Value]:
+def _split(b: Rewriter, node: Node) -> list[Value]:
     (x,), axis = node.inputs, node["axis"]
     return [restored(b, y, x, axis) for y in b.like_all(node, around(b, x, axis), axis=1)]
 
 
-def _product(b: Builder, node: Node) -> Replacement:
+def _product(b: Rewriter, node: Node) -> Replacement:
     x, y = node.inputs[:2]
     if y.rank > 2 or node["transpose_x"]:
         return simplify_matmul(b, node)
@@ -90,12 +89,12 @@ def _is_reshaped_to_a_scalar(x: Value) -> bool:
 
 
 @substitutes(*_REDUCTIONS)
-def reduce_to_a_vector(b: Builder, node: Node) -> Value | None:
+def reduce_to_a_vector(b: Rewriter, node: Node) -> Value | None:
     return None if node.output.rank else b.reshape(b.like(node, keep_dims=True), [])
 
 
 @substitutes(*_ELEMENTWISE)
-def read_vectors_for_scalars(b: Builder, node: Node) -> Value | None:
+def read_vectors_for_scalars(b: Rewriter, node: Node) -> Value | None:
     if not any(map(_is_reshaped_to_a_scalar, node.inputs)):
         return None
     ones = [1] * max(node.output.rank, 1)

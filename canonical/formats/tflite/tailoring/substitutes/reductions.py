@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from canonical import ops
-from canonical.builder import Builder
 from canonical.formats.backend import computed_in
 from canonical.formats.tflite.ops.reductions import first_equal_to_extreme
 from canonical.formats.tflite.tailoring.exact_integers import is_exact_in_float
 from canonical.formats.tflite.tailoring.substitutes.table import has, is_static, substitutes
 from canonical.ir import Node, OpKind, Value
 from canonical.ir.types import F32, I32
+from canonical.rewrite import Rewriter
 
 # Each of the k largest elements takes about ten operators to find.
 MAX_K = 64
@@ -30,19 +30,19 @@ _COMBINERS: dict[OpKind, OpKind] = {
 
 
 @substitutes(ops.ReduceSum, ops.ReduceMax, ops.ReduceMin, ops.CumSum, ops.ArgMax, ops.ArgMin)
-def small_integers_as_floats(b: Builder, node: Node) -> list[Value] | None:
+def small_integers_as_floats(b: Rewriter, node: Node) -> list[Value] | None:
     is_exact = node.inputs[0].dtype == I32 and is_exact_in_float(node)
     return computed_in(F32, b, node) if is_exact else None
 
 
 @substitutes(ops.ReduceAny, ops.ReduceAll)
-def truth_by_extremes(b: Builder, node: Node) -> Value:
+def truth_by_extremes(b: Rewriter, node: Node) -> Value:
     extreme = ops.ReduceMax if node.op is ops.ReduceAny else ops.ReduceMin
     return b.less(0.5, b.emit(extreme, b.cast(node.inputs[0], F32), **node.attributes))
 
 
 @substitutes(*_COMBINERS)
-def reduce_by_halving(b: Builder, node: Node) -> Value | None:
+def reduce_by_halving(b: Rewriter, node: Node) -> Value | None:
     (x,), shape = node.inputs, node.output.static_shape
     if shape is None or not is_static(node) or 0 in x.shape:
         return None
@@ -57,7 +57,7 @@ def reduce_by_halving(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.CumSum)
-def plain_cumulative_sum(b: Builder, node: Node) -> Value | None:
+def plain_cumulative_sum(b: Rewriter, node: Node) -> Value | None:
     (x,), axis = node.inputs, node["axis"]
     if node["reverse"]:
         forward = b.like(node, b.slice(x, axis, None, None, -1), reverse=False)
@@ -69,7 +69,7 @@ def plain_cumulative_sum(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.ArgMax, ops.ArgMin)
-def least_position_of_extreme(b: Builder, node: Node) -> Value | None:
+def least_position_of_extreme(b: Rewriter, node: Node) -> Value | None:
     (x,), axis = node.inputs, node["axis"]
     size = x.shape[axis]
     if has(b, "ARG_MAX") or x.dtype != F32 or not isinstance(size, int):
@@ -83,13 +83,13 @@ def least_position_of_extreme(b: Builder, node: Node) -> Value | None:
 
 
 @substitutes(ops.ArgMax, ops.ArgMin)
-def position_among_integers(b: Builder, node: Node) -> Value | None:
+def position_among_integers(b: Rewriter, node: Node) -> Value | None:
     is_due_to_dtype = has(b, "ARG_MAX") and node.inputs[0].dtype == I32
     return first_equal_to_extreme(b, node) if is_due_to_dtype else None
 
 
 @substitutes(ops.TopK)
-def top_k_one_by_one(b: Builder, node: Node) -> list[Value] | None:
+def top_k_one_by_one(b: Rewriter, node: Node) -> list[Value] | None:
     (x,), k = node.inputs, node["k"]
     if x.dtype != F32 or not is_static(node) or not 0 < k <= MAX_K or not has(b, "ARG_MAX"):
         return None

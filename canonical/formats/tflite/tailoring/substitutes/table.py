@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from canonical.builder import Builder
-from canonical.formats.backend import Rewrite, RewriteT
 from canonical.formats.tflite.tailoring.kernels import runtime_of
 from canonical.ir import Node, OpKind
-from canonical.rewrite import Replacement, expand
+from canonical.rewrite import Replacement, Rewriter, expand
+from canonical.rewrite.passes import Rule, RuleT
 
-_SUBSTITUTES: dict[OpKind, list[Rewrite]] = {}
+_SUBSTITUTES: dict[OpKind, list[Rule]] = {}
 
 
-def substitutes(*kinds: OpKind) -> Callable[[RewriteT], RewriteT]:
+def substitutes(*kinds: OpKind) -> Callable[[RuleT], RuleT]:
     """Registers `rewrite(builder, node)`, which may give None."""
 
-    def register(rewrite: RewriteT) -> RewriteT:
+    def register(rewrite: RuleT) -> RuleT:
         for kind in kinds:
             _SUBSTITUTES.setdefault(kind, []).append(rewrite)
         return rewrite
@@ -24,7 +23,7 @@ def substitutes(*kinds: OpKind) -> Callable[[RewriteT], RewriteT]:
     return register
 
 
-def substitute(b: Builder, node: Node) -> Replacement:
+def substitute(b: Rewriter, node: Node) -> Replacement:
     """The first substitute that serves, or else the op's expansion."""
     for rewrite in _SUBSTITUTES.get(node.op, ()):
         if (replacement := rewrite(b, node)) is not None:
@@ -32,7 +31,7 @@ def substitute(b: Builder, node: Node) -> Replacement:
     return expand(b, node)
 
 
-def has(b: Builder, builtin: str) -> bool:
+def has(b: Rewriter, builtin: str) -> bool:
     """Whether the runtime has that operator at all."""
     return builtin in runtime_of(b.target).kernels
 
