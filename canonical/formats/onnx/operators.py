@@ -96,11 +96,11 @@ class Operators:
         """For shapes that `reshapes_statically` accepts."""
         if old == new:
             return tensor
-        if self.target.needs_basic_forms:  # OpenCV 4 reshapes neither to a scalar nor from one.
-            if not new:
-                return self.op("Squeeze", tensor)
-            if not old:
-                return self.op("Expand", tensor, self.ints([1] * len(new)))
+        if not new and all(dim == 1 for dim in old):
+            # OpenCV 4 takes no empty shape, and ONNX Runtime's quantizer loses a size in it.
+            return self.op("Squeeze", tensor)
+        if not old and self.target.needs_basic_forms:  # Nor does OpenCV 4 reshape a scalar.
+            return self.op("Expand", tensor, self.ints([1] * len(new)))
         if _is_constant_target(new):
             sizes = [dim if isinstance(dim, int) else -1 for dim in new]
             return self.op("Reshape", tensor, self.ints(sizes))

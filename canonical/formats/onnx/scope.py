@@ -105,7 +105,7 @@ class Scope(Operators):
         place = shape.index(dim)
         if self.opset >= SHAPE_RANGE_OPSET and self.target.has_every_axis:
             return self.op("Shape", tensor, start=place, end=place + 1)
-        # OpenCV, and the shape inference of ONNX Runtime's quantizer, ignore start and end.
+        # OpenCV 4 ignores start and end.
         if tensor not in self._shapes:
             self._shapes[tensor] = self.op("Shape", tensor)
         return self.op("Gather", self._shapes[tensor], self.ints([place]))
