@@ -189,6 +189,25 @@ for shape in (4,), (6, 1), (5, 1, 4), ():
         lambda b, x, shape=shape: b.matmul(x, filled(b, x, 4, 4)) + filled(b, x, *shape),
         IMAGE,
     )
+case(
+    "dense that is read before its bias",
+    lambda b, x: [
+        (y := b.matmul(x, filled(b, x, 4, 3))) + filled(b, x, 3),
+        y,
+        (z := b.matmul(x, filled(b, x, 4, 2))) * (z + filled(b, x, 2)),
+    ],
+    IMAGE,
+)
+case(
+    "a hard gate that is read",
+    lambda b, x: [(gate := b.emit(ops.HardSigmoid, x, slope=1 / 6)), x * gate],
+    ROWS,
+)
+case(
+    "Broadcast before a unit axis",
+    lambda b, x: [b.broadcast(x, shape) for shape in ((2, 2, 3, 1), (2, 2, 3, 4), (2, 3, 4))],
+    (2, 3, 1),
+)
 case("an unread input", lambda b, x, y, z: y + 1, ROWS, ROWS, ROWS)
 case("a constant output", lambda b, x: [x + 1, filled(b, x, 2, 3)], ROWS)
 

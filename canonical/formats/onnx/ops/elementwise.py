@@ -133,7 +133,8 @@ def add_or_multiply(g: Scope, node: Node) -> None:
     """
     if node.op is ops.Add and absorb_addition(g, node):
         return
-    if node.op is ops.Add and g.target.avoids_opencv_faults and _resembles_an_activation(node):
+    may_be_sum = node.op is ops.Add and node.output.dtype in REAL
+    if may_be_sum and g.target.avoids_opencv_faults and _is_fused_wrongly(node):
         elementwise(g, node, "Sum")
         return
     if _must_stay_out_of_conv(node):
@@ -150,14 +151,16 @@ def add_or_multiply(g: Scope, node: Node) -> None:
     _write_batch_norm(g, node, *found)
 
 
-def _resembles_an_activation(add: Node) -> bool:
-    """OpenCV takes ln(eˣ + y) for a Softplus, and y·(erf x + 1) for a Gelu, whatever y is.
-
-    It looks for an Add there, and not for a Sum.
+def _is_fused_wrongly(add: Node) -> bool:
+    """OpenCV takes ln(eˣ + y) for a Softplus and y·(erf x + 1) for a Gelu, whatever y is. It also
+    adds a bias into a product that others read. It looks for an Add there, and not for a Sum.
     """
-    has_constant = any(x.data is not None for x in add.inputs)
-    kinds = (ops.Exp, ops.Erf, ops.Tanh) if has_constant else (ops.Exp, ops.Erf)
-    return any(behind_reshapes(x).produced_by(*kinds) for x in add.inputs)
+    terms = [behind_reshapes(x) for x in add.inputs]
+    if any(x.produced_by(ops.Exp, ops.Erf) for x in terms):
+        return True
+    is_shared_product = (x.produced_by(ops.MatMul) and len(x.users) > 1 for x in terms)
+    has_constant = any(x.data is not None for x in terms)
+    return has_constant and (any(is_shared_product) or any(x.produced_by(ops.Tanh) for x in terms))
 
 
 def _write_batch_norm(g: Scope, node: Node, x: Value, vector: Array) -> None:

@@ -21,14 +21,15 @@ MAX_CONCATENATED_COPIES = 16
 _HARD_SWISH_SLOPE = 1 / 6
 
 
-def _gates_another_tensor(node: Node) -> bool:
-    """OpenCV makes a HardSwish of y·HardSigmoid(x), whatever y is."""
+def _resembles_a_hard_swish(node: Node) -> bool:
+    """OpenCV makes a HardSwish of y·HardSigmoid(x), whatever y is and whoever reads the gate."""
+    readers = node.output.users
     has_slope = math.isclose(node["slope"], _HARD_SWISH_SLOPE, abs_tol=1e-3)
-    products = (user for user in node.output.users if user.op is ops.Mul)
-    return has_slope and any(node.inputs[0] not in product.inputs for product in products)
+    products = (user for user in readers if user.op is ops.Mul)
+    return has_slope and any(len(readers) > 1 or node.inputs[0] not in y.inputs for y in products)
 
 
-legalizes(ops.HardSigmoid, when=_gates_another_tensor, targets=for_opencv)(expand)
+legalizes(ops.HardSigmoid, when=_resembles_a_hard_swish, targets=for_opencv)(expand)
 
 
 def _resembles_a_mish(node: Node) -> bool:

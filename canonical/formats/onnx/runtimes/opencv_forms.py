@@ -65,6 +65,27 @@ def gather_the_mirrored(b: Builder, node: Node) -> Value | None:
     return x
 
 
+def _adds_axes(node: Node) -> bool:
+    return node.inputs[0].rank < node.output.rank
+
+
+@legalizes(ops.Broadcast, when=_adds_axes, targets=_needs_basic_forms)
+def add_axes_first(b: Builder, node: Node) -> Value:
+    (x,) = node.inputs
+    return b.like(node, b.unsqueeze(x, range(node.output.rank - x.rank)))
+
+
+def _ends_in_a_unit_axis(node: Node) -> bool:
+    shape = node.output.static_shape
+    return bool(shape and shape[-1] == 1 and max(shape) > 1)
+
+
+@legalizes(ops.Broadcast, when=_ends_in_a_unit_axis, targets=_needs_basic_forms)
+def move_the_unit_axis_first(b: Builder, node: Node) -> Value:
+    (x,), sizes = node.inputs, node["shape"]
+    return b.reshape(b.broadcast(b.reshape(x, [1, *b.sizes(x)[:-1]]), [1, *sizes[:-1]]), sizes)
+
+
 def _pads_many_axes(node: Node) -> bool:
     return node.output.rank > MAX_PADDED_RANK and not node.has_runtime_sizes
 
