@@ -109,22 +109,18 @@ class Target(NamedTuple):
     has_fixed_ranges: bool = False
     # An integer matrix product can give floats, and so need not round its result.
     has_float_products: bool = False
+    # A layer on int8 weights can quantize its float input as it runs.
+    has_dynamic_range_kernels: bool = False
+    # Without it, a DEQUANTIZE silently uses its first scale for every channel.
+    dequantizes_by_channel: bool = True
+    # Without it, filters with a zero point are rounded again for the int8 kernels.
+    has_uint8_kernels: bool = True
 
     def has_dtype(self, name: str) -> bool:
         return self.dtypes is None or name in self.dtypes
 
     def has_onnx_operator(self, name: str) -> bool:
         return self.onnx_operators is None or name in self.onnx_operators
-
-    @property
-    def has_dynamic_range_kernels(self) -> bool:
-        """Whether a layer on int8 weights can quantize its float input as it runs."""
-        return self.name in ("onnx", "onnx/onnxruntime", "tflite")
-
-    @property
-    def dequantizes_by_channel(self) -> bool:
-        """Without it, a DEQUANTIZE silently uses its first scale for every channel."""
-        return self.name not in ("circle", "tflite/micro")
 
     @property
     def has_detection_postprocess(self) -> bool:
@@ -158,6 +154,7 @@ ONNX = Target(
     channel_block=8,
     fuses_qdq=True,
     has_float_products=True,
+    has_dynamic_range_kernels=True,
 )
 TFLITE = Target(
     "tflite",
@@ -175,6 +172,7 @@ TFLITE = Target(
     needs_symmetric_filters=True,
     needs_integer_bias=True,
     has_fixed_ranges=True,
+    has_dynamic_range_kernels=True,
 )
 # onert has few int8 kernels, and lacks the DYNAMIC_UPDATE_SLICE that a sequence's loop needs.
 CIRCLE = TFLITE._replace(
@@ -184,10 +182,15 @@ CIRCLE = TFLITE._replace(
     has_xnnpack=False,
     has_fast_concat=False,
     prefers_int8=False,
+    has_dynamic_range_kernels=False,
+    dequantizes_by_channel=False,
 )
 
 _TAILORED_ONNX = ONNX._replace(
-    avoids_onnx_runtime_faults=False, avoids_opencv_faults=False, avoids_openvino_faults=False
+    avoids_onnx_runtime_faults=False,
+    avoids_opencv_faults=False,
+    avoids_openvino_faults=False,
+    has_dynamic_range_kernels=False,
 )
 ONNX_RUNTIME = _TAILORED_ONNX._replace(
     name="onnx/onnxruntime",
@@ -195,6 +198,7 @@ ONNX_RUNTIME = _TAILORED_ONNX._replace(
     guards_extremes=True,
     has_every_cell=True,
     has_every_axis=True,
+    has_dynamic_range_kernels=True,
 )
 _WORDS = frozenset({"float32", "int32", "int64"})
 _NARROW = frozenset({"bool", "float16", "int8", "int16", "uint8", "uint16"})
@@ -243,7 +247,8 @@ TENSORRT = _TAILORED_ONNX._replace(
     channel_block=None,
 )
 
-MICRO = TFLITE._replace(
+_TAILORED_TFLITE = TFLITE._replace(has_dynamic_range_kernels=False)
+MICRO = _TAILORED_TFLITE._replace(
     name="tflite/micro",
     kernels="micro",
     has_signatures=False,
@@ -252,9 +257,11 @@ MICRO = TFLITE._replace(
     has_xnnpack=False,
     has_half_pixel_nearest=True,
     has_truncating_division=True,
+    dequantizes_by_channel=False,
+    has_uint8_kernels=False,
 )
 # Where a phone has no GPU that the delegate can use, apps run the same file in XNNPACK.
-GPU = TFLITE._replace(
+GPU = _TAILORED_TFLITE._replace(
     name="tflite/gpu",
     kernels="gpu",
     has_variables=False,
@@ -263,7 +270,7 @@ GPU = TFLITE._replace(
     has_int64=False,
     has_half_pixel_nearest=True,
 )
-OPENCV_TFLITE = TFLITE._replace(
+OPENCV_TFLITE = _TAILORED_TFLITE._replace(
     name="tflite/opencv",
     kernels="opencv",
     has_variables=False,
@@ -272,7 +279,7 @@ OPENCV_TFLITE = TFLITE._replace(
     has_dynamic_shapes=False,
     has_xnnpack=False,
 )
-OPENVINO_TFLITE = TFLITE._replace(
+OPENVINO_TFLITE = _TAILORED_TFLITE._replace(
     name="tflite/openvino",
     kernels="openvino",
     has_variables=False,

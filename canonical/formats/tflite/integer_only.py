@@ -39,15 +39,20 @@ def on_integers(graph: Graph, schema: Schema) -> Graph:
             source = dequantized(node.inputs[0])
             replacements = {node.output: b.like(node, source.q)} if source else {}
         else:
-            replacements = _moved(b, node)
+            replacements = _moved(b, node) if _moves_only_raw_values(node, schema) else {}
         b.replace(replacements)
     return b.graph
 
 
+def _moves_only_raw_values(node: Node, schema: Schema) -> bool:
+    """Whether the node only copies elements, and its writer takes no quantized tensors."""
+    if node.op in (ops.Split, ops.Tile, ops.Broadcast, ops.BatchToSpace, ops.Gather):
+        return True
+    return Trait.MOVES in node.op.traits and (schema is CIRCLE or node.output.rank > 4)
+
+
 def _moved(b: Rewriter, node: Node) -> dict[Value, Value]:
     """Q(f(D(q))) → f(q), where f only copies elements and no scale changes."""
-    if Trait.MOVES not in node.op.traits and node.op is not ops.Gather:
-        return {}
     sources = {x: dequantized(x) for x in node.inputs if x.dtype == F32}
     results = {y: quantized(y.only_user) for y in node.outputs if y.users}
     known = [one for one in (*sources.values(), *results.values()) if one]

@@ -28,7 +28,7 @@ def is_symmetric(weights: QuantizedValue) -> bool:
 def _planned_dtype(b: Rewriter) -> DType:
     if not b.target.prefers_int8:
         return U8
-    if b.knobs[KNOBS["IoType"]] == "int8":
+    if not b.target.has_uint8_kernels or b.knobs[KNOBS["IoType"]] == "int8":
         return I8
     filters = {node.inputs[1]: None for node in b.graph.nodes if node.op in LAYERS}
     weights = [stored for x in filters if (stored := stored_weights(x))]
@@ -44,7 +44,7 @@ def plan_quantization(b: Rewriter) -> None:
 
     q is a constant, rows gathered from one, or a Q, and only Ds read it. ONNX and Circle get u8.
     TFLite gets i8, whose kernels need symmetric weights. It gets u8, whose kernels need one scale
-    for a whole filter, if only that fits every layer and the inputs and outputs are not to be i8.
+    for a whole filter, if only that fits every layer, and neither --io_type nor Micro needs i8.
     """
     readers = [node for node in b.graph.nodes if node.op is ops.Dequantize]
     if not b.target.fuses_qdq or not readers:

@@ -195,6 +195,12 @@ def test_filters_with_a_zero_point_get_kernels_of_the_same_type(io_type):
     }
 
 
+def test_tflite_micro_gets_int8_kernels_for_them_in_any_case():
+    model = trace(lambda x: conv(fq(x), lopsided), X)
+    graph = model.convert("tflite/micro", Quantized=True, IoType="uint8").graph
+    assert_same(deploy(graph, "tflite")(model.samples[0]), model.answers[0], TOLERANCE)
+
+
 def random_graph(x, seed):
     """Quantizers of all kinds, with ops between them that have none."""
     rng = random.Random(seed)
