@@ -105,6 +105,17 @@ def compare_with_zero(b: Builder, node: Node) -> Value:
     return b.emit(ops.NotEqual, node.inputs[0], 0)
 
 
+def _reads_truncated_floats(non_zero: Node) -> bool:
+    cast = non_zero.inputs[0].produced_by(ops.Cast)
+    return cast is not None and cast.inputs[0].dtype.kind == "f" and cast["dtype"].kind in "iu"
+
+
+@avoids(TFLITE, ops.NonZero, when=_reads_truncated_floats)
+def non_zero_of_a_comparison(b: Builder, node: Node) -> Value:
+    """OpenVINO drops a CAST before WHERE, and then finds the fractions too."""
+    return b.like(node, b.emit(ops.NotEqual, node.inputs[0], 0))
+
+
 # TensorFlow Lite 2.14 has no kernel for it.
 avoids(TFLITE, ops.Resize, when=lambda node: node.output.dtype == I32)(expand)
 

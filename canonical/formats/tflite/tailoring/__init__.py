@@ -99,6 +99,8 @@ class Tailor:
             return "is not a canonical op"
         if self._has_unknown_sizes(node.inputs):  # The node where they arise is the one to name.
             return None
+        if self._has_unknown_sizes(node.outputs):
+            return "has a size that is known only at run time"
         reason = self._backend.obstacle(node, TFLITE) or self.runtime.node_obstacle(node)
         if reason or node.op in _NOT_TRIED:
             return reason

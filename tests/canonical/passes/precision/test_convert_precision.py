@@ -177,3 +177,26 @@ def test_an_op_can_be_given_another_rule(monkeypatch):
 
     graph = converted(trace(lambda x: tf.argmax(x) + 1, floats(4, 3)), "i64:i32")
     assert producers(graph, "int64") == {"ArgMax"}
+
+
+def test_positions_are_narrowed_for_a_runtime_without_int64():
+    model = trace(lambda x: [tf.argmax(x, 1), tf.gather(x, tf.argmin(x, 0))], floats(3, 4))
+    graph, rewrites = model.convert("tflite/micro")
+    assert rewrites["NarrowPositions"] and "lossy" not in graph.notes
+    positions, rows = canonical.run(graph, model.samples[0]).values()
+    assert positions.dtype == np.int32
+    assert_same([positions.astype(np.int64), rows], model.answers[0])
+    assert not model.convert("tflite").rewrites["NarrowPositions"]
+
+
+@pytest.mark.parametrize(
+    ("build", "feed"),
+    [
+        (lambda x: tf.argmax(x, 1) * 2**30, floats(3, 4)),
+        (lambda x: tf.maximum(tf.argmax(x, 1), 2**40), floats(3, 4)),
+        (lambda x: tf.cast(x, tf.int64), floats(3)),
+        (tf.transpose, ints(2, 3, dtype="int64")),
+    ],
+)
+def test_int64_that_may_need_all_its_bits_stays(build, feed):
+    assert not trace(build, feed).convert("tflite/micro").rewrites["NarrowPositions"]

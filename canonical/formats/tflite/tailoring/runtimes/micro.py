@@ -16,10 +16,11 @@ from canonical.formats.tflite.tailoring.kernels import (
 
 MAX_CONCATENATED = 10
 
-_TYPES = "f32 i32 i16 i8 u8 bool qi8 qu8 qi32 resource"
+_TYPES = "f32 i32 i16 i8 u8 bool qi8 qu8 qi16 qi32 qi64 resource"
 _CASTABLE = "f32 i32 i16 i8 bool"
 _FLOAT_OR_INT8 = "f32 qi8"
-_MOVABLE = "f32 i32 i16 i8 qi8"
+_FLOAT_OR_QUANTIZED = "f32 qi8 qi16"
+_MOVABLE = "f32 i32 i16 i8 qi8 qi16"
 
 
 def _many_inputs(concat: Operator) -> str | None:
@@ -31,9 +32,9 @@ def _other_result(cast: Operator) -> str | None:
     return None if result in _CASTABLE.split() else f"to {result}"
 
 
-def _floats_to_u8(quantize: Operator) -> str | None:
+def _u8_without_i8(quantize: Operator) -> str | None:
     types = type_name(operands(quantize)[0]), type_name(quantize.outputs[0])
-    return "from f32 to u8" if types in (("f32", "qu8"), ("qu8", "qu8")) else None
+    return f"from {types[0]} to {types[1]}" if "qu8" in types and "qi8" not in types else None
 
 
 def _several_scales(dequantize: Operator) -> str | None:
@@ -44,11 +45,12 @@ def _several_scales(dequantize: Operator) -> str | None:
 RUNTIME = Runtime(
     kernels={
         **kernels("ABS CEIL COS ELU EXP FLOOR LOG NEG ROUND RSQRT SIN SQRT SQUARE", "f32"),
-        **kernels("HARD_SWISH LEAKY_RELU LOGISTIC RELU RELU6 SOFTMAX TANH", _FLOAT_OR_INT8),
+        **kernels("HARD_SWISH RELU RELU6", _FLOAT_OR_INT8),
+        **kernels("LEAKY_RELU LOGISTIC SOFTMAX TANH", _FLOAT_OR_QUANTIZED),
         **kernels("LOG_SOFTMAX", "f32"),
         **kernels("L2_NORMALIZATION PRELU SQUARED_DIFFERENCE", _FLOAT_OR_INT8, max_rank=4),
         **kernels("FLOOR_MOD", "f32", max_rank=4),
-        **kernels("ADD MUL SUB", "f32 i32 qi8", max_rank=5),
+        **kernels("ADD MUL SUB", "f32 i32 qi8 qi16", max_rank=5),
         **kernels("DIV", "f32 i32", max_rank=5),
         **kernels("MAXIMUM MINIMUM", _MOVABLE, max_rank=5),
         **kernels("LESS LESS_EQUAL", "f32 i32", max_rank=4),
@@ -56,17 +58,18 @@ RUNTIME = Runtime(
         **kernels("LOGICAL_AND LOGICAL_NOT LOGICAL_OR", "bool", max_rank=4),
         **kernels("SELECT_V2", "f32 i16 i8", max_rank=5),
         **kernels("CAST", f"{_CASTABLE} qi8", _other_result),
-        **kernels("QUANTIZE", "f32 qi8 qu8", _floats_to_u8),
-        **kernels("DEQUANTIZE", "qi8 qu8", _several_scales),
+        **kernels("QUANTIZE", "f32 qi8 qu8 qi16", _u8_without_i8),
+        **kernels("DEQUANTIZE", "qi8 qu8 qi16", _several_scales),
         # Layers
-        **kernels("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED", _FLOAT_OR_INT8, hybrid_weights),
-        **kernels("TRANSPOSE_CONV", _FLOAT_OR_INT8, hybrid_weights),
+        **kernels("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED", _FLOAT_OR_QUANTIZED, hybrid_weights),
+        **kernels("TRANSPOSE_CONV", _FLOAT_OR_QUANTIZED, hybrid_weights),
         **kernels("BATCH_MATMUL", _FLOAT_OR_INT8, max_rank=5),
-        **kernels("AVERAGE_POOL_2D MAX_POOL_2D", _FLOAT_OR_INT8),
+        **kernels("AVERAGE_POOL_2D MAX_POOL_2D", _FLOAT_OR_QUANTIZED),
         **kernels("RESIZE_BILINEAR", _FLOAT_OR_INT8, computed_parameters),
-        **kernels("RESIZE_NEAREST_NEIGHBOR", "f32 i16 i8 qi8", computed_parameters),
+        **kernels("RESIZE_NEAREST_NEIGHBOR", "f32 i16 i8 qi8 qi16", computed_parameters),
         # Reductions
-        **kernels("MEAN REDUCE_MAX REDUCE_MIN SUM", _FLOAT_OR_INT8, max_rank=4),
+        **kernels("MEAN SUM", _FLOAT_OR_QUANTIZED, max_rank=4),
+        **kernels("REDUCE_MAX REDUCE_MIN", _FLOAT_OR_INT8, max_rank=4),
         **kernels("REDUCE_ALL", "bool", max_rank=4),
         **kernels("ARG_MAX ARG_MIN", "f32 i8 qi8"),
         **kernels("CUMSUM", "f32"),
@@ -79,7 +82,7 @@ RUNTIME = Runtime(
         **kernels("SLICE", f"{_MOVABLE} bool", max_rank=5),
         **kernels("STRIDED_SLICE", _MOVABLE, computed_parameters, max_rank=4),
         **kernels("PAD PADV2", _MOVABLE, computed_parameters, max_rank=5),
-        **kernels("TRANSPOSE", "f32 i16 i8 qi8", max_rank=5),
+        **kernels("TRANSPOSE", "f32 i16 i8 qi8 qi16", max_rank=5),
         **kernels("BROADCAST_TO", _TYPES, computed_parameters, max_rank=5),
         **kernels("FILL", "f32 i32 i8", computed_parameters),
         **kernels("MIRROR_PAD", "f32 i8 qi8", computed_parameters, max_rank=5),

@@ -235,3 +235,8 @@ def test_variables_are_refused_where_there_are_none(path):
 def test_several_signatures_are_refused_where_only_one_would_run(path):
     with pytest.raises(canonical.UnsupportedError, match="micro runs only the first signature"):
         canonical.save({"a": counter(), "b": counter()}, path, runtime="micro")
+
+
+def test_openvino_finds_no_fraction_that_a_cast_has_dropped(path):
+    model = trace(lambda x: tf.where(tf.cast(x, tf.int32)), np.float32([0.5, 2, -0.9, -1.5]))
+    compare(model, "openvino", path)
