@@ -7,10 +7,11 @@ tensors of different ranks do not broadcast as they do on the CPU.
 from __future__ import annotations
 
 import math
-from collections import Counter
 
+from canonical.errors import UnsupportedError
 from canonical.formats.tflite.file.model import Operator, Subgraph, Tensor
-from canonical.formats.tflite.file.schema import MIRROR_MODES
+from canonical.formats.tflite.file.schema import MIRROR_MODES, PADDINGS
+from canonical.formats.tflite.file.versions import version
 from canonical.formats.tflite.tailoring.kernels import (
     Kernel,
     Objection,
@@ -29,20 +30,34 @@ from canonical.formats.tflite.tailoring.kernels import (
 from canonical.ir.types import BOOL, F16
 
 MAX_AXES = 4
+_HINT = "leave out --runtime, and the delegate will hand such ops to the CPU"
 
 # It computes quantized tensors as floats.
 _REAL = "f32 qi8 qu8"
 _COMPARISONS = "EQUAL LESS LESS_EQUAL NOT_EQUAL"
+# Most of its parsers take no version beyond 2. These may be newer.
+_MAX_VERSIONS = {
+    **dict.fromkeys(["CONV_2D", "DEPTHWISE_CONV_2D", "DEQUANTIZE", "MUL", "TRANSPOSE_CONV"], 3),
+    **dict.fromkeys(["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"], 3),
+    "FULLY_CONNECTED": 9,
+}
 
 
 def _rows(
     builtins: str, *objections: Objection, types: str = _REAL, min_rank: int = 0
 ) -> dict[str, Kernel]:
-    return kernels(builtins, types, *objections, min_rank=min_rank, max_rank=MAX_AXES)
+    return kernels(
+        builtins, types, *objections, _newer_version, min_rank=min_rank, max_rank=MAX_AXES
+    )
 
 
 def _variables(operator: Operator) -> list[Tensor]:
     return [x for x in operands(operator) if x.data is None]
+
+
+def _newer_version(operator: Operator) -> str | None:
+    needed = version(operator)
+    return f"of version {needed}" if needed > _MAX_VERSIONS.get(operator.builtin, 2) else None
 
 
 def _scalars(operator: Operator) -> str | None:
@@ -109,6 +124,17 @@ def _several_rows_in_a_sample(dense: Operator) -> str | None:
     return None if fits else "on several rows of a sample"
 
 
+def _other_result_size(conv: Operator) -> str | None:
+    """The parser does not read the result's shape, and so knows one size for each padding."""
+    _, weights, x, *_ = operands(conv)
+    for axis, name in (1, "stride_h"), (2, "stride_w"):
+        stride = conv.options[name]
+        last = stride if conv.options["padding"] == PADDINGS["SAME"] else weights.shape[axis]
+        if conv.outputs[0].shape[axis] != (x.shape[axis] - 1) * stride + last:
+            return "with this result size"
+    return None
+
+
 def _unusual_product(product: Operator) -> str | None:
     """The parser reads neither adj_x nor adj_y, and takes H to count the matrices."""
     x, y = operands(product)
@@ -143,18 +169,22 @@ def _blocks_of_one(operator: Operator) -> str | None:
 
 def _one_comparison_for_each_reader(subgraph: Subgraph) -> Subgraph:
     """The delegate takes a comparison only if one CAST or SELECT_V2 alone reads it."""
+    for x in (*subgraph.inputs, *subgraph.outputs):
+        if x.dtype == BOOL:
+            message = f"'{x.name}' is bool, which the GPU delegate can neither take nor give"
+            raise UnsupportedError(message, hint=_HINT)
     comparisons = {
         one.outputs[0]: one for one in subgraph.operators if one.builtin in _COMPARISONS.split()
     }
-    readers: Counter[Tensor | None] = Counter(subgraph.outputs)
+    read: set[Tensor | None] = set()
     operators = []
     for operator in subgraph.operators:
         condition, *others = operator.inputs
-        if condition in comparisons and readers[condition]:
+        if condition in comparisons and condition in read:
             own = Tensor(BOOL, condition.shape, condition.name)
             operators.append(comparisons[condition]._replace(outputs=[own]))
             operator = operator._replace(inputs=[own, *others])
-        readers[condition] += 1
+        read.add(condition)
         operators.append(operator)
     return subgraph._replace(operators=operators)
 
@@ -173,7 +203,7 @@ RUNTIME = Runtime(
         **_rows("CAST", _unusual_cast, types="f32 bool"),
         # Layers
         **_rows("CONV_2D DEPTHWISE_CONV_2D", computed_parameters, hybrid_weights, channel_groups),
-        **_rows("TRANSPOSE_CONV", computed_parameters, hybrid_weights),
+        **_rows("TRANSPOSE_CONV", computed_parameters, hybrid_weights, _other_result_size),
         **_rows("FULLY_CONNECTED", computed_parameters, hybrid_weights, _several_rows_in_a_sample),
         **_rows("BATCH_MATMUL", _unusual_product, min_rank=MAX_AXES),
         **_rows("AVERAGE_POOL_2D MAX_POOL_2D RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),
@@ -192,5 +222,5 @@ RUNTIME = Runtime(
     types=f"{_REAL} f16 bool i32 qi32",
     objections=(empty_tensors, _constant_input, _scalars, _computed_integers, _repeated_input),
     finish=_one_comparison_for_each_reader,
-    hint="leave out --runtime, and the delegate will hand such ops to the CPU",
+    hint=_HINT,
 )

@@ -12,7 +12,7 @@ from canonical.formats.tflite.tailoring.substitutes.table import has, is_static,
 from canonical.ir import Node, Value
 from canonical.ops.windows import is_unpadded
 from canonical.rewrite import Rewriter
-from canonical.sliding import padded, unpadded
+from canonical.sliding import crop_afterwards, padded, unpadded
 
 
 @substitutes(ops.Conv)
@@ -47,6 +47,11 @@ def volume_by_patches(b: Rewriter, node: Node) -> Value | None:
 def transposed_by_spreading(b: Rewriter, node: Node) -> Value | None:
     is_missing = node.output.rank > 4 or not has(b, "TRANSPOSE_CONV")
     return convolve_the_spread_input(b, node) if is_missing else None
+
+
+@substitutes(ops.ConvTranspose)
+def crop_the_full_result(b: Rewriter, node: Node) -> Value | None:
+    return None if is_unpadded(node["crops"]) else crop_afterwards(b, node)
 
 
 @substitutes(ops.MatMul)

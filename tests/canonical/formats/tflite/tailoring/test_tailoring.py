@@ -240,3 +240,8 @@ def test_several_signatures_are_refused_where_only_one_would_run(path):
 def test_openvino_finds_no_fraction_that_a_cast_has_dropped(path):
     model = trace(lambda x: tf.where(tf.cast(x, tf.int32)), np.float32([0.5, 2, -0.9, -1.5]))
     compare(model, "openvino", path)
+
+
+def test_the_gpu_gives_no_bool(path):
+    with pytest.raises(canonical.UnsupportedError, match="'y0:0' is bool"):
+        save(trace(lambda x: x > 0, IMAGE), "gpu", path)
