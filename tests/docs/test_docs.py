@@ -16,6 +16,7 @@ WITH_EXAMPLES = [
     "README.md",
     *(f"docs/{n}.md" for n in ("cli", "hints", "python", "knobs", "dialect", "migrating", "state")),
     "docs/deployment.md",
+    "docs/int8.md",
 ]
 
 
