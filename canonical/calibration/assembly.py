@@ -73,6 +73,9 @@ class _Assembly:
             self.computed[node.output] = self.b.const(node.output.data)
             return
         is_integer, placement = node in self._placement.integer_nodes, self._placement
+        if node.op is ops.Clamp and node.output not in placement.sources:
+            self.computed[node.output] = self._float_clamp(node)
+            return
         operands = self._integer_operands(node) if is_integer else self._float_operands(node)
         for old, new in zip(node.outputs, self._copy(node, operands), strict=True):
             self.computed[old] = new
@@ -90,6 +93,14 @@ class _Assembly:
         for old, new in zip(node.outputs, copy.outputs, strict=True):
             new.contents = old.contents
         return copy.outputs
+
+    def _float_clamp(self, clamp: Node) -> Value:
+        """Its bound is divided as its channels are, so that layers in floats stay exact."""
+        x, divisors = self.computed[clamp.inputs[0]], self._plan.divisors(clamp.output)
+        if (divisors == 1).all():
+            return self._copy(clamp, [x])[0]
+        bounds = self.b.const(clamp["high"] / divisors, F32)
+        return self.b.emit(ops.Minimum, self.b.emit(ops.Relu, x), bounds)
 
     def as_integer_layer(self, layer: Node) -> Value:
         return self._copy(layer, self._integer_operands(layer))[0]

@@ -14,8 +14,9 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.layers import keeps_channels_whole
 from canonical.calibration.matrices import as_matrices, mean_by_output
-from canonical.calibration.placement import Placement, has_weights
+from canonical.calibration.placement import Placement, Point, has_weights
 from canonical.calibration.ranges import Divisors, channel_reach
+from canonical.calibration.scores import scores_behind
 from canonical.calibration.statistics import Moments, Statistics, channel_count
 from canonical.ir import Array, Graph, Node, Value
 from canonical.ir.types import F32
@@ -50,6 +51,8 @@ class Channels:
             else:
                 self._pin(node.inputs)
         self._pin(graph.outputs)
+        # They are compared with the float model's, as outputs are.
+        self._pin(x for scores in scores_behind(graph).values() for x in scores)
         self._pin(x for x in self._observed if x.rank < 2 or channel_count(x) != x.shape[-1])
         self.count = len(self._parents)
         roots = np.array([self._root(number) for number in range(self.count)])
@@ -146,7 +149,7 @@ class Equalization:
         spreads[_PINNED] = 0
         for point in placement.points:
             numbers, seen = self._numbers.get(point.observed), statistics.extremes[point.observed]
-            if numbers is None or not seen.is_usable or placement.is_only_concatenated(point.value):
+            if numbers is None or not seen.is_usable or not _limits_channels(point, placement):
                 continue
             for left_out, shares in enumerate(self._shares):
                 reach = channel_reach(seen, left_out)
@@ -165,6 +168,12 @@ class Equalization:
             return Divisors(_ONE, _ONE)
         actual, unaware = (self._shares[:, self._numbers[x]] ** strength).astype(F32)
         return Divisors(actual, unaware.clip(actual / MAX_SURPRISE, actual))
+
+
+def _limits_channels(point: Point, placement: Placement) -> bool:
+    """A part of a concatenation may grow to the range of the whole, unless a clamp would cut it."""
+    is_clamped = point.observed.produced_by(ops.Clamp) is not None
+    return is_clamped or not placement.is_only_concatenated(point.value)
 
 
 def _shares(reach: Array, widest: Array) -> Array:

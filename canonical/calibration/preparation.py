@@ -5,6 +5,7 @@ from __future__ import annotations
 from canonical import ops
 from canonical.analysis.quantization import parameters_of
 from canonical.ir import Graph, Node, Value, copy_graph
+from canonical.ir.types import F32
 from canonical.ops.windows import is_unpadded
 from canonical.rewrite import Knobs, Progress, Replacement, Rewriter, expand
 
@@ -28,9 +29,28 @@ def prepared(graph: Graph, progress: Progress) -> Graph:
 def _respelled(b: Rewriter, node: Node) -> Replacement:
     if node.op is ops.Swish and node["beta"] == 1:
         return expand(b, node)  # Runtimes have integer kernels for its two parts.
+    if node.op is ops.MatMul:
+        return _as_dense_layer(b, node)
     if node.op is ops.AvgPool:
         return _global_mean(b, node)
     return _clamp_of_quantizer(b, node) if node.op is ops.FakeQuant else None
+
+
+def _as_dense_layer(b: Rewriter, product: Node) -> Value | None:
+    """Integer kernels take the weights second, and the input as rows."""
+    x, y, *bias = product.inputs
+    if _is_matrix_of_weights(y) and product["transpose_x"]:
+        return b.like(product, b.move_axis(x, -2, -1), transpose_x=False)
+    if not _is_matrix_of_weights(x):
+        return None
+    rows = y if product["transpose_y"] else b.move_axis(y, -2, -1)
+    columns = b.matmul(rows, x, transpose_y=not product["transpose_x"])
+    result = b.move_axis(columns, -2, -1)
+    return result + bias[0] if bias else result
+
+
+def _is_matrix_of_weights(x: Value) -> bool:
+    return x.data is not None and x.rank == 2 and x.dtype == F32
 
 
 def _global_mean(b: Rewriter, pool: Node) -> Value | None:

@@ -75,8 +75,10 @@ def merge_transpose_with_flag(b: Builder, node: Node) -> Value | None:
     After:  matmul(x, y, transpose_x=True)
 
     The transpose swaps the last two axes. Where there is any other transpose, the flag is merged
-    into that instead.
+    into that instead. A quantized layer keeps its transpose, since no integer kernel has the flag.
     """
+    if stored_weights(node.inputs[1]):
+        return None
     for position, flag in enumerate(_FLAGS):
         operand = node.inputs[position]
         if not (transpose := operand.produced_by(ops.Transpose)):
