@@ -6,6 +6,7 @@ from canonical import ops
 from canonical.analysis.affine import scalar_step
 from canonical.analysis.axes import RESHAPES, swap_last_axes
 from canonical.analysis.neighbours import follows_weights, is_reshaped_soon
+from canonical.analysis.quantization import stored_weights
 from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ir.axes import pick
