@@ -208,6 +208,27 @@ case(
     lambda b, x: [b.broadcast(x, shape) for shape in ((2, 2, 3, 1), (2, 2, 3, 4), (2, 3, 4))],
     (2, 3, 1),
 )
+case(
+    "a hard gate into a Swish",
+    lambda b, x: b.emit(ops.Swish, b.emit(ops.HardSigmoid, x, slope=1 / 6), beta=1),
+    ROWS,
+)
+case(
+    "Normalize a convolved volume",
+    lambda b, x: b.emit(
+        ops.Normalize,
+        b.conv(x, filled(b, x, 1, 1, 1, 4, 4)),
+        axes=(1, 2, 3),
+        epsilon=0.01,
+        epsilon_inside=True,
+    ),
+    (2, 3, 2, 3, 4),
+)
+case(
+    "one unit plus a constant for each row",
+    lambda b, x: b.matmul(x, filled(b, x, 4, 1)) + filled(b, x, 5, 1, 1),
+    IMAGE,
+)
 case("an unread input", lambda b, x, y, z: y + 1, ROWS, ROWS, ROWS)
 case("a constant output", lambda b, x: [x + 1, filled(b, x, 2, 3)], ROWS)
 
@@ -220,6 +241,16 @@ def keypoints(b, x):
 
 
 case("keypoints", keypoints, IMAGE)
+case(
+    "remainders of int64",
+    lambda b, x: [b.cast(y, F32) for i in [b.cast(x, I64)] for y in (i % 3, i % -3, i // 2)],
+    ROWS,
+)
+case(
+    "MaxPool of a whole volume",
+    lambda b, x: b.emit(ops.MaxPool, x, window=(3, 2, 3), strides=(1, 1, 1), padding=((0, 0),) * 3),
+    (2, 3, 2, 3, 4),
+)
 case("Cast truncates", lambda b, x: b.cast(b.cast(x, I32), F32) * 2, ROWS)
 case("Cast to a truth", lambda b, x: b.cast(b.cast(b.emit(ops.Relu, x), BOOL), F32), ROWS)
 case(
@@ -266,6 +297,11 @@ def scan(b, x):
 
 
 case("a counted loop", scan, (4, *ROWS))
+case(
+    "a loop that keeps the previous value",
+    lambda b, x: b.repeat(3, lambda i, y, z: [b.emit(ops.Relu, z) * 2 - 1, y], [x + 1, -x]),
+    ROWS,
+)
 for sign in -1, 1:
     case(
         f"a branch on {sign}",

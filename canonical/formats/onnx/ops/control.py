@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from canonical import ops
+from canonical.analysis.axes import behind_reshapes
 from canonical.analysis.trip_counts import CountedLoop
 from canonical.builder import Builder
 from canonical.formats.onnx.backend import COMMON, writes
@@ -31,6 +32,16 @@ def _inline(g: Scope, body: Body, region: Graph, arguments: Sequence[Tensor]) ->
 def _add_output(inner: Scope, value: Value) -> None:
     """Makes the value the next output of a subgraph."""
     inner.body.outputs.append(Port(inner.result(inner.read(value)), value.dtype, value.shape))
+
+
+def _add_carried_output(inner: Scope, loop: CountedLoop, position: int) -> None:
+    """OpenCV 5 overwrites a loop-carried value before it is handed on in another's place."""
+    y = loop.body.outputs[position]
+    others = [x for x in loop.state if x is not loop.state[position]]
+    tensor = inner.read(y)
+    if inner.target.avoids_opencv_faults and behind_reshapes(y) in others and y.dtype in COMMON:
+        tensor = inner.op("Max", tensor, tensor)  # An Identity would not copy it.
+    inner.body.outputs.append(Port(inner.result(tensor), y.dtype, y.shape))
 
 
 @writes(ops.If)
@@ -80,7 +91,7 @@ def while_(g: Scope, node: Node) -> None:
     else:
         _add_output(_inline(g, body, test, arguments), test.outputs[0])
     for position in carried:
-        _add_output(inner, step.outputs[position])
+        _add_carried_output(inner, loop, position)
     for row in rows.values():
         _add_output(inner, row)
 

@@ -152,15 +152,18 @@ def add_or_multiply(g: Scope, node: Node) -> None:
 
 
 def _is_fused_wrongly(add: Node) -> bool:
-    """OpenCV takes ln(eˣ + y) for a Softplus and y·(erf x + 1) for a Gelu, whatever y is. It also
-    adds a bias into a product that others read. It looks for an Add there, and not for a Sum.
+    """Whether OpenCV would take the Add for a part of something else. It leaves a Sum alone.
+
+    For it ln(eˣ + y) is a Softplus and y·(erf x + 1) a Gelu, whatever y is. It makes a bias of any
+    constant after a product, even if others read the product.
     """
-    terms = [behind_reshapes(x) for x in add.inputs]
-    if any(x.produced_by(ops.Exp, ops.Erf) for x in terms):
+    x, other = map(behind_reshapes, _constant_last(add))
+    if x.produced_by(ops.Exp, ops.Erf) or other.produced_by(ops.Exp, ops.Erf):
         return True
-    is_shared_product = (x.produced_by(ops.MatMul) and len(x.users) > 1 for x in terms)
-    has_constant = any(x.data is not None for x in terms)
-    return has_constant and (any(is_shared_product) or any(x.produced_by(ops.Tanh) for x in terms))
+    if other.data is None:
+        return False
+    is_no_bias = len(x.users) > 1 or (x.rank > 2 and other.rank > 1)
+    return bool(x.produced_by(ops.Tanh) or (x.produced_by(ops.MatMul) and is_no_bias))
 
 
 def _write_batch_norm(g: Scope, node: Node, x: Value, vector: Array) -> None:

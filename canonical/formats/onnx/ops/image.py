@@ -126,7 +126,7 @@ def _max_overlap(g: Scope, bound: Value) -> Tensor:
 def non_max_suppression(g: Scope, node: Node) -> None:
     boxes, scores, _, min_score = map(g.read, node.inputs)
     inputs = [
-        g.op("Unsqueeze", boxes, g.ints([0])),
+        g.op("Reshape", boxes, g.ints([1, -1, 4])),  # OpenVINO must know of the 4, even in a loop.
         g.op("Unsqueeze", scores, g.ints([0, 1])),
         g.sizes([node["limit"]]),
         _max_overlap(g, node.inputs[2]),

@@ -24,10 +24,15 @@ from canonical.ir.types import I8, U8
 from canonical.ops.windows import is_unpadded
 
 
+def has_global_pool(g: Scope, x: Value) -> bool:
+    return x.rank == 4 or not g.target.needs_basic_forms
+
+
 def _pool(g: Scope, node: Node, kind: str, **attributes: Any) -> None:
     x, padding = node.inputs[0], node["padding"]
     layout = channels_first(x.rank)
-    if is_unpadded(padding) and node["window"] == x.shape[1:-1] and x.dtype in SINGLE:
+    is_global = is_unpadded(padding) and node["window"] == x.shape[1:-1]
+    if is_global and x.dtype in SINGLE and has_global_pool(g, x):
         g.emit(node, f"Global{kind}", [g.read(x, layout)], layout)
         return
     attributes |= {

@@ -22,6 +22,7 @@ from canonical.formats.onnx.backend import (
 )
 from canonical.formats.onnx.file.model import Tensor
 from canonical.formats.onnx.layouts import Form, Layout, order_of, without_axes
+from canonical.formats.onnx.ops.pooling import has_global_pool
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Value
 from canonical.ir.axes import pick
@@ -123,7 +124,8 @@ def divide_sum(b: Builder, node: Node) -> Value | list[Value]:
 def mean(g: Scope, node: Node) -> None:
     x, y = node.inputs[0], node.output
     tensor, places, layout = _placed(g, node)
-    if x.rank > 3 and places == list(range(2, x.rank)) and x.dtype in SINGLE:
+    is_pool = x.rank > 3 and places == list(range(2, x.rank)) and has_global_pool(g, x)
+    if is_pool and x.dtype in SINGLE:
         shape = pick(y.shape, layout)[:2] + (1,) * len(places)
         g.forms[y] = [Form(g.op("GlobalAveragePool", tensor), order_of(y.shape, layout), shape)]
     else:

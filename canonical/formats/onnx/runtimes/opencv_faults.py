@@ -25,7 +25,7 @@ def _resembles_a_hard_swish(node: Node) -> bool:
     """OpenCV makes a HardSwish of y·HardSigmoid(x), whatever y is and whoever reads the gate."""
     readers = node.output.users
     has_slope = math.isclose(node["slope"], _HARD_SWISH_SLOPE, abs_tol=1e-3)
-    products = (user for user in readers if user.op is ops.Mul)
+    products = (user for user in readers if user.op in (ops.Mul, ops.Swish, ops.Gelu))
     return has_slope and any(len(readers) > 1 or node.inputs[0] not in y.inputs for y in products)
 
 

@@ -107,6 +107,7 @@ def _is_no_image(node: Node) -> bool:
 
 
 legalizes(ops.Resize, when=_is_no_image, targets=_needs_basic_forms)(expand)
+legalizes(ops.Normalize, when=lambda node: node.output.rank > 4, targets=_needs_basic_forms)(expand)
 legalizes(
     ops.ConvTranspose,
     when=lambda node: _is_no_image(node) or any(map(_is_fed, node.inputs[1:])),
