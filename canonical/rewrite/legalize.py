@@ -54,7 +54,8 @@ def legalize(
     knobs = Knobs(target=made_for)
     Driver([("Legalize", list(OPS.values()), rule)], [], knobs, Progress()).run(graph)
     if reasons := obstacles(graph):
-        rows = [(node.op.name, f"'{node.name}'", reason) for node, reason in reasons.items()]
+        listed = ((node.op.name, f"'{node.name}'", reason) for node, reason in reasons.items())
+        rows = list(dict.fromkeys(listed))  # One op of the model may have become many alike.
         count = "1 op" if len(rows) == 1 else f"{len(rows)} ops"
         message = f"{count} cannot be written as {target}\n{aligned_rows(rows)}"
         raise UnwritableError(message, names=[node.name for node in reasons])

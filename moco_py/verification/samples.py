@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from canonical import Builder, Error, Graph
-from canonical.ir import Array, Dim, TensorType
+from canonical.ir import Array, Dim, TensorType, Value
 from canonical.ir.types import STRING, format_shape, is_splat
 from moco_py.reader.dtypes import spoken
 from moco_py.verification.key_samples import with_known_keys
@@ -34,7 +34,7 @@ def sample_types(graph: Graph, variant: int = 0) -> dict[str, TensorType]:
     for value in graph.inputs:
         for axis, dim in enumerate(value.shape):
             if not isinstance(dim, int) and dim not in sizes:
-                usual = (_LENGTHS if axis or value.rank == 1 else _BATCHES)[variant]
+                usual = _usual_sizes(graph, value, axis, variant)
                 options = (size for size in (*usual, *own) if _admits(graph, sizes | {dim: size}))
                 sizes[dim] = next(options, usual[0])
     types = dict(zip(graph.input_names, _with_sizes(graph, sizes), strict=True))
@@ -98,6 +98,17 @@ def difference(got: Array, want: Array, tolerance: float = TOLERANCE) -> Differe
 def all_finite(arrays: Sequence[Array]) -> bool:
     numbers = (x for x in arrays if x.dtype != STRING)
     return all(np.isfinite(x.flat[:1] if is_splat(x) else x).all() for x in numbers)
+
+
+def _usual_sizes(graph: Graph, x: Value, axis: int, variant: int) -> tuple[int, ...]:
+    """A vector is a sequence, unless another input has a batch: then it is likely a feature."""
+    batches, lengths = _BATCHES[variant], _LENGTHS[variant]
+    if axis:
+        return lengths
+    if x.rank > 1:
+        return batches
+    has_batch = any(y.rank > 1 and not isinstance(y.shape[0], int) for y in graph.inputs)
+    return batches + lengths if has_batch else lengths
 
 
 def _with_sizes(graph: Graph, sizes: Mapping[Dim, int]) -> list[TensorType]:

@@ -21,7 +21,10 @@ def random_strings(
     """Arbitrary ones would miss every vocabulary and separator, and so prove little."""
     readers = _readers(graph, name)
     kinds = {node.op for node in readers}
-    constants = (x.data for node in readers for x in node.inputs if x.dtype == STRING)
+    # Where every word must be known, one that is only compared, such as "", may be in no table.
+    lookups = [node for node in readers if node.op is ops.Lookup]
+    sources = lookups if lookups and known_share == 1 else readers
+    constants = (x.data for node in sources for x in node.inputs if x.dtype == STRING)
     vocabularies = [data for data in constants if data is not None and data.size]
     splits = [node["separators"] for node in readers if node.op is ops.StringSplit]
     splits = list(filter(None, splits))

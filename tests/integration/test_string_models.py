@@ -2,6 +2,7 @@
 
 import re
 
+import keras
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +12,9 @@ from circle_schema.v0_10.circle.TensorType import TensorType as CircleTensorType
 
 import canonical
 from canonical.formats.npz import read_arrays
+from canonical.ir import TensorType
 from canonical.ir.strings import as_strings, as_text
+from canonical.ir.types import STRING
 from canonical.report import render_report
 from moco_py.verification.samples import difference, random_feeds, sample_types
 from tests.support.command import fails, moco, succeeds
@@ -146,6 +149,23 @@ def test_verify_draws_strings_and_finds_a_wrong_label(tmp_path):
     output.write_bytes(output.read_bytes().replace(b"G\0", b"G!"))
     result = moco("verify", path, output)
     assert result.status and re.search(r"y1:0 +DIFFERS", result.out + result.err)
+
+
+def test_verify_suits_a_recommender_that_takes_known_users_beside_a_batch(tmp_path):
+    users = keras.layers.StringLookup(vocabulary=["ann", "bo"], num_oov_indices=0)
+
+    def rank(user, context):
+        embedded = tf.gather(weights(2, 2), users(user)) * tf.cast(user != "", tf.float32)[:, None]
+        return tf.concat([tf.reshape(embedded, [tf.size(user), 2]), context], 1) @ weights(5, 1)
+
+    calls = [(as_strings(names), floats(len(names), 3)) for names in (["bo"], ["ann", "bo"])]
+    saved = saved_function(tmp_path / "saved", rank, [users], *calls)
+    succeeds("convert", saved.path, "-o", tmp_path / "m.onnx")
+    shown = succeeds("verify", saved.path, tmp_path / "m.onnx")
+    assert "x0:0[3], x1:0[3,3]" in shown and "verified" in shown
+    graph = saved.convert()
+    *_, tamest = random_feeds(graph, {"x0:0": TensorType(STRING, (50,))})
+    assert set(tamest["x0:0"]) == {b"ann", b"bo"}
 
 
 def test_strings_differ_by_a_trailing_nul():

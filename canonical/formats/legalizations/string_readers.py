@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.legalizations.integer_hashes import farmhash_of_digits, hashed_integers
-from canonical.ir import Node, Trait, Value
-from canonical.ir.types import STRING
+from canonical.ir import Dim, Node, Trait, Value
+from canonical.ir.types import I32, I64, STRING
 
 _ALSO_MOVE = (
     *(ops.Concat, ops.Split, ops.Select, ops.Pad),
@@ -16,6 +18,8 @@ _ALSO_MOVE = (
 
 def without_string_kernel(b: Builder, node: Node) -> Value | None:
     """For an elementwise op that the runtime lacks, if it needs no bytes at run time."""
+    if node.op is ops.AsString:
+        return _gather_written_positions(b, node)
     x = _moved_operand(node)
     if x is None:
         return None
@@ -49,6 +53,33 @@ def apply_before_moving(b: Builder, node: Node) -> Value | None:
     if x.node.op is ops.Pad and len(inputs) == 1:
         inputs.append(applied(b.const(b"")))
     return b.like_all(x.node, *inputs)[x.node.outputs.index(x)]
+
+
+def _gather_written_positions(b: Builder, node: Node) -> Value | None:
+    """
+    Before: as_string(argmax(scores)), as a classifier without labels names its classes
+    After:  gather(["0", "1", …], argmax(scores))
+    """
+    (positions,) = node.inputs
+    count = _position_count(positions)
+    if not isinstance(count, int):
+        return None
+    every_position = b.const(np.arange(count, dtype=positions.dtype))
+    return b.gather(b.like(node, every_position), positions, 0)
+
+
+def _position_count(x: Value) -> Dim | None:
+    """The length of the axis, if x holds positions along one."""
+    if x.node is None or x.dtype not in (I32, I64):
+        return None
+    if Trait.MOVES in x.node.op.traits or x.node.op is ops.Cast:
+        return _position_count(x.node.inputs[0])
+    if x.node.op in (ops.ArgMax, ops.ArgMin):
+        axis: int = x.node["axis"]
+        return x.node.inputs[0].shape[axis]
+    if x.node.op is ops.TopK and x is x.node.outputs[1]:
+        return x.node.inputs[0].shape[-1]
+    return None
 
 
 def _moved_operand(node: Node) -> Value | None:

@@ -1,7 +1,5 @@
-import pytest
 import tensorflow as tf
 
-import canonical
 from tests.support.harness import Cases, floats, ints, trace, v1, weights
 
 raw = tf.raw_ops
@@ -16,12 +14,8 @@ cases.add("DeepCopy", lambda x: raw.DeepCopy(x=x) + 1, ints(4))
 cases.add("IdentityN", lambda x, n: raw.IdentityN(input=[n, x]), floats(2), ints(3))
 cases.add("default", lambda x: x * v1.placeholder_with_default(weights(3), [3]), floats(2, 3))
 cases.add("constant output", lambda x: [x, tf.constant(weights(2, 2))], floats(1))
+cases.add("string output", lambda x: [x, tf.constant("label")], floats(1))
 cases.add("unread input", lambda x, _: -x, floats(2), ints(3))
 cases.add("one tensor twice", lambda x: [tf.tanh(x)] * 2, floats(2))
 
 test_matches_tensorflow = cases.test()
-
-
-def test_a_string_output_is_refused():
-    with pytest.raises(canonical.UnsupportedError, match="string"):
-        trace(lambda x: [x, tf.constant("label")], floats(1)).convert()

@@ -56,6 +56,29 @@ cases.add(
     bools(3),
     also=[[ints(4, 3, low=0), bools(3, seed=1)]],
 )
+cases.add(
+    "of positions, which need no kernel",
+    lambda x: [
+        tf.as_string(tf.argmax(x, 1)[:, None]),
+        "class " + tf.as_string(tf.cast(tf.argmin(x, 1), tf.int32), width=3, fill="0"),
+        tf.as_string(tf.math.top_k(x, 12).indices),
+    ],
+    floats(5, 12),
+    also=[[floats(1, 12)]],
+)
+cases.add(
+    "of the largest integers, which are no positions",
+    lambda n: tf.as_string(tf.math.top_k(n, 2).values),
+    ints(2, 3),
+    refused=NOT_IN_TFLITE,
+)
+cases.add(
+    "of positions along an axis of unknown length",
+    lambda x: tf.as_string(tf.argmax(x, 1)),
+    floats(2, 3),
+    also=[[floats(2, 12)]],
+    refused=NOT_IN_TFLITE,
+)
 
 INTEGERS = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
 
