@@ -84,7 +84,10 @@ def test_the_opset_rises_to_what_the_ops_need_unless_it_is_given(build, opset, t
 
 @pytest.mark.parametrize("name", ["opencv.onnx", "openvino.onnx", "micro.tflite", "gpu.tflite"])
 def test_a_runtime_without_strings_refuses_them(name, tmp_path):
-    model = written(trace(lambda i: tf.gather(["a", "b"], i), ints(3, low=0, high=1)), tmp_path)
+    def build(i, j):
+        return tf.equal(tf.gather(["a", "b"], i), tf.gather(["b", "c"], j))
+
+    model = written(trace(build, *[ints(3, low=0, high=1)] * 2), tmp_path)
     runtime = name.partition(".")[0]
     message = fails("convert", model, "-o", tmp_path / name, f"--runtime={runtime}")
     assert f"works on strings, which {runtime} lacks" in message
@@ -155,7 +158,8 @@ def test_verify_suits_a_recommender_that_takes_known_users_beside_a_batch(tmp_pa
     users = keras.layers.StringLookup(vocabulary=["ann", "bo"], num_oov_indices=0)
 
     def rank(user, context):
-        embedded = tf.gather(weights(2, 2), users(user)) * tf.cast(user != "", tf.float32)[:, None]
+        mask = tf.cast(tf.not_equal(user, ""), tf.float32)[:, None]
+        embedded = tf.gather(weights(2, 2), users(user)) * mask
         return tf.concat([tf.reshape(embedded, [tf.size(user), 2]), context], 1) @ weights(5, 1)
 
     calls = [(as_strings(names), floats(len(names), 3)) for names in (["bo"], ["ann", "bo"])]

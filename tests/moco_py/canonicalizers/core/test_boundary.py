@@ -1,6 +1,6 @@
 import tensorflow as tf
 
-from tests.support.harness import Cases, floats, ints, trace, v1, weights
+from tests.support.harness import Cases, floats, ints, v1, weights
 
 raw = tf.raw_ops
 cases = Cases()
