@@ -8,7 +8,7 @@ import canonical
 from canonical import Builder, ops
 from canonical.formats.text.printer import VERSION
 from canonical.ir import dims
-from canonical.ir.types import F32, I32, is_splat
+from canonical.ir.types import F32, I32, STRING, is_splat
 from canonical.targets import TARGETS
 from tests.support.command import TESTDATA
 from tests.support.harness import assert_same, floats, weights
@@ -53,6 +53,16 @@ def sample_graph():
     return b.finish({f"y{number}:0": value for number, value in enumerate(outputs)})
 
 
+def sample_graph_of_strings():
+    """Strings in the text and as a weight, and a table."""
+    b = Builder()
+    keys = b.const([b"", b"a\0", b"\xff", 'é "\n'.encode()])
+    labels = b.const([b"label %d" % number for number in range(40)])
+    words = b.emit(ops.StringLower, b.input("x:0", STRING, [dims.named("n")]), encoding="ascii")
+    found = b.emit(ops.Lookup, words, keys, b.const([3, 39, 7, 12], I32), default=0)
+    return b.finish({"y:0": b.gather(labels, found, 0)})
+
+
 def results(graph):
     return list(canonical.run(graph, FEEDS).values())
 
@@ -74,6 +84,15 @@ def test_files_of_every_version_open(version, suffix):
     graph = canonical.load(TESTDATA / "formats" / f"version{version}.{suffix}")
     assert_same(results(graph), results(sample_graph()))
     assert graph.target == (None if version == 1 else TARGETS["onnx"])
+
+
+@pytest.mark.parametrize("suffix", ["canon", "txt"])
+def test_files_of_version_2_with_strings_open(suffix):
+    graph = canonical.load(TESTDATA / "formats" / f"version2_strings.{suffix}")
+    feeds = {"x:0": [b"A\0", b"a", b"\xff", b"", 'é "\n']}
+    for one in (graph, sample_graph_of_strings()):
+        labels = canonical.run(one, feeds)["y:0"].tolist()
+        assert labels == [b"label 39", b"label 0", b"label 7", b"label 3", b"label 12"]
 
 
 def swap_pages(data, start):
