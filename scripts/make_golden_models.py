@@ -14,10 +14,30 @@ from canonical.rewrite.knobs import KNOBS
 from tests.fuzz import engine
 from tests.fuzz.draw import RECIPES
 from tests.fuzz.stability import reference
-from tests.support.harness import floats, ints, trace, weights
+from tests.support.harness import floats, ints, strings, trace, weights
 
 FOLDER = Path("testdata/golden")
 SEEDS = range(16)
+
+
+def look_up(x, keys, values):
+    """The table is filled on the way to the result, so the graph needs no init op."""
+    values = tf.constant(values, tf.int64)
+    table = tf.raw_ops.HashTableV2(key_dtype=x.dtype, value_dtype=tf.int64, shared_name="table")
+    keys = tf.constant(keys, x.dtype)
+    filled = tf.raw_ops.LookupTableImportV2(table_handle=table, keys=keys, values=values)
+    with tf.control_dependencies([filled]):
+        default = tf.constant(0, tf.int64)
+        return tf.raw_ops.LookupTableFindV2(table_handle=table, keys=x, default_value=default)
+
+
+def translation(words):
+    return tf.gather(["?", "chat", "café"], look_up(words, ["cat", "coffee"], [1, 2]))
+
+
+def tagged_words(text):
+    return "#" + tf.strings.split(tf.strings.lower(text), ",").values
+
 
 FAMILIES = {
     "special_functions": (lambda x: tf.math.lgamma(x + 2) * tf.atan(x), floats(4)),
@@ -36,6 +56,9 @@ FAMILIES = {
         lambda x: tf.quantization.fake_quant_with_min_max_args(x, -1, 2) @ weights(3, 2),
         floats(2, 3),
     ),
+    "integer_table": (lambda n: look_up(n, [7, -3, 10**6], [1, 2, 3]), ints(8, dtype="int64")),
+    "string_table": (translation, strings(8)),
+    "text": (tagged_words, strings(3)),
 }
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import canonical
 from canonical.formats.npz import read_arrays
-from canonical.ir.types import DTYPES, format_shape
+from canonical.ir.types import DTYPES, STRING, format_shape
 from moco_py.verification.golden import files_of, find_models
 from tests.canonical.formats.tflite.ops.op_cases import CASES as OP_CASES
 from tests.consumers.onnx_cases import CASES as ONNX_CASES
@@ -55,6 +55,11 @@ def golden_case(model):
     return Case(write, feeds, wanted, LOSSY_TOLERANCE if is_lossy else TOLERANCE)
 
 
+def has_strings(case):
+    """Only ONNX Runtime and LiteRT are promised to run those."""
+    return any(x.dtype == STRING for x in (*case.feeds.values(), *case.wanted.values()))
+
+
 @functools.cache
 def all_cases(format):
     cases = {}
@@ -63,4 +68,5 @@ def all_cases(format):
             cases[f"{name} on {dtype}"] = op_case(case, DTYPES[dtype])
     cases |= {model.stem: golden_case(model) for model in find_models(TESTDATA / "golden")}
     # A model that draws random numbers has no recorded results.
-    return {name: case for name, case in cases.items() if case.feeds and case.wanted}
+    recorded = {name: case for name, case in cases.items() if case.feeds and case.wanted}
+    return {name: case for name, case in recorded.items() if not has_strings(case)}
