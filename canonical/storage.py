@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from canonical.errors import Error
-from canonical.formats import format_of, write
+from canonical.errors import Error, UsageError
+from canonical.formats import FORMATS, format_of, write
 from canonical.formats.files import OutputFiles
 from canonical.ir import Graph
 from canonical.passes import retarget
@@ -56,6 +56,10 @@ def load(path: str | os.PathLike[str]) -> Graph:
     from canonical.formats import canon, text
 
     path = Path(path)
+    format = FORMATS.get(path.suffix.lower())
+    if format and format.module not in ("canon", "text"):
+        hint = "convert the model to .canon, or check this file with `moco verify`"
+        raise UsageError(f"'{path}' is an exported file; only .canon and .txt load", hint=hint)
     try:
         path.open("rb").close()  # So that a missing file fails alike in both formats.
         return text.read(path) if path.suffix.lower() == ".txt" else canon.read(path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from canonical.errors import RunError
+from canonical.errors import RunError, UsageError
 from canonical.ir import Array
 from canonical.ir.strings import as_strings, map_elements
 from canonical.ir.types import STRING
@@ -68,6 +68,5 @@ def _as_fed(name: str, feed: Array) -> Array:
     try:
         return map_elements(bytes.decode, STRING, as_strings(feed))
     except UnicodeDecodeError as error:
-        raise RunError(
-            f"ONNX Runtime's Python API takes only UTF-8, which '{name}' is not"
-        ) from error
+        message = f"ONNX Runtime's Python API takes only UTF-8, which '{name}' is not"
+        raise UsageError(message, hint="save the feed's text as UTF-8") from error

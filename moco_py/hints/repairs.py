@@ -22,8 +22,8 @@ from moco_py.options.tensor_names import InputRequest
 # For an unknown size that is not the batch. The second suits what must be unrolled.
 EXAMPLE_SIZES = (224, 32)
 IMAGE_RANK, IMAGE_CHANNELS = 4, 3
-# The default, and the latest.
-OPSETS_TRIED = (18, 21)
+# The default, the first with most ops on strings, and the latest.
+OPSETS_TRIED = (18, 20, 21)
 
 
 class Repair(NamedTuple):

@@ -64,7 +64,7 @@ def test_onnx_stores_any_bytes_but_its_python_api_takes_and_gives_only_utf8(tmp_
     assert list(stored.string_data) == BYTES.tolist()
     run = deploy(graph, "onnx")
     assert_same(run(feeds), model.answers[0])
-    with pytest.raises(canonical.RunError, match="takes only UTF-8, which 'x0:0' is not"):
+    with pytest.raises(canonical.UsageError, match="takes only UTF-8, which 'x0:0' is not"):
         run(feeds | {"x0:0": BYTES[-2:]})
     with pytest.raises(canonical.RunError, match="gives only UTF-8"):
         run(feeds | {"x1:0": np.full(2, len(BYTES) - 1, "int32")})
@@ -170,6 +170,14 @@ def test_verify_suits_a_recommender_that_takes_known_users_beside_a_batch(tmp_pa
     graph = saved.convert()
     *_, tamest = random_feeds(graph, {"x0:0": TensorType(STRING, (50,))})
     assert set(tamest["x0:0"]) == {b"ann", b"bo"}
+
+
+def test_verify_does_not_blame_an_onnx_file_for_a_feed_that_is_not_utf8(tmp_path):
+    model, output = written(trace(tf.strings.lower, strings(1)), tmp_path), tmp_path / "m.onnx"
+    succeeds("convert", model, "-o", output)
+    np.savez(tmp_path / "x.npz", x0=["café".encode("latin-1")])
+    message = fails("verify", model, output, "--feeds", tmp_path / "x.npz", status=2)
+    assert "takes only UTF-8" in message and "at fault" not in message
 
 
 def test_strings_differ_by_a_trailing_nul():

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from canonical.builder import Builder
 from canonical.errors import UnsupportedError
-from moco_py.importer.examples import PARSERS, parser_ports
+from moco_py.importer.examples import PARSERS, Port, parser_ports
 from moco_py.lowering.table import canonicalizer
 from moco_py.lowering.tf_op import TFOp
 
@@ -17,6 +17,12 @@ def parse_example(b: Builder, op: TFOp) -> NoReturn:
     counts = {name: op.get(name, 0) for name in ("Nsparse", "Ndense")}
     ports = parser_ports(op.type, keys | counts, op.constant)
     read = [port for port, output in zip(ports, op.node.outputs, strict=False) if output.users]
-    features = dict.fromkeys(f"the {kind} feature '{key}'" for kind, key in read)
+    features = ", ".join(_described(feature, ports) for feature in dict.fromkeys(read))
     where = ", but not straight from an input" if any(x.kind == "dense" for x in read) else ""
-    raise UnsupportedError(f"parses {', '.join(features)}{where}")
+    raise UnsupportedError(f"parses {features}{where}")
+
+
+def _described(feature: Port, ports: list[Port]) -> str:
+    """With its outputs, since a cut after the parser names them by number alone."""
+    numbers = " ".join(f":{number}" for number, port in enumerate(ports) if port == feature)
+    return f"the {feature.kind} feature '{feature.key}' ({numbers})"

@@ -87,6 +87,14 @@ def test_sizes_that_a_rewrite_makes_known_reach_the_nodes_after_it():
     assert graph.outputs[0].shape == (6,)
 
 
+def test_obstacles_that_come_from_one_node_are_listed_once():
+    b = Builder()
+    b.origin = ("hash",)
+    graph = b.finish({"y": b.emit(ops.Sin, b.emit(ops.Sin, b.input("x", F32, [2])))})
+    with pytest.raises(canonical.UnsupportedError, match=r"^1 op .*\n  Sin  'hash'  is absent$"):
+        canonical.legalize(graph, "Tiny", lambda node: "is absent")
+
+
 def test_legalizing_leaves_the_graph_alone_and_reports_every_obstacle():
     graph = chain(ops.Softsign, ops.Sin, ops.Cos)
     legal = canonical.legalize(graph, "Tiny", lambda node: "is absent" * (node.op is ops.Softsign))

@@ -110,3 +110,4 @@ def test_bad_feeds(tmp_path, write):
     assert "but is fed float64[8,8]" in run(image=np.zeros((8, 8)))
     assert "not an .npz file" in fails("run", model, f"--feeds={write('in.npz', 'text')}")
     assert "not a .canon file" in fails("run", DIGITS)
+    assert "only .canon and .txt load" in fails("run", write("m.onnx", ""), status=2)

@@ -186,10 +186,14 @@ def test_a_cut_at_the_parser_keeps_the_names_that_it_was_given(tmp_path):
 
 @pytest.mark.parametrize("key, kind", [("tags", "sparse"), ("path", "ragged")])
 def test_other_features_are_refused_by_name(tmp_path, key, kind):
+    parts = []
+
     def build(examples):
         features = io.parse_example(examples, DENSE | OTHERS)
+        parts.extend(tf.nest.flatten(features[key], expand_composites=True))
         return predict(features) + tf.cast(tf.reduce_sum(features[key].values), tf.float32)
 
     path, _ = frozen(tmp_path, [None], build)
     message = fails("convert", path, "-o", tmp_path / "m.onnx", "--outputs=y")
-    assert f"parses the {kind} feature '{key}'\n" in message
+    outputs = " ".join(f":{part.value_index}" for part in parts)
+    assert f"parses the {kind} feature '{key}' ({outputs})\n" in message
