@@ -55,8 +55,8 @@ def write(
     target = target_named("onnx", runtime)
     if target.has_dynamic_range_kernels and DYNAMIC_RANGE_NOTE in graph.notes:
         graph = with_dynamic_products(graph)
-    check_ends(graph, target, f"ONNX for {runtime}")
     graph = BACKEND.for_target(target).legalize(graph, opset, name=f"ONNX opset {opset}")
+    check_ends(graph, target, f"ONNX for {runtime}")
 
     model = Model(opset, target, reserved=[*graph.input_names, *graph.output_names])
     model.notes = notes_with_state(graph) | ({"runtime": runtime} if runtime else {})

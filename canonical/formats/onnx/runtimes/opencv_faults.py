@@ -147,8 +147,8 @@ def _dequantizes_floats(node: Node) -> bool:
     source = node.inputs[0]
     while source.node and (Trait.MOVES in source.node.op.traits or source.produced_by(ops.MaxPool)):
         source = source.node.inputs[0]
-    is_quantized = source.data is not None or source.produced_by(ops.Quantize)
-    return not is_quantized and not any(user.op in LAYERS for user in node.output.users)
+    is_float_there = source.node is None or source.produced_by(ops.Cast)
+    return bool(is_float_there) and not any(user.op in LAYERS for user in node.output.users)
 
 
 legalizes(ops.Dequantize, when=_dequantizes_floats, targets=for_opencv)(expand)

@@ -22,7 +22,7 @@ def assert_refused(model, runtime, reason):
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_strings_and_doubles_are_refused_by_name(runtime):
     texts = trace(lambda x: tf.equal(x, "a"), strings(3))
-    assert_refused(texts, runtime, rf"the input 'x0:0' is str\w*\[3\], and ONNX for {runtime}")
+    assert_refused(texts, runtime, f"Equal .* works on strings, which {runtime} lacks")
     doubles = trace(lambda x: tf.cast(tf.exp(tf.cast(x, tf.float64)), tf.float32), floats(2, 3))
     assert_refused(doubles, runtime, f"Exp +'Exp' +has no kernel for f64 in {runtime}")
 
@@ -66,6 +66,11 @@ def test_a_loop_that_changes_a_shape_is_refused(runtime, reason):
         return tf.while_loop(lambda i, _: i < count, step, [0, x], shapes)[1]
 
     assert_refused(trace(build, floats(5), np.int32(3)), runtime, f"While .* {reason}")
+
+
+def test_an_input_that_opencv_cannot_be_fed_is_refused():
+    model = trace(tf.where, np.array([[True, False]]), floats(1, 2), floats(1, 2, seed=1))
+    assert_refused(model, "opencv", r"the input 'x0:0' is bool\[1,2\], and ONNX for opencv has no")
 
 
 def test_tensorrt_takes_no_long_top_k():
