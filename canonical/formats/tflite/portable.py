@@ -94,6 +94,16 @@ def log_softmax_of_rows(b: Builder, node: Node) -> Value:
     return b.reshape(b.like(node, rows, axis=1), b.sizes(x))
 
 
+@avoids(TFLITE, ops.PRelu, when=lambda node: node.inputs[1].rank == 1 and node.output.rank > 2)
+def slopes_as_a_row(b: Builder, node: Node) -> Value:
+    """OpenVINO lays a vector of slopes along the second axis, if it may fit there."""
+    x, slopes = node.inputs
+    unpacking = slopes.produced_by(ops.Widen, ops.Dequantize)
+    if unpacking and unpacking.inputs[0].data is not None:
+        return b.like(node, x, b.like(unpacking, b.unsqueeze(unpacking.inputs[0], [0])))
+    return b.like(node, x, b.unsqueeze(slopes, [0]))
+
+
 def _casts_a_part_to_bool(cast: Node) -> bool:
     """OpenVINO then reads the first part of the split, whichever was meant."""
     (x,) = cast.inputs

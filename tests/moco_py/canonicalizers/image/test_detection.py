@@ -181,3 +181,16 @@ def test_a_declared_custom_op_stays_opaque(write):
     graph = moco_py.convert(tf1_export(), customop=write("customop.conf", conf))
     (result,) = graph.outputs
     assert dict(result.node["options"]) == pytest.approx(OPTIONS)
+
+
+@pytest.mark.parametrize("changes", [{}, REGULAR])
+def test_micro_gives_what_litert_does(changes, monkeypatch):
+    # Micro stops at a box without area.
+    monkeypatch.setitem(globals(), "ANCHORS", np.maximum(ANCHORS, 0.1))
+    graph = moco_py.convert(tf1_export(**changes))
+    litert, micro = deploy(graph, "tflite"), deploy(graph, "tflite", runtime="micro")
+    for feeds in samples(4, 4, has_ties=False):
+        got, want = (
+            with_unwritten_rows_zeroed(run(feeds), OPTIONS | changes) for run in (micro, litert)
+        )
+        assert_same(got, want)

@@ -50,7 +50,7 @@ def _unusual_broadcast(operator: Operator) -> str | None:
 
 def _unusual_slopes(prelu: Operator) -> str | None:
     x, slopes = operands(prelu)
-    return None if tuple(slopes.shape) == tuple(x.shape[-1:]) else "with this broadcast"
+    return None if tuple(slopes.shape) == (1, x.shape[-1]) else "with this broadcast"
 
 
 def _bias(dense: Operator) -> str | None:

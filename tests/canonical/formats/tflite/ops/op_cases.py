@@ -172,6 +172,7 @@ for slope in 1 / 6, 0.2:
     op_case(ops.HardSigmoid, ROWS, name=f" {slope:.2}", slope=slope)
 op_case(ops.PRelu, IMAGE, (4,), dtypes=FLOATS)
 case("PRelu constant", lambda b, x: b.emit(ops.PRelu, x, filled(b, x, 3, 1)), ("n", 3, 4))
+case("PRelu as high as deep", lambda b, x: b.emit(ops.PRelu, x, filled(b, x, 4)), ("n", 4, "w", 4))
 op_case(ops.Swish, ROWS, beta=1.5)
 op_case(ops.Gelu, ("n", 50), approximate=False, dtypes=FLOATS)
 op_case(ops.Gelu, ("n", 50), name=" approximate", approximate=True)

@@ -245,3 +245,11 @@ def test_openvino_finds_no_fraction_that_a_cast_has_dropped(path):
 def test_the_gpu_gives_no_bool(path):
     with pytest.raises(canonical.UnsupportedError, match="'y0:0' is bool"):
         save(trace(lambda x: x > 0, IMAGE), "gpu", path)
+
+
+def test_openvino_applies_slopes_to_the_channels_at_any_size(path):
+    def build(x):
+        return tf.nn.relu(x) - weights(3) * tf.nn.relu(-x)
+
+    model = trace(build, IMAGE, also=[[floats(2, 3, 5, 3)]])
+    assert compare(model, "openvino", path)["PRELU"] == 1
