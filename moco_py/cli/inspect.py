@@ -42,7 +42,7 @@ def main(arguments: Arguments) -> int:
                 index, interface = open_request(path, request, progress)
             with progress.stage("inspect"), index.model.unchanged():
                 facts = describe_model(index, interface)
-                facts |= how_to_convert(index.model, interface, facts["training_flags"], arguments)
+                facts |= how_to_convert(index, interface, facts["training_flags"], arguments)
     show(json.dumps(facts, indent=2) if arguments.json else _in_words(facts))
     return 0
 

@@ -11,16 +11,16 @@ from moco_py.cli.suggestions import given_flags
 from moco_py.hints.flags import Flags, for_shell, words_between
 from moco_py.hints.search import Advice, checked
 from moco_py.hints.trials import Trials
+from moco_py.hints.wording import what_inputs_leave
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface
-from moco_py.reader.model import Model
 
 # Of the model, what a cut may lose so as to suit a second format: some constants, but no layer.
 MAX_SHARE_GIVEN_UP = 0.05
 
 
 def how_to_convert(
-    model: Model, interface: Interface, training_flags: Mapping[str, Any], arguments: Arguments
+    index: NodeIndex, interface: Interface, training_flags: Mapping[str, Any], arguments: Arguments
 ) -> dict[str, Any]:
     """Where no format is asked for, the flags suit ONNX, and TFLite too if that costs no layer."""
     runtime = arguments.runtime
@@ -29,7 +29,7 @@ def how_to_convert(
     target_named(format, runtime)  # Raises if they do not go together.
 
     flags = given_flags(arguments).with_named_ends(interface).with_fixed(training_flags)
-    trials = Trials(model, [format], customop=arguments.customop, runtime=runtime)
+    trials = Trials(index.model, [format], customop=arguments.customop, runtime=runtime)
     best = advice = checked(trials, flags)
     formats = [format] if best.flags else []
     if best.flags and not arguments.format and not runtime:
@@ -38,16 +38,17 @@ def how_to_convert(
         if _is_as_good(portable, best):
             formats, advice = ["onnx", "tflite"], portable
 
-    words = _words(advice.flags, model, arguments) if advice.flags else []
+    words = _words(advice.flags, index, arguments) if advice.flags else []
+    chores = what_inputs_leave(index, interface) if advice.flags else ()
     facts = {
-        "hints": [*advice.notes, *advice.hints],
+        "hints": [*chores, *advice.notes, *advice.hints],
         "flags": words,
         "formats": formats,
         "is_cut": advice.cut is not None,
         "command": _command(words, format, arguments) if advice.flags else None,
     }
     if best.flags and best.flags != advice.flags:
-        facts["onnx_command"] = _command(_words(best.flags, model, arguments), format, arguments)
+        facts["onnx_command"] = _command(_words(best.flags, index, arguments), format, arguments)
     return facts
 
 
@@ -61,8 +62,9 @@ def _is_as_good(portable: Advice, best: Advice) -> bool:
     return cut.layers_kept >= layers and cut.share >= share - MAX_SHARE_GIVEN_UP
 
 
-def _words(flags: Flags, model: Model, arguments: Arguments) -> list[str]:
+def _words(flags: Flags, index: NodeIndex, arguments: Arguments) -> list[str]:
     """With those that chose the model, so that they are all that a conversion needs."""
+    model = index.model
     chosen = {
         "tags": arguments.tags,
         "signature": model.signature if len(model.signatures) > 1 else None,
@@ -72,7 +74,7 @@ def _words(flags: Flags, model: Model, arguments: Arguments) -> list[str]:
     return [
         *(f"--plugin={path}" for path in arguments.plugin),
         *(f"--{name}={value}" for name, value in chosen.items() if value is not None),
-        *words_between(Flags(), flags.with_feature_keys(NodeIndex(model))),
+        *words_between(Flags(), flags.with_feature_keys(index)),
     ]
 
 

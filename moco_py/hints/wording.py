@@ -10,6 +10,8 @@ from moco_py.hints.cuts import Cut
 from moco_py.hints.layers import is_plumbing, with_inner_nodes
 from moco_py.hints.repairs import Repair
 from moco_py.importer.dialect import tf_name
+from moco_py.importer.index import NodeIndex
+from moco_py.importer.interface import Interface
 from moco_py.importer.specs import Tensor
 from moco_py.reader.dtypes import spoken
 
@@ -77,6 +79,17 @@ def what_a_cut_leaves(cut: Cut) -> tuple[str, ...]:
     return tuple(notes)
 
 
+def what_inputs_leave(index: NodeIndex, interface: Interface) -> tuple[str, ...]:
+    """An input may be the result of an op, as a decoded image is, though nothing was refused."""
+    ops = [index.node_defs[x.node].op for x in interface.inputs if x not in index.features]
+    chores = list(dict.fromkeys(filter(None, map(_chore_of, ops))))
+    return (f"before the file runs, you must {_listed(chores)} yourself",) if chores else ()
+
+
+def _chore_of(op: str) -> str | None:
+    return next((chore for pattern, chore in CHORES.items() if re.search(pattern, op)), None)
+
+
 def _chores(nodes: Sequence[Node], refused: Sequence[Node]) -> str | None:
     """Arithmetic on integers is passed over: it counts steps and sizes."""
     chores: dict[str, None] = {}
@@ -85,7 +98,7 @@ def _chores(nodes: Sequence[Node], refused: Sequence[Node]) -> str | None:
         op = tf_name(node)
         kinds = [spoken(result.dtype) for result in node.outputs]
         is_arithmetic = not is_plumbing(node) and any(map(_FRACTIONAL.search, kinds))
-        if chore := next((c for pattern, c in CHORES.items() if re.search(pattern, op)), None):
+        if chore := _chore_of(op):
             chores[chore] = None
         elif is_arithmetic or (node in refused and _is_work(node)):
             other_ops[op] = None

@@ -29,6 +29,29 @@ _TRAINING_FLAG = r"(?i).*(?:train|learning_phase|phase)"
 _DROPOUT_FLAGS = {r"(?i).*keep_?(?:prob|rate)": 1.0, r"(?i).*drop(?:out)?_?(?:rate|prob)": 0.0}
 
 
+def detected_inputs(
+    index: NodeIndex, outputs: Sequence[Tensor], fixed: Container[Tensor]
+) -> list[Tensor]:
+    """Those of the model's signature, and any others that the outputs need.
+
+    A decoded file takes the place of the input that held its bytes, unless more reads that input.
+    """
+    needed = likely_inputs(index, outputs, fixed)
+    declared = [Tensor.parse(name) for name in index.model.inputs or ()]
+    unneeded = set(declared) - set(needed)
+    replaced = _nodes_before(index, needed) if unneeded else set()
+    kept = [tensor for tensor in declared if tensor not in unneeded or tensor.node not in replaced]
+    return [tensor for tensor in dict.fromkeys([*kept, *needed]) if tensor not in fixed]
+
+
+def _nodes_before(index: NodeIndex, tensors: Sequence[Tensor]) -> set[str]:
+    sources = {
+        name: [Tensor.parse(source).node for source in node_def.input if source[:1] != "^"]
+        for name, node_def in index.node_defs.items()
+    }
+    return reachable((source for tensor in tensors for source in sources[tensor.node]), sources)
+
+
 def likely_inputs(
     index: NodeIndex, outputs: Sequence[Tensor], fixed: Container[Tensor]
 ) -> list[Tensor]:

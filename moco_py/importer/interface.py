@@ -12,7 +12,7 @@ from canonical.errors import InvalidGraphError, UnsupportedError
 from canonical.ir import Array, Dim, DType, TensorType, dims
 from canonical.ir.casting import checked_cast
 from canonical.ir.types import dtype_name, format_shape, shapes_may_equal
-from moco_py.importer.detection import likely_inputs, likely_outputs, training_flags
+from moco_py.importer.detection import detected_inputs, likely_outputs, training_flags
 from moco_py.importer.dialect import output_count
 from moco_py.importer.feature_inputs import batch_size, count_examples_by_features, with_features
 from moco_py.importer.index import NodeIndex
@@ -58,9 +58,7 @@ def settle_interface(
     if not results:
         raise InvalidGraphError("the graph has no outputs", hint="name them with --outputs")
     if inputs is None:
-        found = map(Tensor.parse, index.model.inputs or ())
-        likely = dict.fromkeys([*found, *likely_inputs(index, results, fixed)])
-        inputs = [InputRequest(str(tensor)) for tensor in likely if tensor not in fixed]
+        inputs = [InputRequest(str(tensor)) for tensor in detected_inputs(index, results, fixed)]
     spelled = {Tensor.parse(request.name) for request in inputs}
     if index.features:
         inputs = with_features(index, inputs, results, fixed)

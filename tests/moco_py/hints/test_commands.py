@@ -13,7 +13,7 @@ import tf_keras
 import canonical
 import moco_py
 from moco_py.hints import trials
-from tests.moco_py.hints.refused import Frozen, converted, dense, mystery, python, suggested
+from tests.moco_py.hints.refused import Frozen, converted, dense, jpeg, mystery, python, suggested
 from tests.support.command import DIGITS, fails, process, succeeds
 from tests.support.harness import assert_same, floats, v1, weights
 
@@ -63,6 +63,26 @@ def test_a_saved_model_is_cut_inside_a_function_that_it_calls(tmp_path):
     assert found.flags == ["--outputs=StatefulPartitionedCall/StatefulPartitionedCall/scores:0"]
     file = converted(tmp_path / "saved", tmp_path / "m.tflite", *found.flags)
     assert_same(file.run({"x:0": floats(2, 4)}), [tf.tanh(floats(2, 4) @ kernel).numpy()])
+
+
+@pytest.mark.parametrize("reads_bytes_again", [False, True])
+def test_a_decoded_image_takes_the_place_of_its_bytes(tmp_path, reads_bytes_again):
+    def serve(file, unread):
+        y = tf.cast(tf.io.decode_jpeg(file, 3, name="pixels"), tf.float32) @ weights(3, 2)
+        return {"y": tf.where(file == "", 0.0, y) if reads_bytes_again else y}
+
+    specs = [tf.TensorSpec([], tf.string, "file"), tf.TensorSpec([], tf.float32, "unread")]
+    saved = tmp_path / "saved"
+    tf.saved_model.save(tf.Module(), str(saved), tf.function(serve, specs, autograph=False))
+    facts = json.loads(succeeds("inspect", saved, "--json"))
+    assert facts["hints"] == ["before the file runs, you must decode the image yourself"]
+
+    feeds = {"file:0": np.array("a", object)} if reads_bytes_again else {}
+    feeds |= {"unread:0": floats(), "PartitionedCall/pixels:0": tf.io.decode_jpeg(jpeg()).numpy()}
+    for flags in ([], facts["flags"]):
+        file = converted(saved, tmp_path / "m.onnx", *flags)
+        assert list(file.inputs) == list(feeds)
+        assert_same(file.run(feeds), [serve(tf.constant(jpeg()), 0)["y"].numpy()])
 
 
 def test_a_tokenizer_is_cut_off_where_its_tokens_are_one_tensor(tmp_path, classifier):
@@ -115,7 +135,7 @@ def test_inspect_tries_its_flags_for_the_format_and_runtime_asked_for(tmp_path):
     model = Frozen(tmp_path, build)
     assert facts()["flags"] == ["--inputs=x:0[?,4]", "--outputs=y:0"]
     tailored = facts("--format=tflite", "--runtime=gpu")
-    assert tailored["flags"] == ["--runtime=gpu", "--inputs=x:0[?,4]", "--outputs=chosen:0"]
+    assert tailored["flags"] == ["--runtime=gpu", "--inputs=x:0[?,4]", "--outputs=scores:0"]
     assert shlex.split(tailored["command"])[3:5] == ["-o", "model.tflite"]
     assert "does not load" in fails(
         "inspect", model.path, "--format=onnx", "--runtime=gpu", status=2

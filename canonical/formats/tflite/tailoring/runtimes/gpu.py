@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from canonical.errors import UnsupportedError
+from canonical.errors import UnwritableError
 from canonical.formats.tflite.file.model import Operator, Subgraph, Tensor
 from canonical.formats.tflite.file.schema import MIRROR_MODES, PADDINGS
 from canonical.formats.tflite.file.versions import version
@@ -172,7 +172,7 @@ def _one_comparison_for_each_reader(subgraph: Subgraph) -> Subgraph:
     for x in (*subgraph.inputs, *subgraph.outputs):
         if x.dtype == BOOL:
             message = f"'{x.name}' is bool, which the GPU delegate can neither take nor give"
-            raise UnsupportedError(message, hint=_HINT)
+            raise UnwritableError(message, hint=_HINT, names=[x.name.partition(":")[0]])
     comparisons = {
         one.outputs[0]: one for one in subgraph.operators if one.builtin in _COMPARISONS.split()
     }
