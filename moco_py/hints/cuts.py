@@ -21,8 +21,10 @@ from moco_py.input_shapes import stated_shape
 
 # A file with less of the model than this is not worth having.
 MIN_SHARE = 0.25
-# With more, they are likely to be weights.
-MAX_NEW_INPUTS = 16
+# Nodes to be fed that depend on no input of the model. If there are more, they hold its weights.
+MAX_NEW_SOURCES = 16
+# With more, as the columns of a CSV are, they are better fed where they have been joined.
+MAX_SEPARATE_RESULTS = 16
 MAX_SPLITS = 8
 # Orders the nodes between two layers.
 _SHARE_OF_ANY_NODE = 1e-9
@@ -76,6 +78,8 @@ class _Cutter:
         self._holders = set(holders.values())
         self._layers = Layers(source, self._holders)
         self._sizes = self._nodes_that_compute_sizes()
+        inputs = source.ends().inputs.values()
+        self._from_inputs = self._descendants(user for x in inputs for user in x.users)
 
     def cuts(self) -> list[Cut]:
         """The refused nodes are split where the most layers lie between two of them."""
@@ -97,7 +101,8 @@ class _Cutter:
         before = set(dependencies(new_inputs))
         gained = kept - before - self._layers.constant
         work = sum(not all(map(is_plumbing, with_inner_nodes(node))) for node in gained)
-        if not work or len(new_inputs) > MAX_NEW_INPUTS or not self._has_enough_layers(gained):
+        new_sources = {x.node for x in new_inputs} - self._from_inputs
+        if not work or len(new_sources) > MAX_NEW_SOURCES or not self._has_enough_layers(gained):
             return None
         inputs = self._source.ends().inputs
         return Cut(
@@ -127,7 +132,8 @@ class _Cutter:
         ahead = set(pending)
         while pending:
             node = pending.pop()
-            passed = self._until_dense(node) if gives_parts(node) else []
+            is_in_pieces = gives_parts(node) or len(node.outputs) > MAX_SEPARATE_RESULTS
+            passed = self._until_dense(node) if is_in_pieces else []
             for result in node.outputs:
                 if result.users and not self._can_feed(result):
                     passed += (user for user in result.users if user.outputs)

@@ -127,7 +127,8 @@ def _typed(source: Graph) -> Graph:
 def _try_cut(
     trials: Trials, whole: Repair, interface: Interface, cut: Cut
 ) -> tuple[Repair, Refusal | None]:
-    flags, guessed = with_shapes(trials, _flags_of(cut, whole, interface), _likely_ranks(cut))
+    new_inputs = {Tensor.parse(name): value for name, value in cut.new_inputs.items()}
+    flags, guessed = with_shapes(trials, _flags_of(cut, whole, interface), new_inputs)
     start = whole._replace(guessed_ranks=frozenset()).then(Repair(flags, guessed))
     refusal = trials.refusal(flags)
     return (start, None) if refusal is None else _repaired(trials, start, refusal)
@@ -148,13 +149,3 @@ def _flags_of(cut: Cut, whole: Repair, interface: Interface) -> Flags:
             inputs.append(one._replace(shape=None) if tensor in whole.guessed_ranks else one)
     inputs += [request_for(name, value.type) for name, value in cut.new_inputs.items()]
     return flags if inputs == named.inputs else flags._replace(inputs=inputs)
-
-
-def _likely_ranks(cut: Cut) -> dict[Tensor, int]:
-    """Most ops on floats give a result with as many axes as their first input has."""
-    ranks = {}
-    for name, value in cut.new_inputs.items():
-        operands = value.node.inputs if value.node and not value.node.regions else []
-        if operands and operands[0].ranked and operands[0].dtype.kind == "f":
-            ranks[Tensor.parse(name)] = operands[0].rank
-    return ranks

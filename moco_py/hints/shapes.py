@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from canonical import ops
-from canonical.ir import Dim, Graph, TensorType, dims
+from canonical.ir import Dim, Graph, TensorType, Value, dims
 from moco_py.hints.flags import Flags, request_for
 from moco_py.hints.trials import Trials
 from moco_py.importer.index import NodeIndex
@@ -18,28 +18,41 @@ RANK_OF_VECTORS = 2
 
 
 def with_shapes(
-    trials: Trials, flags: Flags, likely_ranks: Mapping[Tensor, int]
+    trials: Trials, flags: Flags, new_inputs: Mapping[Tensor, Value]
 ) -> tuple[Flags, frozenset[Tensor]]:
-    """Also gives the inputs whose rank is a guess, since the graph admits several."""
+    """Also gives the inputs whose rank is a guess, since the graph admits several.
+
+    The `new_inputs` of a cut have the shapes that were inferred, to which the weights may add.
+    """
     index, interface = trials.opened(flags)
     if interface.features:  # The flags may name them by their keys, or all by their Examples.
         flags = flags._replace(inputs=flags.with_named_ends(interface).inputs)
     shapeless = [Tensor.parse(one.name) for one in flags.inputs or () if one.shape is None]
-    if not shapeless:
+    unsettled = {*shapeless, *new_inputs}
+    if not unsettled:
         return flags, frozenset()
     unranked = [tensor for tensor in shapeless if not interface.inputs[tensor].ranked]
     usual = max(RANK_OF_VECTORS, *(len(type.shape) for type in interface.inputs.values()))
-    preferred = {tensor: likely_ranks.get(tensor, usual) for tensor in unranked}
+    preferred = {tensor: _likely_rank(new_inputs.get(tensor)) or usual for tensor in unranked}
     ranks, guessed = _best_ranks(trials, index, interface, preferred) if unranked else ({}, [])
     interface = _with_ranks(interface, ranks)
 
     sizes = _sizes_that_weights_need(lower_part(index, interface).graph)
     inputs = []
     for one in flags.inputs or ():
-        type = interface.inputs[Tensor.parse(one.name)]
+        tensor = Tensor.parse(one.name)
+        type = interface.inputs[tensor]
         type = type._replace(shape=tuple(sizes.get(size, size) for size in type.shape))
-        inputs.append(request_for(one.name, type) if one.shape is None else one)
+        inputs.append(request_for(one.name, type) if tensor in unsettled else one)
     return flags._replace(inputs=inputs), frozenset(guessed)
+
+
+def _likely_rank(value: Value | None) -> int | None:
+    """Most ops on floats give a result with as many axes as their first input has."""
+    if value is None or value.node is None or value.node.regions or not value.node.inputs:
+        return None
+    first = value.node.inputs[0]
+    return first.rank if first.ranked and first.dtype.kind == "f" else None
 
 
 def _with_ranks(interface: Interface, ranks: Mapping[Tensor, int]) -> Interface:

@@ -186,6 +186,34 @@ def a_fault_between_a_tokenizer_and_its_dense_tokens():
     return {text: ["a cat sat", "no"]}
 
 
+COLUMNS = 20
+ROWS = [",".join(map(str, row)) for row in floats(2, COLUMNS)]
+
+
+@case(f"--inputs=features:0[?,{COLUMNS}]", "you must parse the CSV")
+def a_csv_of_many_columns():
+    rows = v1.placeholder(tf.string, [None], "rows")
+    columns = tf.io.decode_csv(rows, [0.0] * COLUMNS)
+    dense(tf.stack(columns, 1, "features"), 3, "y")
+    return {rows: ROWS}
+
+
+@case("--inputs=" + ",".join(f"python{n}:0[?,?]" for n in range(COLUMNS)))
+def a_fault_in_each_of_many_features():
+    features = [vectors(f"x{n}") for n in range(COLUMNS)]
+    cleaned = [python(x, f"python{n}") for n, x in enumerate(features)]
+    tf.matmul(tf.concat(cleaned, 1), weights(4 * COLUMNS, 3), name="y")
+    return {x: floats(2, 4, seed=n) for n, x in enumerate(features)}
+
+
+@case("--inputs=counts:0[?,4]")
+def only_the_weights_tell_a_size():
+    x = vectors()
+    counts = tf.ensure_shape(python(x), [None, None], "counts")
+    tf.matmul(counts, weights(4, 3), name="y")
+    return {x: floats(2, 4)}
+
+
 @case("--inputs=cond/Merge:0[?,4]")
 def a_fault_in_a_branch():
     x = vectors()
@@ -268,8 +296,15 @@ def a_fault_after_every_layer():
         hidden = mystery(dense(hidden, 4, f"layer{number}"))
 
 
+def a_fault_in_every_weight():
+    hidden = vectors()
+    for number in range(COLUMNS):
+        hidden = tf.matmul(hidden, mystery(weights(4, 4, seed=number)))
+
+
 @pytest.mark.parametrize(
-    "build", [recurrent_core, nothing_but_the_fault, a_fault_after_every_layer]
+    "build",
+    [recurrent_core, nothing_but_the_fault, a_fault_after_every_layer, a_fault_in_every_weight],
 )
 def test_no_cut_is_suggested_that_loses_the_model(tmp_path, build):
     found = suggested(Frozen(tmp_path, build).path, tmp_path / "m.onnx")
