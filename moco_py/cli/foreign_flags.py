@@ -38,6 +38,7 @@ FOREIGN_FLAGS = {
         "load_op_libraries": _CUSTOM_OPS,
         "target": "use --runtime",
         "continue_on_error": "use --stop_after=canonicalize, which keeps what is not converted",
+        "fold_const": f"{_NOT_NEEDED}: constants are folded by default",
         "debug": "use --verbose",
         "output_frozen_graph": "use --stop_after=import, which writes the graph as it was read",
     },
@@ -100,6 +101,10 @@ def foreign_flags_error(names: Sequence[str]) -> UsageError | None:
 
 
 def _advice(name: str) -> dict[str, str]:
-    """By tool."""
+    """By tool. They take abbreviations, and tutorials write --input_array for --input_arrays."""
     key = name.replace("-", "_")
-    return {tool: flags[key] for tool, flags in FOREIGN_FLAGS.items() if key in flags}
+    return {
+        tool: advice
+        for tool, flags in FOREIGN_FLAGS.items()
+        if (advice := flags.get(key) or flags.get(f"{key}s"))
+    }

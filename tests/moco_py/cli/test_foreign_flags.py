@@ -16,6 +16,7 @@ from tests.support.command import DIGITS, fails
         ("--saved-model=folder", "tf2onnx", "moco convert MODEL"),
         ("--signature_def=serve", "tf2onnx", "--signature"),
         ("--input_shapes=1,8:1,4", "tflite_convert", "--inputs='a[1,8],b[1,4]'"),
+        ("--output_array=y", "tflite_convert", "--outputs"),
         ("--compress_to_fp16", "ovc", "--compress_weights_to_half"),
         ("--input=x", "tf2onnx and ovc", "--inputs"),
     ],
