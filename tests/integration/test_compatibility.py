@@ -1,11 +1,12 @@
-"""The flags and knob names of the first release still parse, and mean the same."""
+"""The flags, knob names and JSON keys of the first release are still there, and mean the same."""
 
 import importlib
+import json
 
 import pytest
 
 from canonical.rewrite.knobs import find_knob
-from tests.support.command import TESTDATA
+from tests.support.command import DIGITS, TESTDATA, succeeds
 
 MODEL_FLAGS = "--inputs=x --outputs=y --fix=a=1 --info=i --customop=c --signature=s"
 VERIFY_FLAGS = "--feeds=f.npz --tolerance=0.1 --seed=1"
@@ -43,3 +44,13 @@ def test_every_spelling_of_a_knob_still_names_that_knob():
         knobs = parse("convert", "m.pb", flag.replace("--", "--no")).knobs
         assert list(knobs) == [name]
         assert not knobs[name]
+
+
+def test_inspect_still_gives_every_key(tmp_path):
+    def keys(path):
+        return json.loads(succeeds("inspect", path, "--json")).keys()
+
+    succeeds("convert", DIGITS, "-o", tmp_path / "m.canon")
+    common = {"inputs", "outputs", "ops"}
+    assert keys(DIGITS) >= common | {"training_flags", "unconvertible", "hints", "command"}
+    assert keys(tmp_path / "m.canon") >= common | {"parameters", "notes"}
