@@ -48,10 +48,18 @@ def pool(w: Writer, node: Node) -> None:
 
 @fuses(ops.MaxPool, ops.AvgPool)
 def subsample(w: Writer, node: Node) -> bool:
-    """XNNPACK takes no pool of one pixel, but takes the depthwise filter that does the same."""
+    """XNNPACK takes no pool of one pixel, but takes the depthwise filter that does the same.
+
+    It pads that filter with zeros, which make NaN of infinity. A slice does not, but is not taken.
+    """
     channels = node.output.shape[-1]
     if node["window"] != (1, 1) or not isinstance(channels, int):
         return False
+    if w.target.has_xnnpack and node.inputs[0] in w.masked:
+        bounds, steps = w.constant([0] * 4), w.constant([1, *node["strides"], 1])
+        inputs = [*node.inputs, bounds, bounds, steps]
+        w.emit("STRIDED_SLICE", inputs, node.outputs, begin_mask=0b1111, end_mask=0b1111)
+        return True
     ones, zeros = np.ones((1, 1, 1, channels), F32), np.zeros(channels, F32)
     w.emit(
         "DEPTHWISE_CONV_2D",

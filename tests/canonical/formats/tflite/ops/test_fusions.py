@@ -1,5 +1,6 @@
 """Several nodes as one operator, on graphs as TensorFlow emits them."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -26,7 +27,10 @@ CASES = {
     ),
     "unit clamp": (lambda x: tf.clip_by_value(conv(x), 0, 1), "CONV_2D MINIMUM"),
     "unit clamp alone": (lambda x: tf.clip_by_value(x, 0, 1), "RELU MINIMUM"),
-    "pool of one pixel": (lambda x: tf.nn.max_pool2d(x, 1, 2, "SAME"), "DEPTHWISE_CONV_2D"),
+    "pool of one pixel": (
+        lambda x: tf.nn.max_pool2d(tf.sin(x), 1, 2, "SAME"),
+        "SIN DEPTHWISE_CONV_2D",
+    ),
     "pool": (lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"), "MAX_POOL_2D"),
     "guarded rsqrt": (lambda x: tf.math.rsqrt(tf.abs(x) + 1e-3), "ABS ADD RSQRT"),
     "stack": (lambda x: tf.stack([x, tf.sin(x)], 2), "SIN PACK"),
@@ -50,3 +54,13 @@ def test_operators(name):
     model = trace(build, floats(2, 7, 6, 4), also=[[floats(3, 7, 6, 4)]])
     counts = operator_counts(model.compare("tflite").graph)
     assert sorted(counts.elements()) == sorted(operators.split())
+
+
+def test_a_pool_of_one_pixel_keeps_infinity():
+    def pools(x):
+        return tf.nn.max_pool2d(tf.abs(x), 1, [2, 3], "VALID"), tf.nn.avg_pool2d(x, 1, 2, "SAME")
+
+    x = floats(2, 7, 6, 4)
+    x[0, ::2, 0] = [np.inf, -np.inf, 1, np.inf]
+    counts = operator_counts(trace(pools, x, also=[[x[:1, :4]]]).compare("tflite").graph)
+    assert counts == {"ABS": 1, "STRIDED_SLICE": 2}
