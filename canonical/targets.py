@@ -109,6 +109,8 @@ class Target(NamedTuple):
     has_fixed_ranges: bool = False
     # An integer matrix product can give floats, and so need not round its result.
     has_float_products: bool = False
+    # The weights of a dense layer can have a zero point for each output channel.
+    has_dense_zero_points: bool = False
     # A layer on int8 weights can quantize its float input as it runs.
     has_dynamic_range_kernels: bool = False
     # Without it, a DEQUANTIZE silently uses its first scale for every channel.
@@ -154,6 +156,7 @@ ONNX = Target(
     channel_block=8,
     fuses_qdq=True,
     has_float_products=True,
+    has_dense_zero_points=True,
     has_dynamic_range_kernels=True,
 )
 TFLITE = Target(
@@ -243,6 +246,7 @@ TENSORRT = _TAILORED_ONNX._replace(
     has_growing_loops=False,
     has_line_pools=False,
     has_zero_points=False,
+    has_dense_zero_points=False,
     prefers_int8=True,
     channel_block=None,
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.analysis.layers import weight_axes
-from canonical.analysis.quantization import QuantizedValue
+from canonical.analysis.quantization import QuantizedValue, narrowed
 from canonical.analysis.quantized_ranges import STEPS_IN_A_BYTE, Range
 from canonical.builder import Builder
 from canonical.calibration import matrices
@@ -58,6 +58,7 @@ class _Assembly:
         # What stands for each tensor of the float model: as it is computed, and once quantized.
         self.computed: dict[Value, Value] = {}
         self._quantized: dict[Value, Value] = {}
+        self._weights: dict[object, Value] = {}
         self.b.graph.target = source.target
         for name, x in zip(source.input_names, source.inputs, strict=True):
             self.computed[x] = self.b.graph.add_input(x.type, name)
@@ -111,11 +112,19 @@ class _Assembly:
             self._as_quantized(x) if x in inputs else self.computed[x] for x in node.operands
         ]
         if node in self._plan.rounded:
-            weights, scales, bias = self._plan.rounded[node]
-            scales = scales[:, None] if weight_axes(node)[1] == -2 else scales
-            stored = QuantizedValue(self.b.const(weights), scales, np.zeros(()))
-            operands[1:] = stored.real(self.b), self.b.const(bias)
+            operands[1:] = self._stored_weights(node), self.b.const(self._plan.rounded[node].bias)
         return operands
+
+    def _stored_weights(self, layer: Node) -> Value:
+        """Layers that shared their weights still do, if their scales came out alike."""
+        weights, scales, zeros, _ = self._plan.rounded[layer]
+        key = layer.inputs[1], weight_axes(layer), scales.tobytes()
+        if key not in self._weights:
+            if weight_axes(layer)[1] == -2:
+                scales, zeros = scales[:, None], zeros[:, None]
+            stored = QuantizedValue(self.b.const(weights), scales, narrowed(zeros))
+            self._weights[key] = stored.real(self.b)
+        return self._weights[key]
 
     def _float_operands(self, node: Node) -> list[Value]:
         operands = [self.computed[x] for x in node.operands]

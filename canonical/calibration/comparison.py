@@ -17,9 +17,9 @@ MAX_SNR = 140.0
 
 
 def decibels(signal: float, noise: float) -> float:
-    if not math.isfinite(noise) or (noise and not signal):
+    if not math.isfinite(noise) or (noise > 0 and signal <= 0):
         return -MAX_SNR
-    return min(10 * math.log10(signal / noise), MAX_SNR) if noise else MAX_SNR
+    return min(10 * math.log10(signal / noise), MAX_SNR) if noise > 0 else MAX_SNR
 
 
 class Tally:

@@ -7,6 +7,7 @@ have a scale for each output channel.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -27,6 +28,8 @@ MIN_DIVISOR = 2.0**-12
 WAKING_SPREAD = 0.5
 # A channel that one sample alone woke must not widen the range of all by more than this.
 MAX_SURPRISE = 2
+# The peak of n values is unsure, so a channel is left room for 1 + this/√n times as much.
+PEAK_DOUBT = 4
 # The channel that stands for all which must keep their scale.
 _PINNED = 0
 # They treat each channel alone, and commute with a positive scale.
@@ -151,6 +154,7 @@ class Equalization:
             numbers, seen = self._numbers.get(point.observed), statistics.extremes[point.observed]
             if numbers is None or not seen.is_usable or not _limits_channels(point, placement):
                 continue
+            room = 1 + PEAK_DOUBT / math.sqrt(seen.rows)
             for left_out, shares in enumerate(self._shares):
                 reach = channel_reach(seen, left_out)
                 if not left_out:
@@ -158,7 +162,7 @@ class Equalization:
                 is_rectified = not widest[0].any()
                 if is_rectified and len(numbers) == seen.channels:
                     reach[1] = np.maximum(reach[1], spreads[numbers])
-                np.maximum.at(shares, numbers, _shares(reach, widest))
+                np.maximum.at(shares, numbers, _shares(reach * room, widest))
         self._shares[self._shares == 0] = 1
         self._shares[:, _PINNED] = 1
 

@@ -17,6 +17,7 @@ from canonical.calibration.preparation import prepared
 from canonical.calibration.ranges import Scheme
 from canonical.calibration.samples import Source, gather, held_out_count
 from canonical.calibration.standardization import standardize_ends
+from canonical.calibration.unrolling import unroll_as_written
 from canonical.errors import Error, UnsupportedError, UsageError, suggestion
 from canonical.ir import Graph, Node
 from canonical.ir.mapping import reads_weights
@@ -83,6 +84,7 @@ def calibrate(
     """A quantized copy of an optimized float graph. `knobs` are the late ones of `split_knobs`."""
     integer_ends = bool(Knobs(knobs)[IoType])
     model = prepared(graph, progress)
+    between_steps = set() if integer_ends else unroll_as_written(model)
     layers = _layers(model, _named_nodes(model, options.keep_float))
     if not layers:
         raise _nothing_to_quantize(model)
@@ -91,7 +93,7 @@ def calibrate(
 
     if not integer_ends:
         standardize_ends(model, layers, search.affordable(model, samples))
-    floats = _named_nodes(model, options.keep_float)
+    floats = _named_nodes(model, options.keep_float) | between_steps
     placement = Placement(model, _layers(model, floats), floats, integer_ends)
     has_zero_points = options.activation_bits == 8 and (graph.target or CANON).has_zero_points
     scheme = Scheme(options.activation_bits, is_symmetric=not has_zero_points)

@@ -12,6 +12,7 @@ from canonical.calibration.rounding import Operands, RoundedLayer, round_layer
 from canonical.calibration.saturation import fixed_quantizer, useful_bounds
 from canonical.calibration.statistics import Statistics
 from canonical.ir import Array, Graph, Node, Value
+from canonical.targets import CANON
 
 # A part of a concatenation takes its scale, unless that is coarser than its own by more than this.
 MAX_COARSENING = 2
@@ -76,7 +77,10 @@ class Plan:
     def operands(self, layer: Node) -> Operands:
         x, y = layer.inputs[0], layer.output
         output_scale = self.quantizer(y).scale if y in self.study.placement.sources else 0
-        return Operands(self.divisors(x), self.divisors(y), self.quantizer(x).scale, output_scale)
+        target = self.study.graph.target or CANON
+        has_zero_points = layer.op is ops.MatMul and target.has_dense_zero_points
+        divisors = self.divisors(x), self.divisors(y)
+        return Operands(*divisors, self.quantizer(x).scale, output_scale, has_zero_points)
 
     def bounds(self, x: Value) -> tuple[float, float]:
         _, placement, statistics, scheme, *_ = self.study
@@ -84,7 +88,7 @@ class Plan:
 
     def _fixed_quantizer(self, x: Value) -> Quantizer | None:
         graph, placement, _, scheme, *_ = self.study
-        target_prescribes = graph.target is not None and graph.target.has_fixed_ranges
+        target_prescribes = (graph.target or CANON).has_fixed_ranges
         is_prescribed = x.node in placement.integer_nodes and (
             target_prescribes or placement.integer_ends
         )

@@ -27,12 +27,13 @@ PANEL = 32
 
 
 class Operands(NamedTuple):
-    """What a layer's input and result are divided by, and the scales that they then have."""
+    """What a layer's input and result are divided by, and how they and its weights are stored."""
 
     input_divisors: Array
     output_divisors: Array
     input_scale: float
     output_scale: float
+    has_zero_points: bool
 
 
 class RoundedLayer(NamedTuple):
@@ -40,6 +41,7 @@ class RoundedLayer(NamedTuple):
     weights: Array
     # One for each output channel.
     scales: Array
+    zero_points: Array
     bias: Array
 
 
@@ -69,17 +71,19 @@ def round_layer(
             hessians.append((block, hessian))
             # As a Wiener filter does: lean less on what the input's rounding makes unreliable.
             target[:, block] -= np.linalg.solve(hessian, noises[:, block, None] * exact[:, block])
-    scales = _scales(layer, target, bias, operands)
-    steps = target / matrices.along_columns(layer, scales)
-    rounded = np.rint(steps)
+    scales, zeros = _scales_and_zero_points(layer, target, bias, operands)
+    column_scales, column_zeros = (matrices.along_columns(layer, x) for x in (scales, zeros))
+    steps = target / column_scales + column_zeros
+    rounded = np.rint(steps).clip(-MAX_WEIGHT, MAX_WEIGHT)
     for block, hessian in hessians:
         rounded[:, block] = _rounded_with_feedback(steps[:, block], hessian)
-    error = exact - rounded * matrices.along_columns(layer, scales)
+    error = exact - (rounded - column_zeros) * column_scales
     shift = ((moments.mean / divisors)[:, None] @ error)[:, 0]
     bias = bias + matrices.mean_by_output(layer, shift)
-    shrinking = _shrinking(layer, rounded, scales, bias, operands)
+    shrinking = _shrinking(layer, rounded - column_zeros, scales, bias, operands)
     weights = matrices.as_weights(layer, rounded.astype(I8))
-    return RoundedLayer(weights, (scales * shrinking).astype(F32), (bias * shrinking).astype(F32))
+    scales, bias = ((x * shrinking).astype(F32) for x in (scales, bias))
+    return RoundedLayer(weights, scales, zeros, bias)
 
 
 def _shrinking(
@@ -97,15 +101,19 @@ def _shrinking(
     return np.asarray(1 / np.maximum(np.maximum(rescaling / MAX_RESCALING, reach / MAX_BIAS), 1))
 
 
-def _scales(layer: Node, weights: Array, bias: Array, operands: Operands) -> Array:
-    """The weights of a dead channel are tiny, and at their own scale its bias would overflow."""
-    largest = matrices.by_output(layer, np.abs(weights).max(1)).max(1)
+def _scales_and_zero_points(
+    layer: Node, weights: Array, bias: Array, operands: Operands
+) -> tuple[Array, Array]:
+    low = matrices.by_output(layer, weights.min(1, initial=0)).min(1)
+    high = matrices.by_output(layer, weights.max(1, initial=0)).max(1)
+    middle = (low + high) / 2 if operands.has_zero_points else np.zeros_like(low)
+    scales = np.maximum(high - middle, middle - low) / MAX_WEIGHT
+    # The weights of a dead channel are tiny, and at their own scale its bias would overflow.
     least = np.maximum(np.abs(bias) / MAX_BIAS, operands.output_scale * MIN_RESCALING)
-    scales = np.maximum(largest / MAX_WEIGHT, least / operands.input_scale)
+    scales = np.maximum(scales, least / operands.input_scale)
     # Any scale serves a channel of zeros, as long as its product with the input's is normal.
-    return np.asarray(
-        np.maximum(scales, 2 * np.finfo(F32).tiny / min(operands.input_scale, 1)), F32
-    )
+    scales = np.maximum(scales, 2 * np.finfo(F32).tiny / min(operands.input_scale, 1)).astype(F32)
+    return scales, np.rint(0 - middle / scales)
 
 
 def _regularized(covariance: Array, rows: int, noises: Array, input_scale: float) -> Array:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import bisect
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from canonical.analysis.costs import multiply_adds
 from canonical.calibration.assembly import assemble
-from canonical.calibration.comparison import Tally, combined_snr, compare
+from canonical.calibration.comparison import Tally, combined_snr, compare, decibels
 from canonical.calibration.placement import Placement
 from canonical.calibration.plan import Plan, Recipe, Study
 from canonical.calibration.ranges import Scheme
 from canonical.calibration.samples import Samples, spooled
 from canonical.calibration.scores import scores_behind
 from canonical.calibration.statistics import Statistics
-from canonical.ir import Graph, Node
+from canonical.ir import Array, Graph, Node
 from canonical.rewrite import Progress
 from canonical.runtimes.probe import Probe
 
@@ -24,9 +26,9 @@ MIN_TRIAL_SAMPLES = 4
 MAX_TRIAL_SAMPLES = 64
 # At most one sample in this many waits, so that recipes are judged on samples that are new to them.
 WAITING_SHARE = 4
-# The first recipe is the best on most models. Another must lead it by this many decibels, since
-# a smaller lead is often chance.
-MIN_LEAD = 1.0
+# The first recipe is the best on most models. Another must lead it by this many decibels even
+# without the sample that favours it most, since one sample near a decision can outweigh the rest.
+MIN_LEAD = 0.5
 RECIPES = (
     Recipe(equalization=0.75, clips=True),
     Recipe(equalization=1, clips=False),
@@ -48,6 +50,16 @@ class Judge:
 
     def snr(self, plan: Plan, layers: Collection[Node]) -> float:
         return combined_snr(self._tallies(plan, layers))
+
+    def noises(self, plan: Plan) -> Array:
+        """For each sample, its share of the ratio of noise to signal."""
+        simulated = assemble(plan, plan.study.layers, self._scores)
+        run = Probe(simulated, simulated.outputs).run
+        pairs = zip(self._samples, self._answers, strict=True)
+        tallies = [compare(run, [sample], [answer]) for sample, answer in pairs]
+        signals, noises = np.transpose([[(x.signal, x.noise) for x in row] for row in tallies])
+        totals = signals.sum(1, keepdims=True)
+        return np.asarray((noises / np.where(totals > 0, totals, np.inf)).sum(0))
 
     def least_snr(self, plan: Plan, layers: Collection[Node]) -> float:
         return min(tally.snr for tally in self._tallies(plan, layers))
@@ -71,16 +83,24 @@ def best_plan(
     best = RECIPES[0]
     if waiting:
         study, judge = Study.of(graph, placement, statistics, scheme), Judge(graph, waiting)
-        snrs = {}
+        noises = {}
         for number, recipe in enumerate(RECIPES):
             progress.advanced("trying methods", number, len(RECIPES))
             # Compensating takes most of the time, and helps every recipe.
-            snrs[recipe] = judge.snr(Plan(study, recipe, compensates=False), study.layers)
-        snrs[best] += MIN_LEAD
-        best = max(snrs, key=snrs.__getitem__)
+            noises[recipe] = judge.noises(Plan(study, recipe, compensates=False))
+        leads = {recipe: _sure_lead(own, noises[best]) for recipe, own in noises.items()}
+        leads[best] = MIN_LEAD
+        best = max(leads, key=leads.__getitem__)
         statistics.add(waiting, progress)
     progress.advanced("rounding weights", 0, None)
     return Plan(Study.of(graph, placement, statistics, scheme), best, compensates=True)
+
+
+def _sure_lead(noises: Array, rivals: Array) -> float:
+    """In decibels, with whichever sample left out makes it least."""
+    return (
+        min(map(decibels, rivals.sum() - rivals, noises.sum() - noises)) if len(noises) > 1 else 0
+    )
 
 
 def by_harm(plan: Plan, judge: Judge, progress: Progress) -> list[Node]:

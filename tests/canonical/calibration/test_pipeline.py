@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+import tf_keras
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
@@ -31,7 +32,7 @@ from tests.canonical.passes.quantization.support import (
     onnx_kernels,
 )
 from tests.support.command import DIGITS, fails, moco, succeeds
-from tests.support.harness import floats, ints, trace, weights
+from tests.support.harness import floats, freeze, ints, trace, weights
 from tests.support.runtimes import deploy, load
 
 FLOAT_LAYERS = {"Conv", "FusedConv", "Gemm", "FusedGemm", "MatMul"}
@@ -117,6 +118,16 @@ def test_tensorrt_gets_int8_without_zero_points(tmp_path):
     factors = [x for node in graph.node if node.op_type == "Conv" for x in node.input[:2]]
     zero_points = [stored[pairs[x].input[2]] for x in factors]
     assert len(zero_points) == 12 and all(x.dtype == "int8" and not x.any() for x in zero_points)
+
+
+def test_a_recurrent_layer_that_is_unrolled_is_quantized_with_its_weights_once():
+    layer = tf_keras.layers.LSTM(40, recurrent_activation="hard_sigmoid", unroll=False)
+    sequences = [[floats(1, 6, 5, seed=seed)] for seed in range(52)]
+    model = freeze(tf_keras.Sequential([layer]), *sequences[0], also=sequences[1:12])
+    result = measured(model, sequences[12:], "onnx")
+    assert result.snr > 30 and FLOAT_LAYERS.isdisjoint(onnx_kernels(result.graph))
+    stored = [x.dtype.name for x in result.graph.values() if x.shape in ((40, 160), (160, 40))]
+    assert stored == ["uint8", "float32"]  # The weights, and what they are dequantized to.
 
 
 def test_a_canon_file_goes_on_to_any_format(tmp_path):
