@@ -16,8 +16,10 @@ from canonical.ir.types import F32, F64
 
 # The decay of a tail is read from this many of the samples' peaks.
 TOP_PEAKS = 8
-# A tail falls off faster beyond the peaks than among them, as a normal one does.
+# As in a normal distribution, a tail falls off faster beyond the peaks than among them, and ever
+# faster: the odds of a further x decays are e^(−x − CURVATURE·x²).
 THINNING = 0.7
+CURVATURE = 0.5
 # Only the largest values can be worth clipping.
 MAX_CLIPPED = 2048
 # The bounds that are tried, as multiples of the largest magnitude seen.
@@ -132,5 +134,6 @@ def _clipping(tail: Tail, divisors: Divisors, may_clip: bool, bound: float) -> t
     count = np.count_nonzero(largest >= top[0]) / len(top)
     decay = max(THINNING * float(_decay(peaks)), float(np.finfo(F32).tiny))
     beyond, short = np.maximum(reaches - peaks[-1], 0), np.maximum(peaks[-1] - reaches, 0)
-    future = count * (2 * decay**2 * np.exp(-beyond / decay) + short * (short + 2 * decay))
+    odds = np.exp(-beyond / decay - CURVATURE * (beyond / decay) ** 2)
+    future = count * (2 * decay**2 * odds + short * (short + 2 * decay))
     return reaches, known + np.where(reaches < bound, future, 0)

@@ -26,9 +26,9 @@ MIN_TRIAL_SAMPLES = 4
 MAX_TRIAL_SAMPLES = 64
 # At most one sample in this many waits, so that recipes are judged on samples that are new to them.
 WAITING_SHARE = 4
-# The first recipe is the best on most models. Another must lead it by this many decibels even
-# without the sample that favours it most, since one sample near a decision can outweigh the rest.
-MIN_LEAD = 0.5
+# The first recipe is the best on most models. Another must surely lead it, by this many decibels:
+# one sample near a decision can outweigh all the rest.
+MIN_LEAD = 0.2
 RECIPES = (
     Recipe(equalization=0.75, clips=True),
     Recipe(equalization=1, clips=False),
@@ -97,10 +97,11 @@ def best_plan(
 
 
 def _sure_lead(noises: Array, rivals: Array) -> float:
-    """In decibels, with whichever sample left out makes it least."""
-    return (
-        min(map(decibels, rivals.sum() - rivals, noises.sum() - noises)) if len(noises) > 1 else 0
-    )
+    """In decibels, less two of its standard errors, as the jackknife estimates them."""
+    if len(noises) < 2:
+        return 0
+    leads = list(map(decibels, rivals.sum() - rivals, noises.sum() - noises))
+    return float(np.mean(leads) - 2 * np.std(leads) * np.sqrt(len(leads) - 1))
 
 
 def by_harm(plan: Plan, judge: Judge, progress: Progress) -> list[Node]:
