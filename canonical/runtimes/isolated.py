@@ -10,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from canonical.errors import RunError
 from canonical.ir import Array, TensorType
 from canonical.ir.types import static_shape
 from canonical.runtimes import packages
 from canonical.runtimes.flatbuffer import FlatbufferSession
 from canonical.runtimes.onnx_file import OnnxSession
-from canonical.runtimes.session import Feeds, Settings
+from canonical.runtimes.session import Feeds, Session, Settings
 from canonical.runtimes.worker import Engine, Worker
 
 ONERT = Engine("onert", "onert", "onert", "onert")
@@ -48,6 +49,11 @@ class IsolatedFlatbufferSession(FlatbufferSession):
         copy = folder / f"model{self._suffix}"
         copy.write_bytes(self._content)
         self._file = _LoadedFile(engine, copy, self._all_outputs, settings)
+
+    def signatures(self) -> dict[str, Session]:
+        if self._model.SignatureDefsLength() > 1:
+            raise RunError(f"{self.runtime} runs only the first signature of '{self._path.name}'")
+        return super().signatures()
 
     def _run(self, feeds: Feeds) -> list[Array]:
         results = self._file.run({name: feeds[name] for name in self._all_inputs})
