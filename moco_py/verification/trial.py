@@ -16,6 +16,7 @@ from canonical.analysis.preprocessing import noted_preprocessing
 from canonical.calibration.pipeline import split_knobs
 from canonical.formats.state import STATE_ENTRY
 from canonical.ir import Array
+from canonical.ir.types import I32, I64
 from canonical.passes.interface.channel_order import colour_axis
 from canonical.runtimes import Feeds, Session
 from canonical.targets import target_named
@@ -177,13 +178,18 @@ class Trial:
         """For an output of the file itself."""
         if self.figures is None or not self.judges_by_figures:
             return self.compare(got, want)
-        got = got.astype(want.dtype) if self.knobs.get("ConvertPrecision") else got
-        return calibrated_difference(got, want, accuracy_on(self.figures, output, is_random))
+        measured = accuracy_on(self.figures, output, is_random)
+        return calibrated_difference(self._in_dtype_of(want, got), want, measured)
 
     def compare(self, got: Array, want: Array) -> Difference:
-        if self.knobs.get("ConvertPrecision"):
-            got = got.astype(want.dtype)
-        return difference(got, want, self.tolerance)
+        return difference(self._in_dtype_of(want, got), want, self.tolerance)
+
+    def _in_dtype_of(self, want: Array, got: Array) -> Array:
+        """Undoes a change of dtype that the flags or the runtime called for."""
+        is_narrowed = (got.dtype, want.dtype) == (I32, I64) and not target_named(
+            self.target
+        ).has_int64
+        return got.astype(want.dtype) if is_narrowed or self.knobs.get("ConvertPrecision") else got
 
     def _own_batch(self, name: str) -> int | None:
         shape = declared_shape(self.index, Tensor.parse(name))
