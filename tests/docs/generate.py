@@ -81,23 +81,26 @@ def support():
     return found
 
 
+def listed(dtype_names):
+    return " ".join(sorted(dtype_names)).strip()
+
+
+def written_dtypes(tested, written):
+    if not written:
+        return "no"
+    lacking = listed(tested - written)
+    return f"not {lacking}" if lacking else "yes"
+
+
 def ops_page():
     found = support()
 
     def cells(op):
         tested = found[op]["canon"]
-        yield " ".join(sorted(tested)).strip() or ("–" if tested else "untested")
-        for written in (found[op]["onnx"], found[op]["tflite"]):
-            lacking = " ".join(sorted(tested - written)).strip()
-            yield (
-                ""
-                if not tested
-                else "no"
-                if not written
-                else f"not {lacking}"
-                if lacking
-                else "yes"
-            )
+        if not tested:
+            return ["no case", "", ""]
+        coverage = [written_dtypes(tested, found[op][target]) for target in ("onnx", "tflite")]
+        return [listed(tested) or "–", *coverage]
 
     names = sorted(supported_ops(), key=lambda op: (op.lstrip("_").lower(), op))
     compared = sum(bool(found[op]["canon"]) for op in names)
@@ -105,10 +108,15 @@ def ops_page():
         "# TensorFlow ops",
         f"""{len(names)} op types convert. The tests compare {compared} of them with TensorFlow,
         in the dtypes of the second column; most take other dtypes too. The last two
-        columns say which of those graphs each target writes. "Untested" marks an op outside that
-        comparison: a random one, one that the importer drops, or an old name for a tested one.
+        columns say which of those graphs each target writes.
         Circle takes what TFLite takes. [Limits](limits.md) lists the attributes that are refused
         and the known differences.""",
+        """TensorFlow cannot run a few of them on a CPU. [cuDNN's ops](accelerators.md) are compared
+        with Keras's plain layers, TFLite_Detection_PostProcess with LiteRT's kernel, and GatherTree
+        with a walk through each beam.""",
+        """The mark "no case" is for an op that none of those graphs holds: a random one, an old
+        name for a tested one, or one that the importer resolves. The last kind, such as variables,
+        tables and ParseExample, is tested in whole models.""",
         table(["Op", "Canonical, tested in", "ONNX", "TFLite"], [[op, *cells(op)] for op in names]),
     )
 

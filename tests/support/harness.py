@@ -210,6 +210,11 @@ class Cases:
         make = functools.partial(trace, build, *feeds, **tracing)
         self.entries[name] = make, {"refused": refused, "tolerance": tolerance}
 
+    def add_model(self, make):
+        """A decorator, for a function that makes the Model and may give it answers of its own."""
+        self.entries[make.__name__] = make, {}
+        return make
+
     def test(self):
         @pytest.mark.parametrize("name", self.entries)
         def test_matches_tensorflow(name):

@@ -9,8 +9,10 @@ import canonical
 import moco_py
 from tests.canonical.formats.tflite.files import operator_counts
 from tests.support.command import fails, succeeds
-from tests.support.harness import assert_same, floats, v1
+from tests.support.harness import Cases, Model, assert_same, floats, v1
 from tests.support.runtimes import deploy
+
+cases = Cases()
 
 OP = "TFLite_Detection_PostProcess"
 COUNT = 40
@@ -95,6 +97,17 @@ def test_every_format_gives_what_litert_does(columns, coordinates, has_ties, cha
         for run in others:
             assert_same(run(feeds), want)
     assert max(counts) > 5
+
+
+@cases.add_model
+def every_row_is_filled():
+    feeds, graph_def = next(samples(4, 4, has_ties=False)), v1.GraphDef.FromString(tf1_export())
+    model = Model(graph_def, [feeds], [f"{OP}:{port}" for port in range(4)])
+    model.answers = [deploy(model.convert("tflite").graph, "tflite")(feeds)]
+    return model
+
+
+test_matches_litert = cases.test()
 
 
 def test_a_runtime_that_lacks_the_operator_does_not_get_it(tmp_path):

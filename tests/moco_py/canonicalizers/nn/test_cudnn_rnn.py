@@ -16,10 +16,12 @@ from tf_keras.src.saving.legacy.hdf5_format import preprocess_weights_for_loadin
 
 import canonical
 import moco_py
-from tests.support.harness import assert_same, floats, freeze, trace, weights
+from tests.support.harness import Cases, assert_same, floats, freeze, trace, weights
 from tests.support.tables import i32
 
 raw, v1, layers = tf.raw_ops, tf.compat.v1, tf_keras.layers
+cases = Cases()
+
 UNITS = 3
 X, LENGTHS = floats(3, 5, 2), i32([5, 2, 4])
 OTHER_X, OTHER_LENGTHS = floats(2, 4, 2), i32([1, 3])
@@ -185,17 +187,18 @@ def test_a_bidirectional_stack_with_lengths(mode):
     assert model.check().ops[mode.upper().partition("_")[0]] == 2
 
 
-@pytest.mark.parametrize(
-    ("mode", "op", "attrs"),
-    [
-        ("lstm", raw.CudnnRNN, {"is_training": False, "dropout": 0.5, "seed": 7}),
-        ("gru", raw.CudnnRNNV2, {"input_mode": "auto_select"}),
-    ],
-)
-def test_a_stack_without_lengths(mode, op, attrs):
-    stack = Stack(mode, 3, 1)
-    on_gpu = functools.partial(stack.on_gpu, op=op, **attrs)
-    like(stack.plain, on_gpu, X, floats(3, 3, UNITS)).check()
+@cases.add_model
+def a_stack_that_is_not_training():
+    stack = Stack("lstm", 3, 1)
+    on_gpu = functools.partial(stack.on_gpu, is_training=False, dropout=0.5, seed=7)
+    return like(stack.plain, on_gpu, X, floats(3, 3, UNITS))
+
+
+@cases.add_model
+def a_stack_that_selects_its_input_mode():
+    stack = Stack("gru", 3, 1)
+    on_gpu = functools.partial(stack.on_gpu, op=raw.CudnnRNNV2, input_mode="auto_select")
+    return like(stack.plain, on_gpu, X, floats(3, 3, UNITS))
 
 
 def batch_major(stack, x, h, lengths):
@@ -203,7 +206,8 @@ def batch_major(stack, x, h, lengths):
     return raw.CudnnRNNV3(input=x, params=stack.params(), time_major=False, **states, **stack.attrs)
 
 
-def test_a_batch_major_stack_from_zeros():
+@cases.add_model
+def a_batch_major_stack_from_zeros():
     stack = Stack("gru", 2, 2)
 
     def plain(x, lengths):
@@ -212,7 +216,7 @@ def test_a_batch_major_stack_from_zeros():
     def on_gpu(x, lengths):
         return batch_major(stack, x, tf.zeros([tf.shape(x)[0], 4, UNITS]), lengths)[0]
 
-    like(plain, on_gpu, X, LENGTHS, also=[(OTHER_X, OTHER_LENGTHS)]).check()
+    return like(plain, on_gpu, X, LENGTHS, also=[(OTHER_X, OTHER_LENGTHS)])
 
 
 def test_batch_major_states_need_a_batch_of_one():
@@ -227,7 +231,8 @@ def test_batch_major_states_need_a_batch_of_one():
         freeze(on_gpu, X, floats(2, 3, UNITS), LENGTHS).convert()
 
 
-def test_a_projection():
+@cases.add_model
+def a_projection():
     """Against the formulas of TF1's LSTMCell with num_proj, in cuDNN's order of gates."""
     shapes = [[(UNITS, width)] * 4 + [(UNITS, 2)] * 4 + [(2, UNITS)] for width in (2, 2, 4, 4)]
     cells = [[weights(*s, seed=(c, n)) for n, s in enumerate(one)] for c, one in enumerate(shapes)]
@@ -261,10 +266,11 @@ def test_a_projection():
         states = {"input_h": tf.zeros([4, 5, 2]), "input_c": c, "sequence_lengths": [3] * 5}
         return raw.CudnnRNNV3(input=x, params=params, **states, **attrs)[:3]
 
-    like(plain, on_gpu, X, floats(4, 5, UNITS)).check()
+    return like(plain, on_gpu, X, floats(4, 5, UNITS))
 
 
-def test_the_ops_that_pack_and_unpack():
+@cases.add_model
+def the_ops_that_pack_and_unpack():
     stack = Stack("gru", 2, 2)
     matrices, biases = stack.canonical
     given, count = stack.sizes | stack.attrs, len(biases)
@@ -282,7 +288,10 @@ def test_the_ops_that_pack_and_unpack():
     def plain(params):
         return matrices, biases, matrices, biases, params, tf.shape(params)
 
-    like(plain, on_gpu, stack.params().numpy()).compare()
+    return like(plain, on_gpu, stack.params().numpy())
+
+
+test_matches_plain_layers = cases.test()
 
 
 class CanonicalSaveable(SaveableObject):
