@@ -245,10 +245,23 @@ def dequantize(w: Writer, node: Node) -> None:
     if source:
         w.emit("DEQUANTIZE", [source], [y])
         return
+    if (own := _native_result(q.node)) and (wanted := dequantized(y)):
+        _dequantize_and_rescale(w, own, wanted, y)
+        return
     centred: Port = w.cast(w.tensor(q), F32)
     if zero.scalar != 0:
         centred = w.compute("SUB", [centred, zero], F32, y.shape)
     w.emit("MUL", [centred, scale], [y])
+
+
+def _dequantize_and_rescale(
+    w: Writer, own: QuantizedValue, wanted: QuantizedValue, y: Value
+) -> None:
+    """For a tensor with a scale of its own, which neither onert nor Micro can always CAST."""
+    real = w.compute("DEQUANTIZE", [own.q], F32, y.shape)
+    if (offset := (own.zero - wanted.zero) * own.scale).any():
+        real = w.compute("ADD", [real, w.constant(offset, F32)], F32, y.shape)
+    w.emit("MUL", [real, w.constant(wanted.scale / own.scale, F32)], [y])
 
 
 @writes(ops.Widen, dtypes=EVERY_DTYPE - {U64})
