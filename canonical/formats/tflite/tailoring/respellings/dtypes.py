@@ -7,7 +7,7 @@ import numpy as np
 from canonical.formats.tflite.file.model import Operator, Quantization, Tensor
 from canonical.formats.tflite.stored import real_values
 from canonical.formats.tflite.tailoring.kernels import data_of, operands
-from canonical.formats.tflite.tailoring.respellings.spelling import Spelling, respells
+from canonical.formats.tflite.tailoring.respellings.spelling import Spelling, respells, sizes
 from canonical.ir.types import BOOL, F32, I8, I16, I32, U8
 
 _COPYING = """
@@ -107,6 +107,20 @@ def copy_as_floats(s: Spelling, operator: Operator) -> None:
         floats = _on_floats(s, operator, {x: x for x in _copied_inputs(operator)})
         for x, y in zip(floats, operator.outputs, strict=True):
             s.cast(x, y)
+
+
+@respells("SELECT_V2")
+def select_by_multiplying(s: Spelling, select: Operator) -> None:
+    """It needs no floats, which --io_type forbids."""
+    (condition, x, y), (result,) = operands(select), select.outputs
+    if result.dtype == I32:
+        takes_x = s.cast(condition, s.retyped(condition, I32))
+        takes_y = s.emit("SUB", [s.constant(1), takes_x], s.like(takes_x))
+        parts = [
+            s.emit("MUL", pair, s.like(result, np.broadcast_shapes(*map(sizes, pair))))
+            for pair in ([x, takes_x], [y, takes_y])
+        ]
+        s.emit("ADD", parts, result)
 
 
 @respells(_COPYING)
