@@ -117,6 +117,9 @@ class Target(NamedTuple):
     dequantizes_by_channel: bool = True
     # Without it, filters with a zero point are rounded again for the int8 kernels.
     has_uint8_kernels: bool = True
+    # Without these, a runtime of ONNX computes such a layer in floats between its quantizers.
+    has_integer_conv_transpose: bool = True
+    has_16_bit_kernels: bool = True
 
     def has_dtype(self, name: str) -> bool:
         return self.dtypes is None or name in self.dtypes
@@ -157,6 +160,8 @@ ONNX = Target(
     fuses_qdq=True,
     has_float_products=True,
     has_dense_zero_points=True,
+    has_integer_conv_transpose=False,
+    has_16_bit_kernels=False,
     has_dynamic_range_kernels=True,
 )
 TFLITE = Target(
@@ -247,6 +252,7 @@ TENSORRT = _TAILORED_ONNX._replace(
     has_line_pools=False,
     has_zero_points=False,
     has_dense_zero_points=False,
+    has_integer_conv_transpose=True,
     prefers_int8=True,
     channel_block=None,
 )

@@ -21,6 +21,7 @@ from canonical.ops.linear import LAYERS
 from canonical.passes.quantization.float_ends import restore_float_ends
 from canonical.runtimes import packages
 from canonical.runtimes.probe import Probe
+from canonical.targets import CANON
 
 MAX_LAYERS_SHOWN = 5
 SIMULATION = "a simulation"
@@ -28,18 +29,18 @@ SIMULATION = "a simulation"
 
 def runner(lowered: Graph, simulated: Graph) -> tuple[str, Run]:
     """The file's own runtime, if that is installed; else FakeQuant, which rounds alike."""
-    format = lowered.target.format if lowered.target else None
+    target = lowered.target or CANON
     graph = copy_graph(lowered)
     graph.state = {}  # The samples hold it.
-    if format == "onnx" and packages.is_installed("onnxruntime"):
+    if target.format == "onnx" and packages.is_installed("onnxruntime"):
         restore_float_ends(graph)
         return "ONNX Runtime", Probe(graph, graph.outputs).run
-    if format != "tflite" or not packages.is_installed("ai_edge_litert"):
+    if target.format != "tflite" or not packages.is_installed("ai_edge_litert"):
         return SIMULATION, Probe(simulated, simulated.outputs).run
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.tflite")
         with OutputFiles() as files:
-            formats.write(graph, path, files)
+            formats.write(graph, path, files, runtime=target.runtime)
         session = runtimes.load(path)
     names = graph.input_names
     return session.runtime, lambda sample: session.run(dict(zip(names, sample, strict=True)))

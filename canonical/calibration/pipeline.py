@@ -11,8 +11,8 @@ from canonical import ops
 from canonical.analysis.calibration_figures import NOTE, Figures
 from canonical.calibration import measurement, search
 from canonical.calibration.candidate import Candidate, Examiner
+from canonical.calibration.float_layers import float_layers
 from canonical.calibration.placement import Placement, is_quantizable_layer
-from canonical.calibration.plan import Plan
 from canonical.calibration.preparation import prepared
 from canonical.calibration.ranges import Scheme
 from canonical.calibration.samples import Source, gather, held_out_count
@@ -116,7 +116,7 @@ def calibrate(
         measured_in=candidate.measured_in,
         outputs=candidate.accuracies,
         layers=measurement.worst_layers(plan, candidate.layers, few),
-        float_layers=_float_layers(plan, candidate.layers),
+        float_layers=float_layers(plan.study, candidate),
         input_ranges=ranges,
         random_outputs=examiner.on_random_inputs(candidate, ranges, few),
     )
@@ -191,26 +191,3 @@ def _reaching(
 def _falls_short(min_snr: float, whole: Candidate, reason: str) -> Error:
     message = f"the quantized model gives {whole.least_snr:.1f} dB, not {min_snr:g}, and {reason}"
     return Error(message, hint="lower --min_snr, or try --activation_bits=16")
-
-
-def _float_layers(plan: Plan, integer_layers: Collection[Node]) -> list[tuple[str, str]]:
-    study, listed = plan.study, []
-    for node in study.graph.nodes:
-        inner = [one for region in node.regions for one in region.all_nodes()]
-        has_weights = any(
-            one.op in LAYERS or issubclass(one.op, ops.Recurrent) for one in (node, *inner)
-        )
-        if node in integer_layers or not (has_weights or node in study.layers):
-            continue
-        if node in study.placement.floats:
-            reason = "by --keep_float"
-        elif node in study.layers:
-            reason = "to reach --min_snr"
-        elif node in study.placement.layers:
-            reason = "has no finite range on the samples"
-        elif node.op in LAYERS:
-            reason = "has no integer kernel in this form"
-        else:
-            reason = "is recurrent or has a body; --quantize_weights stores its weights as int8"
-        listed.append((node.name, reason))
-    return listed

@@ -20,6 +20,7 @@ from canonical.formats.tflite.backend import BACKEND
 from canonical.formats.tflite.dynamic_range import with_hybrid_kernels
 from canonical.formats.tflite.file.encoding import model_table
 from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
+from canonical.formats.tflite.file.model import Subgraph
 from canonical.formats.tflite.file.schema import SCHEMAS
 from canonical.formats.tflite.single_scales import with_single_scales
 from canonical.formats.tflite.writer import subgraphs_of
@@ -54,11 +55,23 @@ def write_signatures(
     """One subgraph for each graph. They share their weights, and state of the same name."""
     schema = SCHEMAS[path.suffix.lower()]
     target = target_named(schema.name.lower(), runtime)
-    tailor = _tailor(target)
     if len(graphs) > 1 and not target.has_signatures:
         message = f"{runtime} runs only the first signature of a file"
         raise UnsupportedError(message, hint="convert each --signature to a file of its own")
     is_inside = _keeps_state_inside(state, target) and any(g.state for g in graphs.values())
+    subgraphs = final_subgraphs(graphs, target, is_inside)
+    if not is_inside:
+        write_initial_state(graphs.values(), path, files)
+    notes = {key: g.notes if is_inside else notes_with_state(g) for key, g in graphs.items()}
+    if runtime:
+        notes = {key: entries | {"runtime": runtime} for key, entries in notes.items()}
+    with files.open(path) as file:
+        write_flatbuffer(model_table(subgraphs, notes, schema), schema.identifier, file)
+
+
+def final_subgraphs(graphs: Mapping[str, Graph], target: Target, is_inside: bool) -> list[Subgraph]:
+    """The operators that the file holds. With `is_inside`, state is kept in variables."""
+    schema, tailor = SCHEMAS[f".{target.format}"], _tailor(target)
     names = list(graphs) if len(graphs) > 1 else ["main"]
     entries = [
         (name, integer_only.on_integers(graph, schema) if is_integer_only(graph) else graph)
@@ -90,14 +103,7 @@ def write_signatures(
     for subgraph, graph in zip(subgraphs, graphs.values(), strict=False):
         if is_integer_only(graph):
             integer_only.refuse_floats(subgraph, schema.name)
-
-    if not is_inside:
-        write_initial_state(graphs.values(), path, files)
-    notes = {key: g.notes if is_inside else notes_with_state(g) for key, g in graphs.items()}
-    if runtime:
-        notes = {key: entries | {"runtime": runtime} for key, entries in notes.items()}
-    with files.open(path) as file:
-        write_flatbuffer(model_table(subgraphs, notes, schema), schema.identifier, file)
+    return subgraphs
 
 
 def _tailor(target: Target) -> Tailor | None:

@@ -220,5 +220,6 @@ def _refusal(obstacles: list[tuple[str, str, str]]) -> UnsupportedError:
     elif all(op in _EXPANDING_FLAGS for op, _, _ in obstacles):
         flags = dict.fromkeys(flag for op, _, _ in obstacles for flag in _EXPANDING_FLAGS[op])
         hint = f"with --calibrate, {' '.join(flags)} takes that apart, at some cost in accuracy"
-    message = f"--io_type allows no float tensor, but these need one\n{aligned_rows(obstacles)}"
+    rows = list(dict.fromkeys(obstacles))
+    message = f"--io_type allows no float tensor, but these need one\n{aligned_rows(rows)}"
     return UnsupportedError(message, hint=hint)

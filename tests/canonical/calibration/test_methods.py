@@ -5,14 +5,18 @@ import pytest
 import tensorflow as tf
 
 import moco_py
+from canonical.analysis.calibration_figures import noted_figures
 from canonical.calibration import matrices, plan, rounding, search, standardization
-from canonical.calibration.placement import is_quantizable_layer
+from canonical.calibration.assembly import assemble
+from canonical.calibration.placement import Placement, is_quantizable_layer
 from canonical.calibration.ranges import Divisors, Scheme, best_range, quantizer_for
+from canonical.calibration.samples import gather
 from canonical.calibration.statistics import Extremes
-from canonical.interpreter import run
+from canonical.interpreter import Program, run
+from canonical.rewrite import Progress
 from tests.canonical.calibration.support import calibrated, conv, dense, depthwise, image, mlp, row
 from tests.canonical.passes.quantization.support import float_operators
-from tests.support.harness import floats, trace, weights
+from tests.support.harness import assert_same, floats, trace, weights
 
 GAINS = np.geomspace(1, 0.003, 8)
 UNBOUNDED = (-np.inf, np.inf)
@@ -63,6 +67,41 @@ def test_a_small_part_of_a_concatenation_is_scaled_up():
         return depthwise(parts, gains=np.repeat([1, 250], 4))
 
     assert calibrated(build, image).snr > 28
+
+
+def test_a_clamped_part_of_a_concatenation_is_not_scaled_past_its_bound(monkeypatch):
+    def build(x):
+        parts = [tf.nn.relu6(conv(x, 4, gains=6)), tf.nn.relu(conv(x, 4, seed=1, gains=6))]
+        return conv(tf.concat(parts, -1), 3)
+
+    only(monkeypatch, equalization=1)
+    assert calibrated(build, image).snr > 30
+
+
+def test_the_scores_behind_a_decision_keep_their_scale(monkeypatch):
+    def build(x):
+        hidden = tf.nn.relu(dense(x, 8) * np.geomspace(1, 0.1, 8))
+        return tf.argmax(dense(hidden * tf.cast(dense(x, 8, seed=1) > 0, "float32"), 4), -1)
+
+    only(monkeypatch, equalization=1)
+    model = trace(build, row(0))
+    graph = moco_py.convert(model.data, target="tflite", calibrate=floats(64, 12))
+    (figures,) = noted_figures(graph.notes).outputs.values()
+    assert figures.snr > 28
+
+
+def test_layers_that_stay_in_floats_are_exact_far_outside_the_samples(monkeypatch):
+    """Equalization has scaled their weights, and the bound of the clamp between them."""
+    only(monkeypatch, equalization=1)
+    model = trace(lopsided(tf.nn.relu6), image(0) * 300)
+    graph = moco_py.convert(model.data)
+    samples = gather(graph, floats(32, 8, 8, 4), Progress())
+    placement = Placement(graph, list(filter(is_quantizable_layer, graph.nodes)), (), False)
+    best = search.best_plan(graph, placement, Scheme(8), samples, Progress())
+    assert best.divisors(placement.layers[0].output).min() < 0.01
+
+    in_floats = assemble(best, (), graph.outputs)
+    assert_same(Program(in_floats)(*model.samples[0].values()), model.answers[0], 1e-5)
 
 
 def test_dead_channels_and_huge_biases_keep_their_integer_kernels():

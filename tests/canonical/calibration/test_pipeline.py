@@ -76,7 +76,27 @@ def shared_weights(x):
     return tf.nn.conv2d(once, kernel, 1, "SAME"), once
 
 
-MODELS = [mobile_block, unet, attention, grouped_and_1d, shared_weights]
+def mixer(x):
+    """One layer reads a transposed input, and one has its weights on the left."""
+    rows = dense(tf.reshape(x, [1, 16, 16]), 16, seed=1)
+    tokens = tf.nn.relu(dense(tf.transpose(rows, [0, 2, 1]), 6))
+    return dense(tf.matmul(weights(16, 5) / 4, tokens, transpose_a=True), 3)
+
+
+def hard_gate(x):
+    hidden = tf.nn.relu(conv(x, 8))
+    gate = tf.nn.relu6(conv(tf.reduce_mean(hidden, [1, 2], keepdims=True), 8, 1) * 4 + 3) / 6
+    return conv(hidden * gate, 4, 1) * 1000 + 500
+
+
+MODELS = [mobile_block, unet, attention, grouped_and_1d, shared_weights, mixer]
+# How many layers the runtime computes in floats.
+WITHOUT_KERNELS = {
+    (unet, "onnx"): 1,
+    (unet, "circle"): 1,
+    (attention, "circle"): 2,
+    (grouped_and_1d, "circle"): 1,
+}
 
 
 @pytest.mark.parametrize("target", ["canon", "onnx", "tflite", "circle"])
@@ -88,12 +108,13 @@ def test_the_result_is_near_tensorflows_as_the_figures_say(build, target):
     assert result.snr > 28
     assert result.figures["outputs"]["y0:0"]["snr"] == pytest.approx(result.snr, abs=4)
     assert (result.figures["samples"], result.figures["held_out"]) == (35, 5)
-    assert (result.warnings, result.figures["float_layers"]) == ([], [])
+    assert result.warnings == []
+    assert len(result.figures["float_layers"]) == WITHOUT_KERNELS.get((build, target), 0)
     if target == "onnx":
         assert FLOAT_LAYERS.isdisjoint(onnx_kernels(result.graph))
     if target == "tflite":
-        allowed = {"DEQUANTIZE", "SOFTMAX", "MUL", "ADD", "TANH", "RESHAPE"}
-        assert float_operators(result.graph) <= (allowed if build is attention else {"DEQUANTIZE"})
+        others = {attention: {"SOFTMAX", "MUL", "ADD", "TANH", "RESHAPE"}, mixer: {"RESHAPE"}}
+        assert float_operators(result.graph) - {"DEQUANTIZE"} <= others.get(build, set())
 
 
 @pytest.mark.parametrize("target", ["onnx", "tflite"])
@@ -106,6 +127,40 @@ def test_sixteen_bits_are_more_accurate(build, target):
         assert {dtype for name, dtype in flatbuffer_kernels(wide.graph) if "CONV" in name} == {
             "INT16"
         }
+
+
+@pytest.mark.parametrize(
+    ("target", "options"), [("circle", {}), ("tflite", {"runtime": "micro", "activation_bits": 16})]
+)
+def test_a_scaled_result_runs_where_quantized_tensors_cannot_be_cast(target, options):
+    assert calibrated(hard_gate, image, target, **options).snr > 30
+
+
+def test_micro_is_measured_in_micro_and_takes_keras_embeddings_without_floats():
+    def build(words):
+        wrapped = tf.where(words < 0, words + 40, words)
+        return mlp(tf.reshape(tf.gather(weights(40, 4), wrapped), [1, -1]))
+
+    def draw(seed):
+        return ints(1, 3, low=-40, high=39, seed=seed)
+
+    result = calibrated(build, draw, runtime="micro", knobs={"IoType": "int8"})
+    assert result.figures["measured_in"] == "TFLite Micro" and result.snr > 28
+
+
+def test_a_quantized_layer_without_a_kernel_is_listed():
+    def build(x):
+        cube = tf.reshape(x, [1, 4, 4, 4, 4])
+        hidden = tf.nn.conv3d(cube, weights(2, 2, 2, 4, 3) / 5, [1] * 5, "SAME", name="cube")
+        return dense(tf.reshape(tf.nn.relu(hidden), [1, -1]), 4, name="head")
+
+    def listed(target, bits):
+        figures = calibrated(build, image, target, count=32, activation_bits=bits).figures
+        assert all("no integer kernel" in reason for _, reason in figures["float_layers"])
+        return len(figures["float_layers"])
+
+    assert (listed("tflite", 8), listed("tflite", 16)) == (1, 1)
+    assert (listed("onnx", 8), listed("onnx", 16)) == (0, 2)
 
 
 def test_tensorrt_gets_int8_without_zero_points(tmp_path):
