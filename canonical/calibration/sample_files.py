@@ -127,9 +127,11 @@ def _image(file: Path, inputs: Mapping[str, Value]) -> Array:
         raise UsageError(f"'{name}' is {value.type}, which holds no image", hint=hint)
     height, width, channels = (value.shape if has_channels else (*value.shape, 1))[-3:]
     packages.require("PIL", "to read images")
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageMode, ImageOps
 
     with Image.open(file) as stored:
+        if np.dtype(ImageMode.getmode(stored.mode).typestr).itemsize > 1:  # Pillow would clip it.
+            raise UsageError(f"'{file}' has values of more than 8 bits", hint="give arrays")
         image = ImageOps.exif_transpose(stored).convert(_IMAGE_MODES[channels])
     wanted = zip((width, height), image.size, strict=True)
     width, height = (size if isinstance(size, int) else own for size, own in wanted)

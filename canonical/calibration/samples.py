@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import pickle
 import tempfile
@@ -117,10 +118,11 @@ def _feeds(graph: Graph, source: Source, progress: Progress) -> Iterator[_Feeds]
     inputs = graph.ends().inputs
     if not inputs:
         raise UsageError("the model has no input, so there is nothing to calibrate")
+    aliases = _aliases(graph)
     rows: list[dict[str, Array]] = []
     count = 0
     for batch in _batches(source, graph, progress):
-        arrays = _by_name(batch, inputs)
+        arrays = _by_name(batch, inputs, aliases)
         unbatched = [name for name, x in arrays.items() if _lacks_batch(x, inputs[name])]
         if unbatched and not batch.is_stack:
             rows.append(arrays)
@@ -146,7 +148,17 @@ def _batches(source: Source, graph: Graph, progress: Progress) -> Iterator[Batch
             yield Batch(f"sample {number}", feeds, is_stack=False)
 
 
-def _by_name(batch: Batch, inputs: Mapping[str, Value]) -> dict[str, Array]:
+def _aliases(graph: Graph) -> dict[str, str]:
+    """An input goes by its name in the file and by that in the model, with or without its :0."""
+    names = {name: name for name in graph.ends().inputs}
+    renamed = json.loads(graph.notes.get("renamed", "{}"))
+    names = {renamed.get(name, name): name for name in names} | names
+    return {alias.removesuffix(":0"): name for alias, name in names.items()} | names
+
+
+def _by_name(
+    batch: Batch, inputs: Mapping[str, Value], aliases: Mapping[str, str]
+) -> dict[str, Array]:
     given, listed = batch.arrays, ", ".join(inputs)
     if not isinstance(given, Mapping):
         given = given if isinstance(given, list | tuple) else [given]
@@ -156,11 +168,11 @@ def _by_name(batch: Batch, inputs: Mapping[str, Value]) -> dict[str, Array]:
         given = dict(zip(inputs, given, strict=True))
     if len(given) == len(inputs) == 1 and "arr_0" in given:  # As numpy.savez names it.
         given = dict(zip(inputs, given.values(), strict=True))
-    arrays = {name if name in inputs else f"{name}:0": x for name, x in given.items()}
-    for name, full in zip(given, arrays, strict=False):
-        if full not in inputs:
+    for name in given:
+        if name not in aliases:
             message = f"'{name}' in {batch.where} is no input of the model"
             raise UsageError(message, hint=f"the inputs are: {listed}")
+    arrays = {aliases[name]: x for name, x in given.items()}
     for name in inputs:
         if name not in arrays:
             raise UsageError(f"the input '{name}' is missing from {batch.where}")

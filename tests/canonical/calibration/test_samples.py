@@ -132,6 +132,12 @@ def test_images_are_upright_resized_and_raw(tmp_path):
         read(tmp_path, graph_of(x=[1, 4, 2, 3]))
 
 
+def test_an_image_of_sixteen_bits_is_refused_and_not_clipped(tmp_path):
+    Image.fromarray(np.full((4, 2), 3000, "uint16")).save(tmp_path / "scan.png")
+    with pytest.raises(canonical.Error, match=r"scan\.png' has values of more than 8 bits"):
+        read(tmp_path, graph_of(x=[1, 4, 2, 1]))
+
+
 def test_memory_does_not_grow_with_the_samples(tmp_path):
     model = trace(lambda x: conv(conv(x, 4), 2), floats(1, 64, 64, 4))
 
