@@ -52,8 +52,11 @@ class Options(NamedTuple):
             )
         if self.min_snr is not None and not math.isfinite(self.min_snr):
             raise UsageError(f"--min_snr cannot be {self.min_snr}")
-        if self.activation_bits == 16 and knobs.target_record.format == "circle":
+        target = knobs.target_record
+        if self.activation_bits == 16 and target.format == "circle":
             raise UsageError("onert has no 16-bit kernels", hint="write a .tflite file")
+        if self.activation_bits == 16 and not target.has_dtype("int16"):
+            raise UsageError(f"{target.runtime} has no 16-bit integers", hint="leave --runtime out")
         if knobs[IoType] and self.keep_float:
             raise UsageError(
                 "--io_type allows no float tensor, so it does not go with --keep_float"

@@ -28,6 +28,8 @@ def hint_for(error: Error, model: Model, arguments: Arguments) -> str | None:
     refusal = Refusal(error)
     if not refusal.faults and trials.refusal(given) is None:  # It came later, as from --verify.
         return error.hint
+    if arguments.calibrate and trials.refusal(given) is None:
+        return error.hint or "it converts without --calibrate"
     if blames_sizes(trials, given, refusal):
         return "check that the sizes which you gave are those that the model was made for"
     advice = advise(trials, given, refusal)

@@ -270,6 +270,7 @@ def test_a_float_layer_leaves_its_neighbours_their_integer_kernels():
         (mlp, {"keep_float": "first,second,third"}, "names every layer"),
         (mlp, {"activation_bits": 4}, "cannot have 4 bits"),
         (mlp, {"activation_bits": 16, "target": "circle"}, "no 16-bit kernels"),
+        (mlp, {"activation_bits": 16, "target": "onnx", "runtime": "tensorrt"}, "no 16-bit"),
         (mlp, {"keep_float": "first", "knobs": {"IoType": "int8"}}, "does not go with"),
         (tf.tanh, {}, "no convolution or dense layer"),
         (lambda x: tf.cast(x, "float64") @ np.ones((12, 2)), {}, "these are f64"),
@@ -358,6 +359,22 @@ def test_verify_judges_by_the_figures(tmp_path):
     ):
         verdict = moco("verify", *words)
         assert verdict.status == 1 and "the float conversion is right" in verdict.out
+
+
+@pytest.mark.parametrize(
+    ("key", "flag"),
+    [("image:0", "--plain_names"), ("image", "--rename=image=x"), ("x", "--rename=image=x")],
+)
+def test_samples_go_by_either_name_of_an_input(tmp_path, key, flag):
+    np.savez(tmp_path / "s.npz", **{key: digits()[0][:8]})
+    said = moco("convert", DIGITS, f"--calibrate={tmp_path}/s.npz", flag, "-o", tmp_path / "m.onnx")
+    assert said.status == 0 and "calibrated on 7 samples" in said.err
+
+
+def test_no_hint_offers_what_helps_only_the_float_model(tmp_path, samples):
+    flags = ["--activation_bits=16", "--opset=17", "-o", tmp_path / "m.onnx"]
+    said = moco("convert", DIGITS, samples, *flags).err
+    assert "needs opset 21" in said and "--opset=18" not in said
 
 
 def test_the_flags_need_samples():
