@@ -21,6 +21,7 @@ TARGETS = ("canon", "onnx", "tflite")
 INTERFACE_EDITS = {
     "Uint8Input",
     "FixUnknownBatch",
+    "NarrowPositions",
     "ReverseInputChannels",
     "ChangeBatchSize",
     "ConvertPrecision",
