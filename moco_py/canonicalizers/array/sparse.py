@@ -93,7 +93,8 @@ def sparse_reshape(b: Builder, op: TFOp) -> list[Value]:
     given = b.reduce(ops.ReduceProd, b.emit(ops.Abs, wanted), [0])
     missing = b.reduce(ops.ReduceProd, shape, [0]) // b.maximum(given, 1)
     wanted = b.select(b.less(wanted, 0), missing, wanted)
-    return [places // strides_of(b, wanted) % wanted, wanted]
+    divisors = b.maximum(wanted, 1)  # Runtimes refuse a zero even where there is nothing to divide.
+    return [places // strides_of(b, divisors) % divisors, wanted]
 
 
 @canonicalizer("SparseReorder")

@@ -1,1 +1,1 @@
-"""Ops on strings."""
+"""Ops on strings, lookup tables, and the parsers of Examples."""

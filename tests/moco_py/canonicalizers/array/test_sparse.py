@@ -40,6 +40,12 @@ add(
     "reshape",
     lambda at, _, shape: [call("SparseReshape", at, shape, i64(new)) for new in ([-1], [5, 1, -1])],
 )
+cases.add(
+    "reshape with a size of zero",
+    lambda at, shape: call("SparseReshape", at, shape, tf.concat([shape, [1]], 0)),
+    *SPARSE[::2],
+    also=[(SPARSE[0][:0], i64(shape)) for shape in ([0, 5], [4, 0])],
+)
 add("softmax", each("SparseSoftmax"), sparse=SHUFFLED)
 add(
     "sum",
