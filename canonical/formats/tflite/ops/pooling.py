@@ -14,7 +14,7 @@ from canonical.formats.tflite.backend import fallback, fuses, legalizes, writes
 from canonical.formats.tflite.file.schema import PADDINGS
 from canonical.formats.tflite.ranks import merged, restored
 from canonical.formats.tflite.windows import by_axis, padding_mode, with_height
-from canonical.formats.tflite.writer import Writer
+from canonical.formats.tflite.writer import Port, Writer
 from canonical.ir import Node, Value
 from canonical.ir.types import F32, lowest
 from canonical.ops.windows import is_unpadded
@@ -57,7 +57,7 @@ def subsample(w: Writer, node: Node) -> bool:
         return False
     if w.target.has_xnnpack and node.inputs[0] in w.masked:
         bounds, steps = w.constant([0] * 4), w.constant([1, *node["strides"], 1])
-        inputs = [*node.inputs, bounds, bounds, steps]
+        inputs: list[Port] = [*node.inputs, bounds, bounds, steps]
         w.emit("STRIDED_SLICE", inputs, node.outputs, begin_mask=0b1111, end_mask=0b1111)
         return True
     ones, zeros = np.ones((1, 1, 1, channels), F32), np.zeros(channels, F32)
