@@ -34,6 +34,7 @@ CHORES = {
     r"^LookupTableFind": "look up the vocabulary",
     r"^String|Regex|^Unicode|^Substr|^AsString|^ReduceJoin|UTF8": PROCESS_TEXT,
     r"^CTCBeamSearchDecoder": "run the beam search",
+    r"^TFLite_Detection": "decode the boxes and suppress those that overlap",
     r"PyFunc": "run the Python function",
 }
 

@@ -176,6 +176,11 @@ def test_the_dummy_function_of_a_tf2_export_becomes_the_op(saved):
             assert_same(deploy(graph, target)({graph.input_names[0]: x}), want)
 
 
+def test_the_hint_for_a_runtime_without_nms_stops_before_the_op(saved, tmp_path):
+    message = fails("convert", saved, "-o", tmp_path / "ssd.onnx", "--runtime=opencv")
+    assert "you must decode the boxes and suppress those that overlap yourself" in message
+
+
 def test_verify_does_not_take_the_dummy_for_the_answer(saved, tmp_path):
     succeeds("convert", saved, "-o", tmp_path / "ssd.onnx")
     assert OP in fails("verify", saved, tmp_path / "ssd.onnx")
