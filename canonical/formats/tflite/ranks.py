@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Size, Value
 
@@ -13,6 +14,12 @@ from canonical.ir import Size, Value
 def runs(keys: Sequence[Any]) -> list[list[int]]:
     """The axes, in runs of neighbours that have equal keys."""
     return [list(run) for _, run in itertools.groupby(range(len(keys)), keys.__getitem__)]
+
+
+def before_reshapes(x: Value) -> Value:
+    while reshape := x.produced_by(ops.Reshape, ops.Squeeze, ops.Unsqueeze):
+        x = reshape.inputs[0]
+    return x
 
 
 def merged(b: Builder, x: Value, groups: Sequence[Sequence[int]]) -> Value:

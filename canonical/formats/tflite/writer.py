@@ -15,6 +15,7 @@ from canonical.formats.tflite.backend import BACKEND, MAX_AXES
 from canonical.formats.tflite.file.model import Operator, Subgraph, Tensor
 from canonical.formats.tflite.file.schema import ACTIVATIONS, CIRCLE, SCHEMAS, TENSOR_TYPES
 from canonical.formats.tflite.masks import possibly_masked
+from canonical.formats.tflite.ranks import before_reshapes
 from canonical.formats.tflite.stored import stored, transposed_constant
 from canonical.ir import Array, Dim, DType, Graph, Node, Size, Value
 from canonical.ir.dims import Atom, unknowns_in
@@ -298,9 +299,9 @@ class Writer:
         graph = self._graph
         if not self._is_loop_body or self.schema is CIRCLE:
             return False
-        x = _before_reshapes(graph.outputs[place])
+        x = before_reshapes(graph.outputs[place])
         others = [*graph.inputs[:place], *graph.inputs[place + 1 :], *graph.outputs[:place]]
-        return x.dtype in (F32, I32) and x in map(_before_reshapes, others)
+        return x.dtype in (F32, I32) and x in map(before_reshapes, others)
 
     def _needs_copy(self, output: Value, given_sizes: set[Atom]) -> bool:
         if output.data is not None or output in self._tensors:
@@ -309,12 +310,6 @@ class Writer:
             return self.may_be_overwritten(output)
         # LiteRT's Python API cannot read an empty result that an operator sized as it ran.
         return not unknowns_in(output.shape) <= given_sizes
-
-
-def _before_reshapes(x: Value) -> Value:
-    while reshape := x.produced_by(ops.Reshape, ops.Squeeze, ops.Unsqueeze):
-        x = reshape.inputs[0]
-    return x
 
 
 def _known_when_prepared(graph: Graph) -> set[Value]:

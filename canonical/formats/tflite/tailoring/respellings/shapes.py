@@ -10,6 +10,7 @@ from canonical.formats.tflite.file.model import Operator, Tensor
 from canonical.formats.tflite.file.schema import PADDINGS
 from canonical.formats.tflite.tailoring.kernels import operands
 from canonical.formats.tflite.tailoring.respellings.spelling import IMAGE_RANK, Spelling, respells
+from canonical.formats.tflite.tailoring.runtimes.micro import MAX_CONCATENATED
 from canonical.formats.tflite.windows import by_axis
 from canonical.ir import Array, Dim
 from canonical.ir.types import F32
@@ -54,11 +55,11 @@ def reduce_then_reshape(s: Spelling, reduction: Operator) -> None:
 @respells("CONCATENATION")
 def concatenate_in_groups(s: Spelling, concat: Operator) -> None:
     parts, (result,), axis = operands(concat), concat.outputs, concat.options["axis"]
-    group_size, groups = 10, []
-    if len(parts) <= group_size:
+    groups = []
+    if len(parts) <= MAX_CONCATENATED:
         return
-    for start in range(0, len(parts), group_size):
-        group, shape = parts[start : start + group_size], list(result.shape)
+    for start in range(0, len(parts), MAX_CONCATENATED):
+        group, shape = parts[start : start + MAX_CONCATENATED], list(result.shape)
         shape[axis] = sum(x.shape[axis] for x in group)
         groups.append(s.emit("CONCATENATION", group, s.like(result, shape), axis=axis))
     s.again(concat, groups, [result])

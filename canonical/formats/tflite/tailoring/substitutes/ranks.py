@@ -13,7 +13,14 @@ from canonical.formats.tflite.ops.layout import (
 from canonical.formats.tflite.ops.linear import simplify_matmul
 from canonical.formats.tflite.ops.reductions import reduce_axis_by_axis
 from canonical.formats.tflite.ops.slicing import slice_axis_by_axis
-from canonical.formats.tflite.ranks import along, around, broadcast_sizes, merged, restored
+from canonical.formats.tflite.ranks import (
+    along,
+    around,
+    before_reshapes,
+    broadcast_sizes,
+    merged,
+    restored,
+)
 from canonical.formats.tflite.tailoring.substitutes.table import substitutes
 from canonical.ir import OPS, Node, OpKind, Trait, Value
 from canonical.rewrite import Replacement, Rewriter
@@ -35,15 +42,9 @@ def _with_many_axes(rewrite: Rule, *kinds: OpKind) -> None:
     substitutes(*kinds)(lambda b, node: rewrite(b, node) if _has_many_axes(node) else None)
 
 
-def _reshaped_from(x: Value) -> Value:
-    while reshape := x.produced_by(*_RESHAPES):
-        x = reshape.inputs[0]
-    return x
-
-
 @substitutes(*_RESHAPES)
 def merge_reshapes(b: Rewriter, node: Node) -> Value | None:
-    source, shape = _reshaped_from(node.inputs[0]), node.output.static_shape
+    source, shape = before_reshapes(node.inputs[0]), node.output.static_shape
     return None if source is node.inputs[0] or shape is None else b.reshape(source, shape)
 
 
@@ -85,7 +86,7 @@ _with_many_axes(slice_axis_by_axis, ops.Slice)
 
 
 def _is_reshaped_to_a_scalar(x: Value) -> bool:
-    return not x.rank and _reshaped_from(x).rank > 0
+    return not x.rank and before_reshapes(x).rank > 0
 
 
 @substitutes(*_REDUCTIONS)

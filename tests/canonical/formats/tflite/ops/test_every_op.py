@@ -28,7 +28,9 @@ def test_the_cases_use_every_op_that_cannot_be_expanded():
     used = {n.op for c in CASES.values() for n in c.graph(DTYPES[c.dtypes[0]], True).all_nodes()}
     tested_elsewhere = {ops.Custom, ops.RandomNormal, ops.RandomUniform}
     primitives = {op for op in canonical.ir.OPS.values() if op.expand is None}
-    assert primitives - used == tested_elsewhere
+    # TFLite has no kernels for these, and refuses them.
+    on_strings = {op for op in primitives if op.__module__ == ops.strings.__name__}
+    assert primitives - used - on_strings == tested_elsewhere
 
 
 @pytest.mark.parametrize(
