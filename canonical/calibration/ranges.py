@@ -22,6 +22,8 @@ THINNING = 0.7
 CURVATURE = 0.5
 # Only the largest values can be worth clipping.
 MAX_CLIPPED = 2048
+# Beside weights of eight bits, the sixteenth bit of an activation is better spent on room.
+HEADROOM_OF_16_BITS = 2
 # The bounds that are tried, as multiples of the largest magnitude seen.
 _MULTIPLES = np.geomspace(1 / 8, 4, 101)
 _UNBOUNDED = (-np.inf, np.inf)
@@ -99,7 +101,8 @@ def best_range(
 ) -> tuple[float, float]:
     """The range with the least squared error, for the tensor as equalization leaves it."""
     pairs = zip(seen.tails, np.abs(bounds), strict=True)
-    (lows, below), (highs, above) = (_clipping(t, divisors, may_clip, bound) for t, bound in pairs)
+    least = HEADROOM_OF_16_BITS if scheme.bits == 16 else (0 if may_clip else 1)
+    (lows, below), (highs, above) = (_clipping(t, divisors, least, bound) for t, bound in pairs)
     spans = lows[:, None] + highs
     if scheme.is_symmetric:
         spans = 2 * np.maximum(lows[:, None], highs)
@@ -109,8 +112,11 @@ def best_range(
     return -float(lows[low]), float(highs[high])
 
 
-def _clipping(tail: Tail, divisors: Divisors, may_clip: bool, bound: float) -> tuple[Array, Array]:
-    """Some reaches for one side of a range, and the squared error of clipping at each."""
+def _clipping(tail: Tail, divisors: Divisors, least: float, bound: float) -> tuple[Array, Array]:
+    """Some reaches for one side of a range, and the squared error of clipping at each.
+
+    None is below `least` times the largest magnitude seen, unless the bound is.
+    """
     if not tail.peaks.any():
         return np.zeros(1), np.zeros(1)
     runner_up = np.sort(tail.peaks, 0)[-2:][0]
@@ -125,7 +131,7 @@ def _clipping(tail: Tail, divisors: Divisors, may_clip: bool, bound: float) -> t
     largest = np.partition(values.ravel(), -kept)[-kept:]
     # Below the least value that is known of a channel, any number of others may lie.
     floor = max(largest.min(), values[0].max() if tail.is_truncated else 0)
-    reaches = peaks[-1] * _MULTIPLES[(_MULTIPLES >= 1) | may_clip]
+    reaches = peaks[-1] * _MULTIPLES[least <= _MULTIPLES]
     reaches = np.clip(reaches, floor, bound)
     known = np.square(np.maximum(largest - reaches[:, None], 0)).sum(1)
 

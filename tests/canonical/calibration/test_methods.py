@@ -190,6 +190,12 @@ def test_a_range_from_few_values_leaves_room_for_more():
     assert -6 < low < few.min() - 0.3 and few.max() + 0.3 < high < 6
 
 
+def test_sixteen_bits_leave_room_for_twice_what_the_samples_showed():
+    even = np.random.default_rng(0).uniform(-1, 1, (64, 100, 2))
+    low, high = range_of(even, bits=16)
+    assert -2.1 < low < -1.99 and 1.99 < high < 2.1
+
+
 @pytest.mark.parametrize("bounds", [(0, 6), (-1, 1), (-0.3, 2), (-5, 0)])
 def test_a_quantizer_keeps_within_a_clamp(bounds):
     scale, low, high = quantizer_for(*bounds, Scheme(8), bounds)
