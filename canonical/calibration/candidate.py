@@ -16,9 +16,13 @@ from canonical.calibration.samples import Samples, spooled
 from canonical.calibration.scores import scores_behind
 from canonical.ir import Graph, Node, copy_graph
 from canonical.passes import optimize_further
+from canonical.passes.quantization.sink_dequantize import SINKS
 from canonical.passes.quantization.switches import Quantized
 from canonical.rewrite import Progress
 from canonical.runtimes.probe import Probe
+from canonical.targets import CANON
+
+_MIXING_FAMILIES = ("Norms", "Eltwise")
 
 
 class Candidate(NamedTuple):
@@ -44,6 +48,9 @@ class Examiner:
     ) -> None:
         self.plan, self._original, self._samples = plan, original, samples
         self._knobs = {**knobs, Quantized.name: True}
+        if not (original.target or CANON).fuses_qdq:
+            # Scales that sank into a sum or a norm could not be restored for another format.
+            self._knobs = {SINKS[family].name: False for family in _MIXING_FAMILIES} | self._knobs
         self._exact = Probe(original, original.outputs).run
         self._answers = spooled(map(self._exact, samples))
 

@@ -193,6 +193,16 @@ def test_a_canon_file_goes_on_to_any_format(tmp_path):
         assert snr(deploy(graph, target)(model.samples[0]), model.answers[0]) > 28
 
 
+@pytest.mark.parametrize("knobs", [{}, {"IoType": "int8"}])
+def test_a_canon_graph_keeps_its_integer_layers_around_sums_and_norms(knobs):
+    def build(x):
+        shifted = tf.nn.relu(conv(x, 6)) + weights(6)
+        return conv(tf.nn.l2_normalize(conv(shifted, 6, seed=1), -1), 3, seed=2)
+
+    graph = calibrated(build, image, "canon", count=32, knobs=knobs).graph
+    assert flatbuffer_kernels(graph)["CONV_2D", "INT8"] == 3
+
+
 def test_without_any_runtime_the_interpreter_calibrates_alike(monkeypatch):
     usual = calibrated(unet, image, "canon", count=32)
     monkeypatch.setattr(packages, "is_installed", lambda module: False)
