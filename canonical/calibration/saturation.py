@@ -20,12 +20,22 @@ def useful_bounds(
     if math.isfinite(least_tops.get(last, math.inf)):
         # Scores this far below the largest add up to less than a quarter of a step of a softmax.
         low = min(least_tops[last] - math.log(4 * scheme.steps * channel_count(last)), 0)
+    if last.only_user and _feeds_logarithm(last.only_user):
+        low = -math.inf
     while last is not x and last.node is not None:
         if last.node.op in (ops.Relu, ops.Clamp):
             low = max(low, last.node.attrs.get("low", 0))
             high = min(high, last.node.attrs.get("high", math.inf))
         last = last.node.inputs[0]
     return low, high
+
+
+def _feeds_logarithm(node: Node) -> bool:
+    """That tells the smallest probabilities apart. An epsilon may be added or enforced first."""
+    readers = [user for y in node.outputs for user in y.users]
+    guards = [user for user in readers if user.op in (ops.Add, ops.Clamp, ops.Maximum)]
+    readers += [user for guard in guards for user in guard.output.users]
+    return any(user.op is ops.Log for user in readers)
 
 
 def _saturation(reader: Node | None, scheme: Scheme) -> tuple[float, float]:

@@ -162,6 +162,11 @@ def test_scores_far_below_the_top_take_none_of_a_softmaxs_range():
     assert calibrated(build, row).snr > 28
 
 
+@pytest.mark.parametrize("squash", [tf.sigmoid, lambda x: tf.nn.softmax(x) + 1e-30])
+def test_scores_keep_their_range_where_a_logarithm_follows(squash):
+    assert calibrated(lambda x: tf.math.log(squash(dense(x, 8) * 8)), row).snr > 30
+
+
 def extremes_of(samples):
     seen = Extremes(samples.shape[-1])
     for sample in samples:
