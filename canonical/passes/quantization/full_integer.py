@@ -117,6 +117,8 @@ class _Quantization:
             return self._take_range(node)
         if node.op in (ops.Const, *_ORDER_READERS) or _quantizes_to_bytes(node):
             return None
+        if node.op is ops.Add:
+            self._clip_constant_term(node)
         if reason := _lacks_kernel(node):
             return reason
         floats = [x for x in node.inputs if x.dtype == F32]
@@ -131,6 +133,15 @@ class _Quantization:
             self._quantize_constants(node)
         reasons = [self._quantize_value(y, reachable) for y in node.outputs if y.users]
         return next(filter(None, reasons), None)
+
+    def _clip_constant_term(self, add: Node) -> None:
+        """A mask of −10⁹ need only be large enough to saturate the sum."""
+        x, term = sorted(add.inputs, key=lambda one: one.data is not None)
+        if term.data is None or x not in self._ranges or not (needed := needed_range(add.output)):
+            return
+        low, high = needed.ends - self._ranges[x].ends[::-1]
+        if not np.array_equal(clipped := term.data.clip(low, high), term.data):
+            self._b.graph.redirect(term, self._b.const(clipped), [add])
 
     def _take_range(self, node: Node) -> str | None:
         y, source = node.output, dequantized(node.output)

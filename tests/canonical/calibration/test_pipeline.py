@@ -148,6 +148,20 @@ def test_micro_is_measured_in_micro_and_takes_keras_embeddings_without_floats():
     assert result.figures["measured_in"] == "TFLite Micro" and result.snr > 28
 
 
+def test_a_constant_mask_is_added_in_integers():
+    result = calibrated(attention, image, count=32, knobs={"IoType": "int8"})
+    assert float_operators(result.graph) == set() and result.snr > 25
+
+
+def test_a_sum_that_would_abort_the_runtime_is_refused():
+    def build(x):
+        mask = tf.nn.relu(dense(x, 8, seed=1)) * -1e9
+        return dense(tf.sigmoid(tf.add(dense(x, 8), mask, name="masked")), 3)
+
+    with pytest.raises(canonical.UnsupportedError, match=r"ADD +'masked' +has no integer kernel"):
+        calibrated(build, row, count=32, knobs={"IoType": "int8"})
+
+
 def test_a_quantized_layer_without_a_kernel_is_listed():
     def build(x):
         cube = tf.reshape(x, [1, 4, 4, 4, 4])

@@ -179,8 +179,16 @@ def _kernel_inputs(w: Writer, x: Value, wanted: QuantizedValue, depth: int) -> I
         own = _own_quantization(value, wanted, depth)
         if own is None or (node.op in _AVERAGING and not own.has_parameters_of(wanted)):
             return None
+        if node.op in (ops.Add, ops.Sub) and not _can_sum(own, wanted):
+            return None
         inputs[value] = own
     return inputs
+
+
+def _can_sum(term: QuantizedValue, result: QuantizedValue) -> bool:
+    """ADD and SUB shift their terms left, and abort if the scales differ by more than that."""
+    shift = 15 if result.q.dtype == I16 else 20
+    return bool(2 * term.scale < 2**shift * result.scale)
 
 
 def _has_fixed_range(node: Node, wanted: QuantizedValue) -> bool:
