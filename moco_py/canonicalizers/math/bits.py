@@ -13,10 +13,10 @@ from canonical.ir import DType, Value, known
 from canonical.ir.types import F16, F32, FLOATS, I16, I32, NUMBERS, U8, lowest, merge_shapes
 from canonical.ops.checks import common_dtype
 from moco_py.canonicalizers.helpers.registration import one_to_one
+from moco_py.importer.dialect import tf_name
 from moco_py.lowering.table import canonicalizer
 from moco_py.lowering.tf_op import TFOp
 
-one_to_one(ops.And, "BitwiseAnd")
 one_to_one(ops.Or, "BitwiseOr")
 one_to_one(ops.Xor, "BitwiseXor")
 one_to_one(ops.Not, "Invert")
@@ -172,3 +172,21 @@ def bitcast(b: Builder, op: TFOp) -> Value:
     elif dtype.itemsize > source.itemsize:
         bits = _join_words(b, bits, _signed(dtype.itemsize))
     return FloatFormat(b, dtype).decode(bits) if dtype.kind == "f" else b.cast(bits, dtype)
+
+
+@canonicalizer("BitwiseAnd")
+def bitwise_and(b: Builder, op: TFOp) -> Value:
+    """Keras's argmax asks for a float's sign bit, which takes none of the work on its others."""
+    bits, mask = op.inputs
+    is_sign_mask = mask.dtype == I32 and not mask.rank and mask.scalar == lowest(I32)
+    if is_sign_mask and _reads_encoded_floats(op) and (signed := bits.produced_by(ops.Select)):
+        is_negative = signed.inputs[0]  # That Select is the last step of `FloatFormat.encode`.
+        return b.select(is_negative, mask, b.const(0, I32))
+    return b.emit(ops.And, bits, mask)
+
+
+def _reads_encoded_floats(op: TFOp) -> bool:
+    source = op.node.inputs[0].node
+    if source is None or not source.op.is_foreign:
+        return False
+    return tf_name(source) == "Bitcast" and source.inputs[0].dtype == F32

@@ -1,8 +1,10 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import canonical
+from canonical import ops
 from tests.support.harness import Cases, floats, ints, trace
 from tests.support.tables import INF, NAN, each, f32
 
@@ -66,3 +68,20 @@ def test_bitcast_is_exact_between_all_types(source):
     results = canonical.run(model.convert().graph, model.samples[0]).values()
     for got, want in zip(results, model.answers[0], strict=True):
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_the_sign_bit_of_a_float_needs_none_of_its_other_bits():
+    x = f32([[-0.0, 0, -1], [-INF, 2, INF], [0, -0.0, -3]])
+    model = trace(lambda x: [keras.ops.signbit(x), keras.ops.argmax(x, 1)], x)
+    assert {ops.And, ops.Gather}.isdisjoint(
+        node.op for node in model.compare().graph.nodes if node.output.dtype != bool
+    )
+
+
+def test_other_masks_and_other_selects_keep_their_bits():
+    def build(x, n):
+        chosen = tf.where(x > 0, n, -n)
+        masked = tf.bitwise.bitwise_and(tf.bitcast(x, tf.int32), -(2**23))
+        return masked, tf.bitwise.bitwise_and(chosen, tf.int32.min)
+
+    trace(build, floats(8), ints(8, low=-9, high=9)).compare()
