@@ -22,6 +22,7 @@ _MAX_BROADCAST_AXES = 4
 # Up to this factor, i / factor in float32 never rounds to just below a whole number.
 MAX_EXACT_FACTOR = 16
 _COMPARISONS = (ops.Equal, ops.NotEqual, ops.Less, ops.LessEqual)
+_ARITHMETIC = (ops.Add, ops.Sub, ops.Mul, ops.And, ops.Or, ops.Xor)
 _OF_NOTHING: dict[OpKind, float] = {
     ops.ReduceMax: -math.inf,
     ops.ReduceMin: math.inf,
@@ -32,11 +33,11 @@ _OF_NOTHING: dict[OpKind, float] = {
 def _broadcasts_in_many_axes(node: Node) -> bool:
     """TensorFlow Lite 2.14 aborts on these."""
     x, y = node.inputs
-    is_affected = node.op in _COMPARISONS or x.dtype in (I32, I64)
+    is_affected = node.op in _COMPARISONS or x.dtype in (BOOL, I32, I64)
     return is_affected and node.output.rank > _MAX_BROADCAST_AXES and x.shape != y.shape
 
 
-@avoids(TFLITE, *_COMPARISONS, ops.Add, ops.Sub, ops.Mul, when=_broadcasts_in_many_axes)
+@avoids(TFLITE, *_COMPARISONS, *_ARITHMETIC, when=_broadcasts_in_many_axes)
 def broadcast_in_four_axes(b: Builder, node: Node) -> Value:
     return in_fewer_axes(b, node, _MAX_BROADCAST_AXES)
 

@@ -129,6 +129,8 @@ for op in ops.Sub, ops.Less:
     op_case(op, DEEP, (3, 2, 1, 1, 1, 2), name=" deep", dtypes=WORDS)
     op_case(op, ("n", 1, 2, 1, 2, 1, 2), (2, 1, 2, 1, 2, 1), name=" deep and alternating")
     op_case(op, ("n", 1, 2, 1, 3), (2, 1, 2, 1), name=" in five axes")
+for op in ops.And, ops.Or, ops.Xor:
+    op_case(op, ("n", 1, 2, 1, 3), (2, 1, 2, 1), name=" in five axes", dtypes=("bool",))
 case(
     "Cast",
     lambda b, x: [b.cast(x, to) for name, to in DTYPES.items() if name != "u64"],
