@@ -32,7 +32,13 @@ from canonical.rewrite import expand
 
 # How many readers of a sigmoid, and readers of those, are looked at.
 _MAX_READERS = 8
-_KEEP_SMALL_VALUES = (ops.Mul, ops.Div, ops.Neg, ops.Relu, ops.Tanh, ops.MaxPool, ops.AvgPool)
+_KEEP_SMALL_VALUES = (
+    *(ops.Mul, ops.Div, ops.Neg, ops.Relu, ops.Tanh, ops.MaxPool, ops.AvgPool),
+    *(ops.Clamp, ops.Maximum, ops.Minimum),
+)
+_STEEP_AT_ZERO = (ops.Log, ops.Sqrt, ops.Rsqrt)
+# A constant up to this is added to avoid zero, and leaves a small value small.
+_MAX_EPSILON = 0.01
 
 direct(ops.Sigmoid, dtypes=REAL)
 direct(ops.Elu, dtypes=SINGLE)
@@ -43,23 +49,33 @@ direct(ops.Softplus, dtypes=(F32,))
 direct(ops.Mish, dtypes=(F32,), since=18)
 
 
+def _keeps_small_values(node: Node) -> bool:
+    if node.op is ops.Add:
+        return any(x.scalar is not None and abs(x.scalar) <= _MAX_EPSILON for x in node.inputs)
+    moves_or_reduces = Trait.MOVES in node.op.traits or Trait.REDUCES in node.op.traits
+    return node.op in _KEEP_SMALL_VALUES or moves_or_reduces
+
+
 def _readers_of_small_results(node: Node) -> Iterator[tuple[Value, Node]]:
-    """The values that small results reach with nothing added, each with a node that reads it."""
+    """The values in which small results are still small, each with a node that reads it."""
     reached = [node.output] if node.output.dtype == F32 else []
     for x in itertools.islice(reached, _MAX_READERS):
         for user in itertools.islice(x.users, _MAX_READERS):
             yield x, user
-            moves_or_reduces = Trait.MOVES in user.op.traits or Trait.REDUCES in user.op.traits
-            if user.op in _KEEP_SMALL_VALUES or moves_or_reduces:
+            if _keeps_small_values(user):
                 reached += user.outputs[:_MAX_READERS]
 
 
+def _magnifies(x: Value, reader: Node) -> bool:
+    """Whether the reader makes a large error of a small one in x, where x is near zero."""
+    if reader.op is ops.Pow:
+        exponent = reader.inputs[1].scalar
+        return reader.inputs[0] is x and (exponent is None or exponent < 1)
+    return reader.op in _STEEP_AT_ZERO or (reader.op is ops.Div and reader.inputs[1] is x)
+
+
 def _is_magnified(node: Node) -> bool:
-    """Whether small results reach a logarithm or a divisor, which make a small error large."""
-    return any(
-        user.op is ops.Log or (user.op is ops.Div and user.inputs[1] is x)
-        for x, user in _readers_of_small_results(node)
-    )
+    return any(itertools.starmap(_magnifies, _readers_of_small_results(node)))
 
 
 def _is_returned(node: Node) -> bool:
@@ -68,9 +84,9 @@ def _is_returned(node: Node) -> bool:
 
 
 @legalizes(ops.Sigmoid, ops.Swish, when=_is_returned, targets=lambda t: t.guards_extremes)
-@legalizes(ops.Sigmoid, ops.Swish, when=_is_magnified, targets=for_onnx_runtime)
+@legalizes(ops.Sigmoid, ops.Swish, when=_is_magnified)
 def sigmoid_by_exp(b: Builder, node: Node) -> Value:
-    """ONNX Runtime's Sigmoid is off by up to 2e-7, which swamps a small probability."""
+    """In ONNX Runtime, OpenCV 5 and tract a Sigmoid is off by 2e-7 or more, even near zero."""
     (x,) = node.inputs
     if node.op is ops.Sigmoid:
         return b.const(1, F32) / (b.emit(ops.Exp, -x) + 1)

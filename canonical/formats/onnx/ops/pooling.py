@@ -13,6 +13,7 @@ from canonical.formats.onnx.backend import REAL, SINGLE, Reads, legalizes, write
 from canonical.formats.onnx.layouts import channels_first
 from canonical.formats.onnx.scope import Scope
 from canonical.formats.onnx.windows import (
+    MAX_WINDOW_AXES,
     needs_explicit_padding,
     needs_taps,
     pad_first,
@@ -25,7 +26,8 @@ from canonical.ops.windows import is_unpadded
 
 
 def has_global_pool(g: Scope, x: Value) -> bool:
-    return x.rank == 4 or not g.target.needs_basic_forms
+    """ONNX Runtime pools over three axes at most, and OpenCV 4 over exactly two."""
+    return x.rank == 4 if g.target.needs_basic_forms else x.rank - 2 <= MAX_WINDOW_AXES
 
 
 def _pool(g: Scope, node: Node, kind: str, **attributes: Any) -> None:

@@ -62,6 +62,15 @@ legalizes(ops.AvgPool, when=_counts_its_padding, targets=for_opencv)(pad_first)
 legalizes(ops.Conv, when=_pads_a_line_unevenly, targets=for_opencv)(pad_first)
 
 
+def _resizes_a_known_line(node: Node) -> bool:
+    """It takes only images. A Gather is as fast, and works in any layout."""
+    x, y = node.inputs[0], node.output
+    return y.rank == 3 and isinstance(x.shape[1], int) and isinstance(y.shape[1], int)
+
+
+legalizes(ops.Resize, when=_resizes_a_known_line, targets=for_opencv)(expand)
+
+
 def _has_dilated_constant_filter(node: Node) -> bool:
     return max(node["dilations"]) > 1 and node.inputs[1].data is not None
 

@@ -87,6 +87,17 @@ def test_a_sigmoid_is_spelled_out_only_where_its_error_would_grow():
     assert (counts["Sigmoid"], counts["Exp"]) == (2, 2)
 
 
+def test_a_sigmoid_keeps_its_digits_through_an_epsilon_and_under_a_root():
+    def build(x):
+        p = [tf.sigmoid(x + shift) for shift in range(6)]
+        logarithms = tf.math.log(p[0] + 1e-9), tf.math.log(tf.clip_by_value(p[1], 1e-7, 1.0))
+        roots = tf.sqrt(p[2]), tf.math.rsqrt(p[3]), p[4] ** 0.25
+        return *logarithms, *roots, tf.math.log(p[5] + 2)
+
+    counts = operators(trace(build, floats(3, 4, low=-22, high=-14)).compare("onnx").graph)
+    assert (counts["Sigmoid"], counts["Exp"]) == (1, 5)
+
+
 def test_small_probabilities_keep_their_digits_in_a_tailored_file():
     def build(x):
         gated = tf.sigmoid(x * 0.1) @ floats(4, 2)
