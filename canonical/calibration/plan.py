@@ -16,6 +16,8 @@ from canonical.targets import CANON
 
 # A part of a concatenation takes its scale, unless that is coarser than its own by more than this.
 MAX_COARSENING = 2
+# Nor may that cut off more than this share of the part's own range.
+MAX_CUT = 0.1
 
 
 class Recipe(NamedTuple):
@@ -116,7 +118,13 @@ class Plan:
                 own = self.quantizers.get(source)
                 if own is None or source in aligned or self._fixed_quantizer(source):
                     continue
-                covers = 0.9 * own.span <= whole.span <= MAX_COARSENING * own.span
-                if covers or placement.is_only_concatenated(source):
+                if _can_replace(whole, own) or placement.is_only_concatenated(source):
                     self.quantizers[source] = whole
                     aligned.add(source)
+
+
+def _can_replace(whole: Quantizer, own: Quantizer) -> bool:
+    """The whole may lack a side that other readers need, where a rectifier lies between."""
+    below = max(whole.low * whole.scale - own.low * own.scale, 0)
+    above = max(own.high * own.scale - whole.high * whole.scale, 0)
+    return below + above <= MAX_CUT * own.span and whole.span <= MAX_COARSENING * own.span

@@ -78,6 +78,15 @@ def test_a_clamped_part_of_a_concatenation_is_not_scaled_past_its_bound(monkeypa
     assert calibrated(build, image).snr > 30
 
 
+def test_a_tensor_keeps_its_negative_side_where_only_its_relu_is_concatenated():
+    def build(x):
+        shared = conv(x, 4)
+        parts = [tf.nn.relu(shared), tf.nn.relu(conv(x, 4, seed=1, gains=2.5))]
+        return conv(shared, 3, seed=2), conv(tf.concat(parts, -1), 3)
+
+    assert calibrated(build, image).snr > 30
+
+
 def test_the_scores_behind_a_decision_keep_their_scale(monkeypatch):
     def build(x):
         hidden = tf.nn.relu(dense(x, 8) * np.geomspace(1, 0.1, 8))
