@@ -48,6 +48,8 @@ def _moves_only_raw_values(node: Node, schema: Schema) -> bool:
     """Whether the node only copies elements, and its writer takes no quantized tensors."""
     if node.op in (ops.Split, ops.Tile, ops.Broadcast, ops.BatchToSpace, ops.Gather):
         return True
+    if node.op is ops.Resize:  # It may be written as gathers.
+        return bool(node["method"] == "nearest")
     return Trait.MOVES in node.op.traits and (schema is CIRCLE or node.output.rank > 4)
 
 

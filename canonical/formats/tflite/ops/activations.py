@@ -53,6 +53,8 @@ def gelu(w: Writer, node: Node) -> None:
 
 
 def _other_bounds(node: Node) -> str | None:
+    if node["low"] == -1 and node.inputs[0].produced_by(ops.Dequantize):
+        return "has no integer kernel in Micro, nor any for 16 bits"
     return None if (node["low"], node["high"]) in _CLAMPS else "has no kernel for its bounds"
 
 
