@@ -20,8 +20,9 @@ from canonical.ir import Graph, Node, Value, copy_graph
 from canonical.ops.linear import LAYERS
 from canonical.passes.quantization.float_ends import restore_float_ends
 from canonical.runtimes import packages
+from canonical.runtimes.isolated import ENGINES
 from canonical.runtimes.probe import Probe
-from canonical.targets import CANON
+from canonical.targets import CANON, Target
 
 MAX_LAYERS_SHOWN = 5
 SIMULATION = "a simulation"
@@ -32,13 +33,27 @@ def runner(lowered: Graph, simulated: Graph) -> tuple[str, Run]:
     target = lowered.target or CANON
     graph = copy_graph(lowered)
     graph.state = {}  # The samples hold it.
+    if _loads_as_file(target):
+        return _run_as_file(graph, target)
     if target.format == "onnx" and packages.is_installed("onnxruntime"):
         restore_float_ends(graph)
         return "ONNX Runtime", Probe(graph, graph.outputs).run
-    if target.format != "tflite" or not packages.is_installed("ai_edge_litert"):
-        return SIMULATION, Probe(simulated, simulated.outputs).run
+    return SIMULATION, Probe(simulated, simulated.outputs).run
+
+
+def _loads_as_file(target: Target) -> bool:
+    """ONNX Runtime is left to a probe, which needs no `onnx` package."""
+    if target.format == "tflite":
+        return packages.is_installed("ai_edge_litert")
+    engine = ENGINES.get(target.runtime or "")
+    return engine is not None and all(
+        map(packages.is_installed, (engine.module, "onnx", "onnxruntime"))
+    )
+
+
+def _run_as_file(graph: Graph, target: Target) -> tuple[str, Run]:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.tflite")
+        path = Path(folder, f"model.{target.format}")
         with OutputFiles() as files:
             formats.write(graph, path, files, runtime=target.runtime)
         session = runtimes.load(path)

@@ -148,6 +148,32 @@ def test_micro_is_measured_in_micro_and_takes_keras_embeddings_without_floats():
     assert result.figures["measured_in"] == "TFLite Micro" and result.snr > 28
 
 
+def test_a_transposed_filter_has_no_zero_points_for_openvino_to_misread(tmp_path):
+    canonical.save(calibrated(unet, image, "onnx", count=8).graph, tmp_path / "m.onnx")
+    graph = onnx.load(tmp_path / "m.onnx").graph
+    (layer,) = (node for node in graph.node if node.op_type == "ConvTranspose")
+    (dequantizer,) = (node for node in graph.node if layer.input[1] in node.output)
+    (zeros,) = (one for one in graph.initializer if one.name == dequantizer.input[2])
+    assert dequantizer.op_type == "DequantizeLinear" and not onnx.numpy_helper.to_array(zeros).any()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"activation_bits": 16},
+        {"knobs": {"IoType": "int8"}},
+        {"knobs": {"IoType": "int8"}, "runtime": "micro"},
+    ],
+)
+def test_a_unit_clamp_and_a_nearest_resize_find_their_kernels(options):
+    def build(x):
+        hidden = conv(x, 4)
+        both = tf.concat([tf.clip_by_value(hidden, -1, 1), hidden * hidden], -1)
+        return conv(tf.image.resize(both, [5, 11], "nearest"), 3), conv(hidden, 2)
+
+    assert calibrated(build, image, count=32, **options).snr > 20
+
+
 def test_a_constant_mask_is_added_in_integers():
     result = calibrated(attention, image, count=32, knobs={"IoType": "int8"})
     assert float_operators(result.graph) == set() and result.snr > 25

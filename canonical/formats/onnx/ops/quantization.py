@@ -18,7 +18,7 @@ from canonical.formats.onnx.layouts import Layout, natural
 from canonical.formats.onnx.ops.linear import filter_layout
 from canonical.formats.onnx.scope import Scope
 from canonical.ir import Node, Trait, Value
-from canonical.ir.types import F32, I8, I16, I32, U8
+from canonical.ir.types import F32, I8, I16, I32, U8, lowest
 from canonical.ops.linear import LAYERS
 from canonical.rewrite import Replacement, expand
 from canonical.targets import Target
@@ -91,10 +91,16 @@ def _is_linear_in_itself(node: Node) -> bool:
     # The kernels that ONNX Runtime would fuse other i8 values into saturate on some processors.
     if x.q.dtype == I8:
         only_converts = all(user.op is ops.Quantize for user in node.output.users)
-        return only_converts or _is_linear_quantizer(x.q.node)
+        return only_converts or _is_transposed_filter(node) or _is_linear_quantizer(x.q.node)
     if x.q.dtype == I16:
         return _is_linear_quantizer(x.q.node)
     return x.q.dtype == U8 or (x.q.dtype == I32 and not x.zero.any())
+
+
+def _is_transposed_filter(dequantizer: Node) -> bool:
+    y = dequantizer.output
+    is_filter = all(user.op is ops.ConvTranspose and user.inputs[1] is y for user in y.users)
+    return is_filter and dequantizer.inputs[0].data is not None
 
 
 def _is_symmetric_int8(node: Node) -> bool:
@@ -149,6 +155,21 @@ def as_arithmetic(b: Builder, node: Node) -> Replacement:
     if integer_readers and _is_linear_in_itself(node):
         b.graph.redirect(y, b.like(node), integer_readers)
     return expand(b, node)
+
+
+def _is_centred_u8_filter(dequantizer: Node) -> bool:
+    x = dequantized(dequantizer.output) if _is_transposed_filter(dequantizer) else None
+    return x is not None and x.q.dtype == U8 and bool((x.zero == -lowest(I8)).all())
+
+
+@legalizes(
+    ops.Dequantize, when=_is_centred_u8_filter, targets=lambda target: target.avoids_openvino_faults
+)
+def signed_transposed_filter(b: Builder, node: Node) -> Value:
+    """OpenVINO gets a transposed convolution wrong if its filter has zero points."""
+    x = dequantized(node.output)
+    assert x is not None
+    return QuantizedValue(b.const(x.offsets(), I8), x.scale, np.zeros(())).real(b)
 
 
 def _write_linear(g: Scope, node: Node, kind: str, value: QuantizedValue, layout: Layout) -> None:
