@@ -57,7 +57,7 @@ def load(path: str | os.PathLike[str]) -> Graph:
 
     path = Path(path)
     format = FORMATS.get(path.suffix.lower())
-    if format and format.module not in ("canon", "text"):
+    if format and format.module not in ("canon", "text") and os.path.isfile(path):
         hint = "convert the model to .canon, or check this file with `moco verify`"
         raise UsageError(f"'{path}' is an exported file; only .canon and .txt load", hint=hint)
     try:

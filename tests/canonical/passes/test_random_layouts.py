@@ -9,6 +9,7 @@ import canonical
 from canonical import Builder, Knobs, ops
 from canonical.ir.dims import named
 from canonical.rewrite.passes import PASSES
+from tests.fuzz.engine import INTERFACE_EDITS
 from tests.support.harness import floats, op_counts, weights
 
 
@@ -65,7 +66,8 @@ def random_graph(seed):
     return b.finish(outputs), {"x": floats(*shape)}
 
 
-EXACT = [one.name for one in PASSES if not one.lossy and one.parse is None]
+SWITCHES = [one.name for one in PASSES if not one.lossy and one.parse is None]
+EXACT = [name for name in SWITCHES if name not in INTERFACE_EDITS]
 CHOICES = {
     "defaults": lambda rng: {},
     "all": lambda rng: dict.fromkeys(EXACT, True),

@@ -98,6 +98,13 @@ def _extends_too_far(node: Node) -> bool:
 legalizes(ops.ConvTranspose, when=_extends_too_far)(crop_afterwards)
 
 
+@legalizes(ops.MatMul, when=lambda node: 0 in node.inputs[0].shape and node.output.static_shape)
+def empty_sum(b: Builder, node: Node) -> Value:
+    """ONNX Runtime 1.16 would leave the result as it found the memory."""
+    zeros = b.full(node.output.static_shape or (), 0, node.output.dtype)
+    return zeros + node.inputs[2] if node.inputs[2:] else zeros
+
+
 def _matrix_layout(value: Value, transposed: bool) -> Layout:
     *batch, rows, columns = natural(value.rank)
     return (*batch, columns, rows) if transposed else (*batch, rows, columns)
