@@ -82,9 +82,18 @@ class _Assembly:
             self.computed[old] = new
             if old not in placement.sources or not (is_integer or placement.integer_ends):
                 continue
-            if placement.sources[old] is old or is_average(node):
+            if placement.sources[old] is old or is_average(node) or self._cuts_range(node):
                 self.computed[old] = self._as_quantized(old)
             self._quantized[old] = self.computed[old]
+
+    def _cuts_range(self, node: Node) -> bool:
+        """Whether it is a clamp to a bound that may lie between two quantized values."""
+        source = self._plan.study.placement.sources.get(node.outputs[0])
+        if node.op is not ops.Clamp or source not in self._plan.quantizers:
+            return False
+        scale, low, high = self._plan.quantizer(node.output)
+        bounds = [node[end] / scale for end in ("low", "high") if node[end]]
+        return any(low + 0.5 < bound < high - 0.5 for bound in bounds)
 
     def _copy(self, node: Node, operands: list[Value]) -> list[Value]:
         if node in self._plan.rounded:  # It may have gained a bias.

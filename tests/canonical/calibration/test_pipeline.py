@@ -174,6 +174,19 @@ def test_a_unit_clamp_and_a_nearest_resize_find_their_kernels(options):
     assert calibrated(build, image, count=32, **options).snr > 20
 
 
+@pytest.mark.parametrize("target", ["onnx", "tflite"])
+def test_a_layer_behind_a_clamp_of_a_shared_tensor_takes_integers(target):
+    def build(x):
+        shared = tf.nn.avg_pool(conv(x, 4) * 3, 3, 1, "SAME")
+        return conv(tf.clip_by_value(shared, 0, 1), 3), conv(shared, 2)
+
+    graph = calibrated(build, image, target, count=16).graph
+    if target == "onnx":
+        assert onnx_kernels(graph)["QLinearConv"] == 3
+    else:
+        assert flatbuffer_kernels(graph)["CONV_2D", "INT8"] == 3
+
+
 def test_a_constant_mask_is_added_in_integers():
     result = calibrated(attention, image, count=32, knobs={"IoType": "int8"})
     assert float_operators(result.graph) == set() and result.snr > 25
