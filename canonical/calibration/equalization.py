@@ -15,7 +15,7 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.layers import keeps_channels_whole
 from canonical.calibration.matrices import as_matrices, mean_by_output
-from canonical.calibration.placement import Placement, Point, has_weights
+from canonical.calibration.placement import Placement, Point, has_own_weights
 from canonical.calibration.ranges import Divisors, channel_reach
 from canonical.calibration.scores import scores_behind
 from canonical.calibration.statistics import Moments, Statistics, channel_count
@@ -46,7 +46,7 @@ class Channels:
         self._numbers: dict[Value, Array] = {}
         self._observed = {point.observed for point in placement.points}
         for node in graph.nodes:
-            if node in layers and _owns_weights(node):
+            if node in layers and has_own_weights(node):
                 if channel_count(node.output) == node.output.shape[-1]:
                     self._numbers[node.output] = self._fresh(channel_count(node.output))
             elif (numbers := self._through(node)) is not None:
@@ -124,10 +124,6 @@ class Channels:
         if node.op is ops.Transpose:
             return bool(node["perm"][-1] == last)
         return node.op in _BY_CHANNEL
-
-
-def _owns_weights(layer: Node) -> bool:
-    return has_weights(layer) and len(layer.inputs[1].users) == 1
 
 
 class Equalization:

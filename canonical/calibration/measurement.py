@@ -35,9 +35,10 @@ def runner(lowered: Graph, simulated: Graph) -> tuple[str, Run]:
     graph.state = {}  # The samples hold it.
     if _loads_as_file(target):
         return _run_as_file(graph, target)
-    if target.format == "onnx" and packages.is_installed("onnxruntime"):
+    if target.format == "onnx":
         restore_float_ends(graph)
-        return "ONNX Runtime", Probe(graph, graph.outputs).run
+        if (probe := Probe(graph, graph.outputs)).is_in_onnx_runtime:
+            return "ONNX Runtime", probe.run
     return SIMULATION, Probe(simulated, simulated.outputs).run
 
 

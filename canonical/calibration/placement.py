@@ -66,6 +66,11 @@ def has_weights(layer: Node) -> bool:
     return layer.inputs[1].data is not None
 
 
+def has_own_weights(layer: Node) -> bool:
+    """Layers that share their weights must all scale and round them alike."""
+    return has_weights(layer) and len(layer.inputs[1].users) == 1
+
+
 def activations(node: Node) -> list[Value]:
     return [x for x in node.inputs if x.data is None and x.dtype == F32]
 

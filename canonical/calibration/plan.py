@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from canonical import ops
 from canonical.calibration.equalization import Equalization
-from canonical.calibration.placement import Placement, activations, embeddings
+from canonical.calibration.placement import Placement, activations, embeddings, has_own_weights
 from canonical.calibration.ranges import Quantizer, Scheme, best_range, quantizer_for
 from canonical.calibration.rounding import Operands, RoundedLayer, round_layer
 from canonical.calibration.saturation import fixed_quantizer, useful_bounds
@@ -65,8 +65,7 @@ class Plan:
         self.rounded: dict[Node, RoundedLayer] = {}
         for layer in [one for one in study.layers if one in study.statistics.moments]:
             moments = study.statistics.moments[layer]
-            # Layers that share their weights must all round them alike.
-            is_own = len(layer.inputs[1].users) == 1
+            is_own = has_own_weights(layer)
             operands = self.operands(layer)
             self.rounded[layer] = round_layer(layer, moments, operands, compensates and is_own)
 

@@ -14,7 +14,7 @@ import numpy as np
 from canonical import ops
 from canonical.analysis import layers as layer_analysis
 from canonical.calibration import matrices
-from canonical.calibration.placement import has_weights
+from canonical.calibration.placement import has_own_weights
 from canonical.calibration.samples import Samples
 from canonical.calibration.statistics import channel_count
 from canonical.ir import Array, Graph, Node, Value
@@ -72,7 +72,7 @@ def _outer_layers(graph: Graph, layers: Collection[Node]) -> tuple[list[Node], l
         if node in layers or not before_layer.isdisjoint(node.outputs):
             before_layer.update(node.inputs)
 
-    own = [layer for layer in layers if has_weights(layer) and len(layer.inputs[1].users) == 1]
+    own = list(filter(has_own_weights, layers))
     firsts = [x for x in own if x.inputs[0] not in after_layer and _has_channels(x.inputs[0])]
     lasts = [x for x in own if x.output not in before_layer and _has_channels(x.output)]
     # A rectifier or a saturating function needs only a part of the range, which must stay in place.

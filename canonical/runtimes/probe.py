@@ -24,7 +24,9 @@ class Probe:
         probed.state, probed.notes = {}, {}
         probed.input_names = [f"input{place}" for place in range(len(probed.inputs))]
         probed.output_names = [f"output{place}" for place in range(len(values))]
-        self._run = _in_onnx_runtime(probed) or Program(probed)
+        native = _in_onnx_runtime(probed)
+        self.is_in_onnx_runtime = native is not None
+        self._run = native or Program(probed)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         with failing_as("the model cannot run on a sample"):
