@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 MAX_ROWS_SHOWN = 20
 
@@ -27,12 +28,29 @@ class UnsupportedError(Error):
     """The graph is sound, but we cannot convert it faithfully."""
 
 
+class Refusal(NamedTuple):
+    op: str
+    # That of the TensorFlow node.
+    name: str
+    reason: str
+
+
 class UnwritableError(UnsupportedError):
     """An exporter refuses some nodes. `names` are those of the TF nodes that they came from."""
 
     def __init__(self, message: str, *, hint: str | None = None, names: Sequence[str] = ()) -> None:
         super().__init__(message, hint=hint)
         self.names = names
+
+    @classmethod
+    def listing(
+        cls, refusals: Iterable[Refusal], format: str, hint: str | None = None
+    ) -> UnwritableError:
+        distinct = list(dict.fromkeys(refusals))  # One op of the model may have become many alike.
+        count = "1 op" if len(distinct) == 1 else f"{len(distinct)} ops"
+        rows = aligned_rows([(op, f"'{name}'", reason) for op, name, reason in distinct])
+        message = f"{count} cannot be written as {format}\n{rows}"
+        return cls(message, hint=hint, names=[one.name for one in distinct])
 
 
 class RunError(Error):

@@ -34,8 +34,8 @@ OPENCV_OPERATORS = OperatorTable(
     floats="""
         Atan AveragePool BatchNormalization Ceil Clip Conv ConvTranspose Cos DepthToSpace Elu Erf
         Exp Floor Gelu Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish
-        InstanceNormalization LRN LSTM LayerNormalization LeakyRelu Log LogSoftmax MatMul MaxPool
-        PRelu Pow Reciprocal ReduceMean Relu Resize Round Sigmoid Sin Softmax Softplus Softsign
+        InstanceNormalization LRN LSTM LayerNormalization LeakyRelu Log MatMul MaxPool
+        PRelu Pow Reciprocal ReduceMean Relu Resize Round Sigmoid Sin Softmax Softsign
         SpaceToDepth Sqrt Sum Tanh
     """,
 )

@@ -34,15 +34,18 @@ class Target(NamedTuple):
     has_dynamic_shapes: bool = True
     # Without it positions, such as an ArgMax's, are int32, and other int64 values are refused.
     has_int64: bool = True
+    has_strings: bool = True
 
     # TFLite
 
     # The module of formats/tflite/tailoring/runtimes that lists the only kernels that it has.
-    kernels: str | None = None
+    kernel_list: str | None = None
     # Without them, state is passed in and out.
     has_variables: bool = True
     # Whether it can run any of a file's signatures, and not only the first.
     has_signatures: bool = True
+    # TFLite_Detection_PostProcess. OpenCV reads it as a layer of its own, with other results.
+    has_detection_postprocess: bool = True
     # Whether XNNPACK, whose sigmoid fails on huge numbers, may come to run the file.
     has_xnnpack: bool = False
     # Whether a nearest resize heeds half_pixel_centers, and DIV rounds integers toward zero.
@@ -51,7 +54,8 @@ class Target(NamedTuple):
 
     # ONNX
 
-    # Whose faults the file steps around, in operators that every runtime computes alike.
+    # Whose faults the file avoids, by other operators with the same result. The plain file avoids
+    # those of all three.
     avoids_onnx_runtime_faults: bool = False
     avoids_opencv_faults: bool = False
     avoids_openvino_faults: bool = False
@@ -68,8 +72,8 @@ class Target(NamedTuple):
     output_dtypes: frozenset[str] | None = None
     max_rank: int | None = None
     max_top_k: int | None = None
-    # Tensors of two axes or more, and constants for sizes, filters and the like.
-    needs_basic_forms: bool = False
+    # Only what OpenCV 4 loads: tensors of two axes or more, constant sizes and filters, and so on.
+    needs_opencv_forms: bool = False
     has_empty_tensors: bool = True
     # Without it integers are divided in float32.
     has_integer_division: bool = True
@@ -77,10 +81,11 @@ class Target(NamedTuple):
     truncates_int64: bool = False
     # A loop-carried value may change its shape, and a scan output have a length that is not fixed.
     has_growing_loops: bool = True
+    # A loop-carried value that the body only writes may differ in shape from its initial value.
+    loops_replace_shapes: bool = True
     # Of equal elements, TopK gives the first.
     has_stable_top_k: bool = True
-    # Pools over one axis.
-    has_line_pools: bool = True
+    has_1d_pools: bool = True
     # Without them, QuantizeLinear and DequantizeLinear take only symmetric int8.
     has_zero_points: bool = True
 
@@ -126,16 +131,6 @@ class Target(NamedTuple):
 
     def has_onnx_operator(self, name: str) -> bool:
         return self.onnx_operators is None or name in self.onnx_operators
-
-    @property
-    def has_detection_postprocess(self) -> bool:
-        """OpenCV reads TFLite's operator as a layer of its own, which has other results."""
-        return self.name in ("canon", "tflite", "tflite/gpu", "tflite/micro")
-
-    @property
-    def has_strings(self) -> bool:
-        """Only a format's reference runtime has. OpenVINO can gather them, but not compare them."""
-        return self.runtime in (None, "onnxruntime")
 
     @property
     def format(self) -> str:
@@ -187,6 +182,7 @@ CIRCLE = TFLITE._replace(
     name="circle",
     runs_sequences=False,
     has_variables=False,
+    has_detection_postprocess=False,
     has_xnnpack=False,
     has_fast_concat=False,
     prefers_int8=False,
@@ -194,7 +190,9 @@ CIRCLE = TFLITE._replace(
     dequantizes_by_channel=False,
 )
 
+# OpenVINO can gather strings, but not compare them.
 _TAILORED_ONNX = ONNX._replace(
+    has_strings=False,
     avoids_onnx_runtime_faults=False,
     avoids_opencv_faults=False,
     avoids_openvino_faults=False,
@@ -202,13 +200,14 @@ _TAILORED_ONNX = ONNX._replace(
 )
 ONNX_RUNTIME = _TAILORED_ONNX._replace(
     name="onnx/onnxruntime",
+    has_strings=True,
     avoids_onnx_runtime_faults=True,
     guards_extremes=True,
     has_every_cell=True,
     has_every_axis=True,
     has_dynamic_range_kernels=True,
 )
-_WORDS = frozenset({"float32", "int32", "int64"})
+_WIDE = frozenset({"float32", "int32", "int64"})
 _NARROW = frozenset({"bool", "float16", "int8", "int16", "uint8", "uint16"})
 # One file serves both OpenCV 4.11 and 5.
 OPENCV = _TAILORED_ONNX._replace(
@@ -217,17 +216,17 @@ OPENCV = _TAILORED_ONNX._replace(
     has_dynamic_shapes=False,
     avoids_opencv_faults=True,
     onnx_operators=OPENCV_OPERATORS,
-    dtypes=_WORDS | {"bool"},
-    input_dtypes=_WORDS | {"float16", "int8", "uint8"},
-    output_dtypes=_WORDS | _NARROW,
+    dtypes=_WIDE | {"bool"},
+    input_dtypes=_WIDE | {"float16", "int8", "uint8"},
+    output_dtypes=_WIDE | _NARROW,
     max_rank=8,
-    needs_basic_forms=True,
+    needs_opencv_forms=True,
     has_empty_tensors=False,
     has_integer_division=False,
-    has_line_pools=False,
+    has_1d_pools=False,
     channel_block=None,
 )
-_OPENVINO_DTYPES = _WORDS | _NARROW | {"uint32", "uint64"}
+_OPENVINO_DTYPES = _WIDE | _NARROW | {"uint32", "uint64"}
 OPENVINO = _TAILORED_ONNX._replace(
     name="onnx/openvino",
     truncates_int64=True,
@@ -236,10 +235,11 @@ OPENVINO = _TAILORED_ONNX._replace(
     dtypes=_OPENVINO_DTYPES,
     input_dtypes=_OPENVINO_DTYPES,
     output_dtypes=_OPENVINO_DTYPES,
+    loops_replace_shapes=False,
     has_stable_top_k=False,
     has_integer_division=False,
 )
-_TENSORRT_DTYPES = _WORDS | {"bool", "float16"}
+_TENSORRT_DTYPES = _WIDE | {"bool", "float16"}
 TENSORRT = _TAILORED_ONNX._replace(
     name="onnx/tensorrt",
     onnx_operators=TENSORRT_OPERATORS,
@@ -249,7 +249,7 @@ TENSORRT = _TAILORED_ONNX._replace(
     max_rank=8,
     max_top_k=3839,
     has_growing_loops=False,
-    has_line_pools=False,
+    has_1d_pools=False,
     has_zero_points=False,
     has_dense_zero_points=False,
     has_integer_conv_transpose=True,
@@ -257,10 +257,10 @@ TENSORRT = _TAILORED_ONNX._replace(
     channel_block=None,
 )
 
-_TAILORED_TFLITE = TFLITE._replace(has_dynamic_range_kernels=False)
+_TAILORED_TFLITE = TFLITE._replace(has_strings=False, has_dynamic_range_kernels=False)
 MICRO = _TAILORED_TFLITE._replace(
     name="tflite/micro",
-    kernels="micro",
+    kernel_list="micro",
     has_signatures=False,
     has_dynamic_shapes=False,
     has_int64=False,
@@ -273,7 +273,7 @@ MICRO = _TAILORED_TFLITE._replace(
 # Where a phone has no GPU that the delegate can use, apps run the same file in XNNPACK.
 GPU = _TAILORED_TFLITE._replace(
     name="tflite/gpu",
-    kernels="gpu",
+    kernel_list="gpu",
     has_variables=False,
     has_loops=False,
     has_dynamic_shapes=False,
@@ -282,7 +282,8 @@ GPU = _TAILORED_TFLITE._replace(
 )
 OPENCV_TFLITE = _TAILORED_TFLITE._replace(
     name="tflite/opencv",
-    kernels="opencv",
+    kernel_list="opencv",
+    has_detection_postprocess=False,
     has_variables=False,
     has_signatures=False,
     has_loops=False,
@@ -291,7 +292,8 @@ OPENCV_TFLITE = _TAILORED_TFLITE._replace(
 )
 OPENVINO_TFLITE = _TAILORED_TFLITE._replace(
     name="tflite/openvino",
-    kernels="openvino",
+    kernel_list="openvino",
+    has_detection_postprocess=False,
     has_variables=False,
     has_signatures=False,
     has_xnnpack=False,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -111,25 +112,37 @@ def _are_whole(numbers: object) -> bool:
     return bool((array == np.floor(array)).all())
 
 
-def may_be_large(x: Value) -> bool:
-    """Whether x comes from integers that float32 may not hold: a model's inputs, or constants.
+def may_be_large(x: Value, large_arguments: Collection[Value] = ()) -> bool:
+    """Whether x comes from integers that float32 may not hold.
 
-    Sizes, positions, loop counters and what was a float are taken to be small.
+    Those are a model's inputs, large constants, and products that can be seen to be large, as in a
+    hash of bytes. Sizes, positions, what was a float, and the arguments of a region other than
+    `large_arguments` are taken to be small.
     """
     reached = [x]
     for value in reached:
         node = value.node
         if value.dtype.kind not in "iu" or value.dtype.itemsize < 4:
             continue
-        if value.data is not None:
+        if node is None:
+            if value.graph.input_names or value in large_arguments:
+                return True
+        elif value.data is not None:
             if value.data.size and max(map(abs, value_range(value))) > MAX_EXACT_IN_FLOAT:
                 return True
-        elif node is None:
-            if value.graph.input_names:
-                return True
-        elif len(reached) >= MAX_PRODUCERS:
+        elif len(reached) >= MAX_PRODUCERS or _is_large_product(node):
             return True
         elif node.op not in _GIVE_POSITIONS:
             sources = node.inputs[:1] if node.op in _PICK_FROM_FIRST else node.inputs
             reached += [one for one in sources if one not in reached]
     return False
+
+
+def _is_large_product(node: Node) -> bool:
+    return node.op is ops.Mul and math.prod(map(_known_magnitude, node.inputs)) > MAX_EXACT_IN_FLOAT
+
+
+def _known_magnitude(x: Value) -> float:
+    """The largest magnitude of its elements, or 1 if only its dtype bounds them."""
+    low, high = value_range(x)
+    return max(-low, high) if high < highest(x.dtype) else 1

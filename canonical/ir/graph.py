@@ -277,6 +277,11 @@ class Graph:
     def outputs(self) -> list[Value]:
         return self._return.inputs
 
+    @property
+    def is_region(self) -> bool:
+        """Whether it belongs to a node, as a loop's body does. Ask only a finished graph."""
+        return not self.output_names
+
     def add_input(self, type: TensorType, name: str | None = None) -> Value:
         self.inputs.append(Value(self, None, type))
         if name is not None:

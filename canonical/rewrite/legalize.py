@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from canonical.builder import Builder
-from canonical.errors import UnwritableError, aligned_rows
+from canonical.errors import Refusal, UnwritableError
 from canonical.ir import OPS, Graph, Node, copy_graph
 from canonical.ir.mapping import reads_weights
 from canonical.rewrite.driver import Driver
@@ -54,9 +54,6 @@ def legalize(
     knobs = Knobs(target=made_for)
     Driver([("Legalize", list(OPS.values()), rule)], [], knobs, Progress()).run(graph)
     if reasons := obstacles(graph):
-        listed = ((node.op.name, f"'{node.name}'", reason) for node, reason in reasons.items())
-        rows = list(dict.fromkeys(listed))  # One op of the model may have become many alike.
-        count = "1 op" if len(rows) == 1 else f"{len(rows)} ops"
-        message = f"{count} cannot be written as {target}\n{aligned_rows(rows)}"
-        raise UnwritableError(message, names=[node.name for node in reasons])
+        refusals = (Refusal(node.op.name, node.name, reason) for node, reason in reasons.items())
+        raise UnwritableError.listing(refusals, target)
     return graph

@@ -7,6 +7,8 @@ from canonical.ir import Dim, Node, Value
 from canonical.ir.dims import never_negative
 from canonical.ir.types import I32, I64, lowest
 
+DIVISIONS = (ops.Div, ops.FloorDiv, ops.FloorMod, ops.Rem)
+
 
 def may_overflow(division: Node) -> bool:
     """Whether it may divide the lowest integer by −1, which kills the process."""

@@ -65,7 +65,7 @@ def write(
             model.notes[key] = json.dumps(names)
     _write_main_graph(model, graph, nchw_inputs, nchw_outputs)
     model.prune()
-    if target.needs_basic_forms:
+    if target.needs_opencv_forms:
         read_every_input(model)
     check_operators(model, f"ONNX for {runtime}")
     save_model(model, path, files)
@@ -109,7 +109,7 @@ def _write_main_graph(
     for (name, value), layout in zip(outputs, layouts, strict=True):
         g.origin = name.partition(":")[0]
         tensor = g.read(value, layout)
-        if value.data is not None and g.target.needs_basic_forms:
+        if value.data is not None and g.target.needs_opencv_forms:
             tensor = as_computed(g, value, layout)
         if name not in named:
             named[name] = g.result(tensor)

@@ -24,7 +24,7 @@ from canonical.formats.backend import (
     data_dtype,
     every_target,
 )
-from canonical.formats.legalizations.loops import unroll_where_needed
+from canonical.formats.legalizations.control_flow import unroll_where_needed
 from canonical.formats.onnx.file.schema import IR_VERSIONS
 from canonical.ir import DType, Graph, Node, OpKind, Value
 from canonical.ir.types import F16, F32, F64, I8, I32, I64, U8, U32, U64

@@ -71,7 +71,7 @@ class Operators:
         """
         array = np.asarray(data, dtype)
         shape = array.shape if shape is None else shape
-        if self.target.needs_basic_forms:
+        if self.target.needs_opencv_forms:
             if array.dtype == BOOL:  # OpenCV 4 reads no such constant.
                 return self.op("Cast", self.const(array, F32, shape), to=BOOL)
             if array.nbytes <= MAX_COMPARED_BYTES or len(shape) < 2:
@@ -99,7 +99,7 @@ class Operators:
         if not new and all(dim == 1 for dim in old):
             # OpenCV 4 takes no empty shape, and ONNX Runtime's quantizer loses a size in it.
             return self.op("Squeeze", tensor)
-        if not old and self.target.needs_basic_forms:  # Nor does OpenCV 4 reshape a scalar.
+        if not old and self.target.needs_opencv_forms:  # Nor does OpenCV 4 reshape a scalar.
             return self.op("Expand", tensor, self.ints([1] * len(new)))
         if _is_constant_target(new):
             sizes = [dim if isinstance(dim, int) else -1 for dim in new]

@@ -107,7 +107,7 @@ def final_subgraphs(graphs: Mapping[str, Graph], target: Target, is_inside: bool
 
 
 def _tailor(target: Target) -> Tailor | None:
-    if target.kernels is None:
+    if target.kernel_list is None:
         return None
     from canonical.formats.tflite.tailoring import Tailor  # Imported here to keep start-up short.
 

@@ -20,7 +20,7 @@ from canonical.formats.backend import (
     every_target,
     is_promotable,
 )
-from canonical.formats.legalizations.loops import unroll_where_needed
+from canonical.formats.legalizations.control_flow import unroll_where_needed
 from canonical.formats.tflite.file.schema import Schema
 from canonical.formats.tflite.promotion import on_promoted_dtype, only_copies
 from canonical.ir import Node, OpKind, Value

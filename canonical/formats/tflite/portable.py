@@ -8,6 +8,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.backend import computed_in, data_dtype
 from canonical.formats.legalizations.integers import holds_sizes
+from canonical.formats.legalizations.logic import compare_with_zero
 from canonical.formats.tflite.backend import avoids
 from canonical.formats.tflite.file.schema import TFLITE
 from canonical.formats.tflite.ops.elementwise import in_fewer_axes
@@ -111,9 +112,7 @@ def _casts_a_part_to_bool(cast: Node) -> bool:
     return cast["dtype"] == BOOL and x.dtype in (F32, I32) and x.produced_by(ops.Split) is not None
 
 
-@avoids(TFLITE, ops.Cast, when=_casts_a_part_to_bool)
-def compare_with_zero(b: Builder, node: Node) -> Value:
-    return b.emit(ops.NotEqual, node.inputs[0], 0)
+avoids(TFLITE, ops.Cast, when=_casts_a_part_to_bool)(compare_with_zero)
 
 
 def _reads_truncated_floats(non_zero: Node) -> bool:

@@ -80,7 +80,7 @@ class Writer:
         """The values of the whole model that may hold a mask."""
         if self is not self._writers[0]:
             return self._writers[0].masked
-        outermost = [writer._graph for writer in self._writers if writer._graph.output_names]
+        outermost = [writer._graph for writer in self._writers if not writer._graph.is_region]
         return {value for graph in outermost for value in possibly_masked(graph)}
 
     @functools.cached_property
@@ -277,7 +277,7 @@ class Writer:
         """One tensor for each output, since each has its own name and memory."""
         graph, outputs = self._graph, []
         given = unknowns_in(dim for x in graph.inputs for dim in x.shape)
-        early = set() if graph.output_names else _known_when_prepared(graph)
+        early = _known_when_prepared(graph) if graph.is_region else set()
         for place, x in enumerate(graph.outputs):
             if self._may_share_memory(place):
                 outputs.append(self.compute("MAXIMUM", [x, x], x.dtype, x.shape))
@@ -306,7 +306,7 @@ class Writer:
     def _needs_copy(self, output: Value, given_sizes: set[Atom]) -> bool:
         if output.data is not None or output in self._tensors:
             return True
-        if self.schema is CIRCLE or not self._graph.output_names:
+        if self.schema is CIRCLE or self._graph.is_region:
             return self.may_be_overwritten(output)
         # LiteRT's Python API cannot read an empty result that an operator sized as it ran.
         return not unknowns_in(output.shape) <= given_sizes

@@ -49,4 +49,5 @@ def test_only_fed_words_and_large_constants_may_be_large():
     ids, pixels = b.input("ids", I32, [4]), b.cast(b.input("pixels", U8, [4]), I32)
     peak = b.emit(ops.ArgMax, ids, axis=0, dtype=I32)
     assert may_be_large(ids + 1) and may_be_large(pixels * 2**25)
+    assert may_be_large(pixels * 1_000_003 + 7) and not may_be_large(pixels * pixels * 255)
     assert not may_be_large(pixels * 3 + peak) and not may_be_large(b.gather(pixels, ids, 0))

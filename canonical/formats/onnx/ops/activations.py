@@ -80,7 +80,7 @@ def _is_magnified(node: Node) -> bool:
 
 def _is_returned(node: Node) -> bool:
     readers = _readers_of_small_results(node)
-    return any(not user.outputs and x.graph.output_names for x, user in readers)
+    return any(not user.outputs and not x.graph.is_region for x, user in readers)
 
 
 @legalizes(ops.Sigmoid, ops.Swish, when=_is_returned, targets=lambda t: t.guards_extremes)

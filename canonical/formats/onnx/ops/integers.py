@@ -9,7 +9,7 @@ from canonical import ops
 from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
 from canonical.formats.backend import computed_in
-from canonical.formats.legalizations.integers import may_overflow, power_by_squaring
+from canonical.formats.legalizations.integers import DIVISIONS, may_overflow, power_by_squaring
 from canonical.formats.onnx.backend import for_onnx_runtime, legalizes, opsets_before
 from canonical.ir import Node, Value
 from canonical.ir.dims import may_wrap, never_negative
@@ -50,7 +50,7 @@ def _is_guarded(y: Value) -> bool:
     return behind_reshapes(test.inputs[0]) is divisor and test.inputs[1].scalar == -1
 
 
-@legalizes(ops.Div, ops.FloorDiv, ops.FloorMod, ops.Rem, when=_traps, targets=for_onnx_runtime)
+@legalizes(*DIVISIONS, when=_traps, targets=for_onnx_runtime)
 def divide_by_one_instead(b: Builder, division: Node) -> Value:
     """x/−1 is −x/1, and the remainders are the same."""
     x, y = division.inputs

@@ -27,7 +27,7 @@ from canonical.ops.windows import is_unpadded
 
 def has_global_pool(g: Scope, x: Value) -> bool:
     """ONNX Runtime pools over three axes at most, and OpenCV 4 over exactly two."""
-    return x.rank == 4 if g.target.needs_basic_forms else x.rank - 2 <= MAX_WINDOW_AXES
+    return x.rank == 4 if g.target.needs_opencv_forms else x.rank - 2 <= MAX_WINDOW_AXES
 
 
 def _pool(g: Scope, node: Node, kind: str, **attributes: Any) -> None:

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from canonical import ops
 from canonical.analysis.elements import may_be_large
 from canonical.builder import Builder
+from canonical.formats.legalizations.integers import DIVISIONS
 from canonical.formats.onnx.backend import BACKEND, legalizes, refuses
 from canonical.ir import Node, Value
 from canonical.targets import Target
 
 
-def _divides_large_integers(node: Node) -> bool:
-    return any(map(may_be_large, node.inputs))
+def _divides_large_integers(node: Node, large_arguments: Collection[Value] = ()) -> bool:
+    """Of a loop or a branch: whether it does so with the large integers that it is given."""
+    if node.op in DIVISIONS:
+        return any(may_be_large(x, large_arguments) for x in node.inputs)
+    for region in node.regions:
+        pairs = zip(reversed(region.inputs), reversed(node.inputs), strict=False)
+        large = {inner for inner, outer in pairs if may_be_large(outer, large_arguments)}
+        if large and any(_divides_large_integers(inner, large) for inner in region.nodes):
+            return True
+    return False
 
 
 refuses(
-    *(ops.Div, ops.FloorDiv, ops.FloorMod, ops.Rem),
+    *(*DIVISIONS, ops.If, ops.While),
     when=_divides_large_integers,
     targets=lambda target: not target.has_integer_division,
     reason="would divide in float32, and its integers may be too large for that",
@@ -39,10 +50,28 @@ refuses(
 )
 
 
+def _overwrites_with_another_shape(loop: Node) -> bool:
+    """OpenVINO keeps the initial shape of a loop-carried value that the body only writes."""
+    return any(
+        not carried.users and result.shape != initial.shape
+        for carried, initial, result in zip(
+            loop["body"].inputs, loop.inputs, loop.outputs, strict=False
+        )
+    )
+
+
+refuses(
+    ops.While,
+    when=_overwrites_with_another_shape,
+    targets=lambda target: not target.loops_replace_shapes,
+    reason="replaces a loop-carried value by one of another shape",
+)
+
+
 @legalizes(
     *(ops.MaxPool, ops.AvgPool),
     when=lambda node: node.output.rank == 3,
-    targets=lambda target: not target.has_line_pools,
+    targets=lambda target: not target.has_1d_pools,
 )
 def pool_as_an_image(b: Builder, node: Node) -> Value:
     padding = node["padding"]

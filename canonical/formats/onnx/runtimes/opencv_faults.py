@@ -9,6 +9,7 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.elements import is_whole, value_range
 from canonical.builder import Builder
+from canonical.formats.legalizations.logic import compare_with_zero
 from canonical.formats.onnx.backend import for_opencv, legalizes
 from canonical.formats.onnx.windows import pad_first
 from canonical.ir import Node, Trait, Value
@@ -122,13 +123,11 @@ def truncate_first(b: Builder, cast: Node) -> Value:
     return b.like(cast, b.emit(ops.Sign, x) * b.emit(ops.Floor, b.emit(ops.Abs, x)))
 
 
-def _makes_truths_of_numbers(cast: Node) -> bool:
+def _casts_numbers_to_bool(cast: Node) -> bool:
     return cast.output.dtype == BOOL and cast.inputs[0].dtype.kind in "fiu"
 
 
-@legalizes(ops.Cast, when=_makes_truths_of_numbers, targets=for_opencv)
-def compare_with_zero(b: Builder, cast: Node) -> Value:
-    return b.emit(ops.NotEqual, cast.inputs[0], 0)
+legalizes(ops.Cast, when=_casts_numbers_to_bool, targets=for_opencv)(compare_with_zero)
 
 
 def _clamps_integers(node: Node) -> bool:

@@ -21,8 +21,8 @@ from canonical.targets import Target
 MAX_PADDED_RANK = 5
 
 
-def _needs_basic_forms(target: Target) -> bool:
-    return target.needs_basic_forms
+def _needs_opencv_forms(target: Target) -> bool:
+    return target.needs_opencv_forms
 
 
 def _is_fed(value: Value) -> bool:
@@ -33,7 +33,7 @@ def _is_no_window(node: Node) -> bool:
     return node.has_runtime_sizes or any(step != 1 for step in node["steps"])
 
 
-@legalizes(ops.Slice, when=_is_no_window, targets=_needs_basic_forms, reason="has no fixed length")
+@legalizes(ops.Slice, when=_is_no_window, targets=_needs_opencv_forms, reason="has no fixed length")
 def gather_the_slice(b: Builder, node: Node) -> Value | None:
     (x,), lengths = node.inputs, node.output.static_shape
     if lengths is None or x.static_shape is None:
@@ -53,7 +53,7 @@ def gather_the_slice(b: Builder, node: Node) -> Value | None:
     return x
 
 
-@legalizes(ops.MirrorPad, targets=_needs_basic_forms, reason="needs fixed amounts")
+@legalizes(ops.MirrorPad, targets=_needs_opencv_forms, reason="needs fixed amounts")
 def gather_the_mirrored(b: Builder, node: Node) -> Value | None:
     (x,), shape = node.inputs, node.inputs[0].static_shape
     if node.has_runtime_sizes or shape is None:
@@ -69,7 +69,7 @@ def _adds_axes(node: Node) -> bool:
     return node.inputs[0].rank < node.output.rank
 
 
-@legalizes(ops.Broadcast, when=_adds_axes, targets=_needs_basic_forms)
+@legalizes(ops.Broadcast, when=_adds_axes, targets=_needs_opencv_forms)
 def add_axes_first(b: Builder, node: Node) -> Value:
     (x,) = node.inputs
     return b.like(node, b.unsqueeze(x, range(node.output.rank - x.rank)))
@@ -80,7 +80,7 @@ def _ends_in_a_unit_axis(node: Node) -> bool:
     return bool(shape and shape[-1] == 1 and max(shape) > 1)
 
 
-@legalizes(ops.Broadcast, when=_ends_in_a_unit_axis, targets=_needs_basic_forms)
+@legalizes(ops.Broadcast, when=_ends_in_a_unit_axis, targets=_needs_opencv_forms)
 def move_the_unit_axis_first(b: Builder, node: Node) -> Value:
     (x,), sizes = node.inputs, node["shape"]
     return b.reshape(b.broadcast(b.reshape(x, [1, *b.sizes(x)[:-1]]), [1, *sizes[:-1]]), sizes)
@@ -90,7 +90,7 @@ def _pads_many_axes(node: Node) -> bool:
     return node.output.rank > MAX_PADDED_RANK and not node.has_runtime_sizes
 
 
-@legalizes(ops.Pad, when=_pads_many_axes, targets=_needs_basic_forms)
+@legalizes(ops.Pad, when=_pads_many_axes, targets=_needs_opencv_forms)
 def pad_axis_by_axis(b: Builder, node: Node) -> Value:
     x, *fill = node.inputs
     for axis, (low, high) in enumerate(zip(node["before"], node["after"], strict=True)):
@@ -102,26 +102,32 @@ def pad_axis_by_axis(b: Builder, node: Node) -> Value:
     return x
 
 
+# Its own give infinity once e to the x overflows or underflows.
+legalizes(ops.Softplus, ops.LogSoftmax, targets=_needs_opencv_forms)(expand)
+
+
 def _is_no_image(node: Node) -> bool:
     return node.output.rank != 4
 
 
-legalizes(ops.Resize, when=_is_no_image, targets=_needs_basic_forms)(expand)
-legalizes(ops.Normalize, when=lambda node: node.output.rank > 4, targets=_needs_basic_forms)(expand)
+legalizes(ops.Resize, when=_is_no_image, targets=_needs_opencv_forms)(expand)
+legalizes(ops.Normalize, when=lambda node: node.output.rank > 4, targets=_needs_opencv_forms)(
+    expand
+)
 legalizes(
     ops.ConvTranspose,
     when=lambda node: _is_no_image(node) or any(map(_is_fed, node.inputs[1:])),
-    targets=_needs_basic_forms,
+    targets=_needs_opencv_forms,
 )(convolve_spread_input)
 legalizes(
     ops.ConvTranspose,
     when=lambda node: any(low != high for low, high in node["crops"]),
-    targets=_needs_basic_forms,
+    targets=_needs_opencv_forms,
 )(crop_afterwards)
 
 
 @legalizes(
-    ops.Conv, when=lambda node: any(map(_is_fed, node.inputs[1:])), targets=_needs_basic_forms
+    ops.Conv, when=lambda node: any(map(_is_fed, node.inputs[1:])), targets=_needs_opencv_forms
 )
 def multiply_by_fed_filter(b: Builder, node: Node) -> Value:
     return product_of_taps(b, node) if is_unpadded(node["padding"]) else pad_first(b, node)
@@ -132,14 +138,14 @@ def _has_fed_parameters(node: Node) -> bool:
     return bool(lengths) or any(map(_is_fed, [*node.inputs[1:4], *states]))
 
 
-legalizes(ops.LSTM, when=_has_fed_parameters, targets=_needs_basic_forms)(step_by_step)
+legalizes(ops.LSTM, when=_has_fed_parameters, targets=_needs_opencv_forms)(step_by_step)
 
 
 def _takes_all(node: Node) -> bool:
     return bool(node["k"] == node.inputs[0].shape[-1])
 
 
-@legalizes(ops.TopK, when=_takes_all, targets=_needs_basic_forms)
+@legalizes(ops.TopK, when=_takes_all, targets=_needs_opencv_forms)
 def leave_one_out(b: Builder, node: Node) -> list[Value]:
     """Version 4 needs an element that it does not take."""
     (x,) = node.inputs
@@ -163,10 +169,10 @@ def _fold(b: Builder, node: Node) -> list[Value] | None:
     return [b.const(array) for array in Program(graph)()]
 
 
-BACKEND.limits(_is_constant, _fold, targets=_needs_basic_forms)
+BACKEND.limits(_is_constant, _fold, targets=_needs_opencv_forms)
 refuses(
     *(ops.Broadcast, ops.Iota, ops.Pad, ops.Reshape, ops.Resize, ops.Split, ops.Tile, ops.TopK),
     when=lambda node: node.has_runtime_sizes and None not in [x.static_shape for x in node.outputs],
-    targets=_needs_basic_forms,
+    targets=_needs_opencv_forms,
     reason="reads a size that is known only at run time",
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.onnx.backend import for_opencv, for_openvino, legalizes, refuses
+from canonical.formats.onnx.backend import for_opencv, for_openvino, legalizes
 from canonical.ir import Node, Value
 from canonical.ir.types import F32
 
@@ -21,21 +21,3 @@ def select_the_fill(b: Builder, node: Node) -> Value:
     sizes = [1 if pair == (0, 0) else n for n, pair in zip(b.sizes(x), amounts, strict=True)]
     is_inside = b.less(0, b.pad(b.full(sizes, 1, F32), amounts))
     return b.select(is_inside, b.pad(x, amounts), fill)
-
-
-def _overwrites_with_another_shape(loop: Node) -> bool:
-    """OpenVINO keeps the initial shape of a loop-carried value that the body only writes."""
-    return any(
-        not carried.users and result.shape != initial.shape
-        for carried, initial, result in zip(
-            loop["body"].inputs, loop.inputs, loop.outputs, strict=False
-        )
-    )
-
-
-refuses(
-    ops.While,
-    when=_overwrites_with_another_shape,
-    targets=lambda target: for_openvino(target) and target.runtime,
-    reason="replaces a loop-carried value by one of another shape",
-)

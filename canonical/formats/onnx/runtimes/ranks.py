@@ -36,7 +36,7 @@ def _is_vector(x: Value) -> bool:
     if x.rank != 1 or x.shape == (1,) or x.contents is not None or _is_stored(x):
         return False
     is_settled = x.static_shape or any(x.shape[0] in one.shape for one in x.graph.inputs)
-    return bool(is_settled and x.graph.output_names)
+    return bool(is_settled) and not x.graph.is_region
 
 
 def _broadcasts_a_vector(node: Node, target: Target) -> str | None:
@@ -56,7 +56,7 @@ def _broadcasts_a_vector(node: Node, target: Target) -> str | None:
 
 
 def _has_few_axes(node: Node, target: Target) -> str | None:
-    is_in_region = not node.output.graph.output_names  # A loop's counter must stay recognizable.
+    is_in_region = node.output.graph.is_region  # A loop's counter must stay recognizable.
     is_pending = not all(target.has_dtype(x.dtype.name) for x in node.inputs + node.outputs)
     is_pending |= any(x.static_shape is None for x in node.inputs + node.outputs)
     if is_in_region or is_pending or not _is_liftable(node):
@@ -143,5 +143,5 @@ def _positions(b: Builder, gather: Node) -> Value:
     return positions if positions.rank else b.unsqueeze(positions, [0])
 
 
-BACKEND.limits(_has_few_axes, _lift, targets=lambda target: target.needs_basic_forms)
+BACKEND.limits(_has_few_axes, _lift, targets=lambda target: target.needs_opencv_forms)
 BACKEND.limits(_broadcasts_a_vector, _lift, targets=lambda target: target.avoids_opencv_faults)

@@ -100,7 +100,7 @@ def replace_one_slice(b: Builder, node: Node) -> Value | None:
     rest = b.sizes(updates)[positions.rank - 1 :]
     start = b.reshape(b.cast(positions, I32), [x.rank - len(rest)])
     update = b.reshape(updates, [1] * (x.rank - len(rest)) + rest)
-    if not isinstance(x.shape[0], int) and not b.graph.output_names:
+    if not isinstance(x.shape[0], int) and b.graph.is_region:
         # A loop's body is prepared even if it never runs, as over a list without rows.
         update = b.slice(update, 0, 0, b.size(x, 0))
     return b.emit(UpdateSlice, x, update, b.pad(start, [(0, len(rest))]))

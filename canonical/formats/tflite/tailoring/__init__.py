@@ -8,13 +8,12 @@ written is checked against the runtime's list, so nothing that is missing there 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from canonical import ops
 from canonical.analysis.unrolling import unrolled
-from canonical.errors import UnwritableError, aligned_rows
+from canonical.errors import Refusal, UnwritableError
 from canonical.formats.legalizations.static_shapes import require_static_inputs
 from canonical.formats.tflite.backend import BACKEND
 from canonical.formats.tflite.file.model import Operator, Subgraph
@@ -35,13 +34,6 @@ from canonical.targets import Target
 # What these become depends on their neighbours, so only the final check sees them.
 _NOT_TRIED = (ops.Const, ops.Quantize, ops.Dequantize, ops.Widen)
 _OWN_OPS = (Segments, Sums, UpdateSlice)
-
-
-class Refusal(NamedTuple):
-    op: str
-    # That of the TensorFlow node.
-    name: str
-    reason: str
 
 
 class Tailor:
@@ -83,16 +75,11 @@ class Tailor:
 
     def _refuse(self, refusals: Iterable[Refusal]) -> None:
         """Raises an error, if there are any."""
-        distinct = list(dict.fromkeys(refusals))
-        if not distinct:
-            return
-        count = "1 op" if len(distinct) == 1 else f"{len(distinct)} ops"
-        rows = aligned_rows([(op, f"'{name}'", reason) for op, name, reason in distinct])
-        hint = self.runtime.hint
-        if not self._target.has_int64 and any(" on i64" in one.reason for one in distinct):
+        listed, hint = list(refusals), self.runtime.hint
+        if not self._target.has_int64 and any(" on i64" in one.reason for one in listed):
             hint = "if 32 bits hold the model's integers, add --convert_precision=i64:i32"
-        message = f"{count} cannot be written as {self._format}\n{rows}"
-        raise UnwritableError(message, hint=hint, names=[one.name for one in distinct])
+        if listed:
+            raise UnwritableError.listing(listed, self._format, hint)
 
     def _obstacle(self, node: Node) -> str | None:
         if node.op.is_foreign:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from canonical import ops
+from canonical.analysis.elements import MAX_EXACT_IN_FLOAT
 from canonical.formats.backend import data_dtype
 from canonical.formats.legalizations.integers import holds_sizes
 from canonical.ir import Node, Trait, Value
 from canonical.ir.types import BOOL, highest, lowest
 
-MAX_EXACT = 2**24
 # What an unknown size is taken to stay below.
 _MAX_SIZE = 2**16
 _MAX_DEPTH = 8
@@ -20,7 +20,7 @@ _PICKING = (ops.Maximum, ops.Minimum, ops.ReduceMax, ops.ReduceMin, ops.Neg, ops
 def is_exact_in_float(node: Node) -> bool:
     """For a reduction, a cumulative sum, an arg-max or a division."""
     operands = [x for x in node.inputs if x.dtype == data_dtype(node)]
-    return max(map(_bound, [*operands, node.output])) <= MAX_EXACT
+    return max(map(_bound, [*operands, node.output])) <= MAX_EXACT_IN_FLOAT
 
 
 def _bound(x: Value, depth: int = 0) -> float:
@@ -30,7 +30,7 @@ def _bound(x: Value, depth: int = 0) -> float:
     if x.dtype.kind == "f":
         return math.inf
     if holds_sizes(x):
-        return MAX_EXACT
+        return MAX_EXACT_IN_FLOAT
     by_dtype = 1 if x.dtype == BOOL else max(highest(x.dtype), -lowest(x.dtype))
     if x.node is None or depth == _MAX_DEPTH:
         return float(by_dtype)

@@ -80,7 +80,7 @@ def _first_of(objections: tuple[Objection, ...], operator: Operator) -> str | No
 
 
 def runtime_of(target: Target) -> Runtime:
-    module = importlib.import_module(f"{__package__}.runtimes.{target.kernels}")
+    module = importlib.import_module(f"{__package__}.runtimes.{target.kernel_list}")
     runtime: Runtime = module.RUNTIME
     return runtime
 

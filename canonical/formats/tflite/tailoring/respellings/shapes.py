@@ -43,6 +43,14 @@ def softmax_of_rows(s: Spelling, operator: Operator) -> None:
         s.reshape(rows, result)
 
 
+@respells("PRELU")
+def slopes_as_a_row(s: Spelling, prelu: Operator) -> None:
+    """Keras gives those that the pixels share as [1, 1, channels]."""
+    x, slopes = operands(prelu)
+    if slopes.data is not None and slopes.rank > 2 and slopes.data.size == slopes.shape[-1]:
+        s.again(prelu, [x, s.reshaped(slopes, [1, slopes.shape[-1]])], prelu.outputs)
+
+
 @respells(_REDUCING)
 def reduce_then_reshape(s: Spelling, reduction: Operator) -> None:
     (x, axes), (result,) = operands(reduction), reduction.outputs

@@ -40,6 +40,8 @@ def _node_obstacle(node: Node) -> str | None:
     if node.op in _ROUND_INTEGERS and node.output.dtype.kind in "iu":
         return None if is_exact_in_float(node) else "would round integers beyond 2²⁴ in openvino"
     if node.op is ops.While:
+        if node.output.graph.is_region:
+            return "is a loop inside another, which openvino cannot load"
         carried = zip(node["body"].inputs, node.outputs, strict=False)
         if any(result.users and not argument.users for argument, result in carried):
             return "would lose a value that it only overwrites in openvino, if it took no step"

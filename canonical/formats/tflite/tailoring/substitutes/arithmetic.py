@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from canonical import ops
 from canonical.formats.legalizations.integers import power_by_squaring
+from canonical.formats.legalizations.logic import logic_on_floats
 from canonical.formats.tflite import onert
 from canonical.formats.tflite.ops import integers
 from canonical.formats.tflite.tailoring.substitutes.table import has, is_static, substitutes
@@ -75,15 +78,22 @@ def floor_by_truncating(b: Rewriter, node: Node) -> Value | None:
 
 
 @substitutes(ops.And, ops.Or, ops.Xor, ops.Not, ops.Equal, ops.NotEqual)
-def logic_on_floats(b: Rewriter, node: Node) -> Value | None:
-    if node.inputs[0].dtype != BOOL:
-        return integers.bit_by_bit(b, node) if node.op is ops.Xor else None
-    x, *others = (b.cast(operand, F32) for operand in node.inputs)
-    if node.op is ops.Not:
-        return b.less(x, 0.5)
-    if node.op in (ops.And, ops.Or):
-        return b.less(1.5 if node.op is ops.And else 0.5, x + others[0])
-    return b.emit(ops.Equal if node.op is ops.Equal else ops.NotEqual, x, *others)
+def logic_by_arithmetic(b: Rewriter, node: Node) -> Value | None:
+    if node.inputs[0].dtype == BOOL:
+        return logic_on_floats(b, node)
+    return integers.bit_by_bit(b, node) if node.op is ops.Xor else None
+
+
+@substitutes(ops.Select)
+def mask_by_clamping(b: Rewriter, node: Node) -> Value | None:
+    """For a constant mask, as in causal attention. Where the fill goes, it is both bounds."""
+    mask, x, fill = node.inputs
+    if mask.data is None or fill.data is None or x.dtype != F32 or x.shape != node.output.shape:
+        return None
+    # The GPU delegate takes a constant only for one sample.
+    keeps = mask.data[:1] if mask.rank and (mask.data == mask.data[:1]).all() else mask.data
+    low, high = (np.where(keeps, bound, fill.data) for bound in (-math.inf, math.inf))
+    return b.maximum(b.minimum(x, b.const(high, F32)), b.const(low, F32))
 
 
 @substitutes(*[op for op in OPS.values() if issubclass(op, (ops.Binary, ops.Select))])

@@ -44,6 +44,32 @@ def test_positions_are_divided_but_fed_integers_are_not(runtime):
     assert_refused(trace(lambda x: x % 4, ints(2, 3)), runtime, "would divide in float32")
 
 
+def test_a_loop_may_divide_its_counter_but_not_the_integers_it_is_fed():
+    def loop(step):
+        return lambda x, n: tf.while_loop(lambda i, _: i < n, step, [0, x])[1]
+
+    feeds = ints(2, 3), np.int32(3)
+    model = trace(loop(lambda i, x: (i + 1, x + i % 2)), *feeds)
+    run = deploy(model.convert("onnx").graph, "onnx", runtime="openvino")
+    assert_same(run(*model.samples), *model.answers)
+    dividing = trace(loop(lambda i, x: (i + 1, x // 3)), *feeds)
+    assert_refused(dividing, "openvino", "While .* would divide in float32")
+
+
+def test_opencv_does_not_overflow_on_large_logits():
+    x = np.float32([[-200, -90, 0.5], [3, 90, 200]])
+    model = trace(lambda x: [tf.nn.softplus(x), tf.nn.log_softmax(x)], x)
+    run = deploy(model.convert("onnx").graph, "onnx", runtime="opencv")
+    assert_same(run(*model.samples), *model.answers)
+
+
+def test_opencv_computes_no_branch_that_guards_a_lookup():
+    def build(x, n):
+        return tf.cond(n < 3, lambda: tf.gather(x, n), lambda: x[0])
+
+    assert_refused(trace(build, floats(3, 4), np.int32(7)), "opencv", "If .* guard a lookup")
+
+
 def test_opencv_gets_no_loop_and_no_branch():
     def build(x):
         y = tf.scan(lambda total, row: tf.tanh(total + row), x)

@@ -253,3 +253,28 @@ def test_openvino_applies_slopes_to_the_channels_at_any_size(path):
 
     model = trace(build, IMAGE, also=[[floats(2, 3, 5, 3)]])
     assert compare(model, "openvino", path)["PRELU"] == 1
+
+
+def test_the_gpu_takes_a_causal_mask(path):
+    causal = np.broadcast_to(np.tri(4, dtype=bool), (2, 1, 4, 4))
+    model = trace(lambda x: tf.nn.softmax(tf.where(causal, x * 9, -1e9)), floats(2, 3, 4, 4))
+    assert "SELECT_V2" not in compare(model, "gpu", path)
+
+
+def test_opencv_takes_the_slopes_that_keras_shares_among_pixels(path):
+    def build(x):
+        return tf.nn.relu(x) - weights(1, 1, 3) * tf.nn.relu(-x)
+
+    assert compare(trace(build, IMAGE), "opencv", path)["PRELU"] == 1
+
+
+def test_openvino_gets_no_loop_inside_a_loop(path):
+    def repeat(count, step, x):
+        return tf.while_loop(lambda i, _: i < count, lambda i, y: (i + 1, step(y)), [0, x])[1]
+
+    def nested(inner_count):
+        return lambda x, n: repeat(n, lambda y: repeat(inner_count or n, tf.sin, y) * 2, x)
+
+    assert compare(trace(nested(3), ROWS, np.int32(2)), "openvino", path)["WHILE"] == 1
+    with pytest.raises(canonical.UnsupportedError, match="is a loop inside another"):
+        save(trace(nested(None), ROWS, np.int32(2)), "openvino", path)
