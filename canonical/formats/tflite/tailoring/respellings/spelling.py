@@ -112,10 +112,19 @@ def respelled(operator: Operator, runtime: Runtime, depth: int = 0) -> list[Oper
             continue
         spelling = Spelling(operator)
         rule(spelling, operator)
-        parts = [respelled(part, runtime, depth + 1) for part in spelling.operators]
-        if parts and None not in parts:
-            return [one for part in parts for one in part or ()]
+        if runnable := _all_respelled(spelling.operators, runtime, depth + 1):
+            return runnable
     return None
+
+
+def _all_respelled(parts: list[Operator], runtime: Runtime, depth: int) -> list[Operator] | None:
+    """It stops at the first part that has no spelling, since the search is exponential."""
+    operators = []
+    for part in parts:
+        if (spelling := respelled(part, runtime, depth)) is None:
+            return None
+        operators += spelling
+    return operators
 
 
 def sizes(x: Tensor) -> tuple[int, ...]:
