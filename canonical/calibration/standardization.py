@@ -27,6 +27,8 @@ from canonical.runtimes.probe import Probe
 MIN_GAIN = 4
 # No range is taken to be wider than this many standard deviations, so rare features stay in bounds.
 MAX_DEVIATIONS = 8
+# A softmax hardly notices a score that lies further below the largest.
+SOFTMAX_DEPTH = 10
 
 
 class _Features(NamedTuple):
@@ -56,7 +58,7 @@ def standardize_ends(graph: Graph, layers: Collection[Node], samples: Samples) -
     b = Rewriter(graph, Knobs())
     for layer in dict.fromkeys([*firsts, *lasts]):
         before = _input_map(layer, seen.get(layer.inputs[0])) if layer in firsts else None
-        after = _best_map(seen.get(layer.output), 1) if layer in lasts else None
+        after = _output_map(layer, seen.get(layer.output)) if layer in lasts else None
         if before or after:
             b.origin = layer.origin
             b.replace({layer.output: _standardized(b, layer, before, after)})
@@ -76,7 +78,7 @@ def _outer_layers(graph: Graph, layers: Collection[Node]) -> tuple[list[Node], l
     firsts = [x for x in own if x.inputs[0] not in after_layer and _has_channels(x.inputs[0])]
     lasts = [x for x in own if x.output not in before_layer and _has_channels(x.output)]
     # A rectifier or a saturating function needs only a part of the range, which must stay in place.
-    bounded = (ops.Relu, ops.Clamp, ops.Sigmoid, ops.Tanh, ops.Softmax)
+    bounded = (ops.Relu, ops.Clamp, ops.Sigmoid, ops.Tanh)
     return firsts, [x for x in lasts if not any(user.op in bounded for user in x.output.users)]
 
 
@@ -116,8 +118,17 @@ def _input_map(layer: Node, seen: _Features | None) -> _Map | None:
     return _best_map(seen, gains, may_shift)
 
 
-def _best_map(seen: _Features | None, gains: Array | float, may_shift: bool = True) -> _Map | None:
-    """`gains` say how much each channel's noise counts."""
+def _output_map(layer: Node, seen: _Features | None) -> _Map | None:
+    """Left as they are, the scores of a softmax need no range far below their largest."""
+    is_score = any(user.op is ops.Softmax for user in layer.output.users)
+    floor = seen.low.max() - SOFTMAX_DEPTH if seen and is_score else -np.inf
+    return _best_map(seen, 1, floor=floor)
+
+
+def _best_map(
+    seen: _Features | None, gains: Array | float, may_shift: bool = True, floor: float = -np.inf
+) -> _Map | None:
+    """`gains` say how much each channel's noise counts. Without a map, `floor` bounds the range."""
     if seen is None:
         return None
     shift = seen.mean if may_shift else np.zeros_like(seen.mean)
@@ -128,14 +139,16 @@ def _best_map(seen: _Features | None, gains: Array | float, may_shift: bool = Tr
         return None
     # A feature that never changed, such as a rare category, gets the scale of a usual one.
     scale = np.where(is_constant, np.median(scale[~is_constant]), scale)
-    span = max(seen.high.max(), 0) - min(seen.low.min(), 0)
-    new_span = max(((seen.high - shift) / scale).max(), 0) - min(
-        ((seen.low - shift) / scale).min(), 0
-    )
+    span = _span(np.maximum(seen.low, floor), seen.high)
+    new_span = _span((seen.low - shift) / scale, (seen.high - shift) / scale)
     noise, new_noise = (
         np.sum(gains * step**2 * np.ones_like(scale)) for step in (span, new_span * scale)
     )
     return _Map(scale.astype(F32), shift.astype(F32)) if noise > MIN_GAIN * new_noise else None
+
+
+def _span(lows: Array, highs: Array) -> float:
+    return float(highs.max(initial=0) - lows.min(initial=0))
 
 
 def _standardized(b: Rewriter, layer: Node, before: _Map | None, after: _Map | None) -> Value:

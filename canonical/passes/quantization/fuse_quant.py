@@ -98,7 +98,7 @@ def fuse_step_into_input(b: Rewriter, node: Node) -> Value | None:
     """
     producer = node.inputs[0].produced_only_for_me(*STEPS)
     x = step_input(producer)
-    if producer is None or x is None:
+    if producer is None or x is None or _is_made_for_kernels(node):
         return None
     affine, parameters = step_map(producer), parameters_of(node)
     if affine is None or parameters is None or not (affine.scale > 0).all():
@@ -111,6 +111,11 @@ def fuse_step_into_input(b: Rewriter, node: Node) -> Value | None:
         if zero is None or zero.size > 1 or not node["low"] <= zero <= node["high"]:
             return None
     return b.like(node, x, origin, step)
+
+
+def _is_made_for_kernels(node: Node) -> bool:
+    """Calibration's quantizers must keep one scale and zero point, as a runtime's tensor has."""
+    return node.op is ops.FakeQuant and node["rounding"] == "any"
 
 
 @FuseIntoQuantInput.rule(ops.FakeQuant)
@@ -164,7 +169,7 @@ def fuse_step_into_output(b: Rewriter, node: Node) -> Value | None:
     """
     x = step_input(node)
     source = x.produced_only_for_me(ops.FakeQuant, ops.Dequantize) if x else None
-    if source is None:
+    if source is None or _is_made_for_kernels(source):
         return None
     affine, parameters = step_map(node), parameters_of(source)
     if affine is None or parameters is None:

@@ -176,6 +176,13 @@ def test_scores_keep_their_range_where_a_logarithm_follows(squash):
     assert calibrated(lambda x: tf.math.log(squash(dense(x, 8) * 8)), row).snr > 30
 
 
+def test_scores_that_hardly_move_are_standardized_before_a_softmax():
+    def build(x):
+        return tf.nn.softmax(dense(x, 40) * 0.05 + weights(40, seed=3) * 3)
+
+    assert calibrated(build, row).snr > 52
+
+
 def extremes_of(samples):
     seen = Extremes(samples.shape[-1])
     for sample in samples:

@@ -263,6 +263,22 @@ def test_without_any_runtime_the_interpreter_calibrates_alike(monkeypatch):
     assert alone.snr == pytest.approx(usual.snr, abs=1)
 
 
+@pytest.mark.parametrize("target", ["onnx", "tflite"])
+def test_arithmetic_at_the_ends_costs_no_layer_its_kernel(target):
+    def build(x):
+        return conv(tf.nn.relu(conv(x * 2 - 1, 6)), 3) @ np.eye(3, dtype="float32") * 0.5 + 1
+
+    def pixels(seed):
+        return ints(1, 8, 8, 4, low=0, high=255, seed=seed).astype("float32") / 255
+
+    result = calibrated(build, pixels, target)
+    assert result.figures["float_layers"] == [] and result.snr > 30
+    if target == "onnx":
+        assert FLOAT_LAYERS.isdisjoint(onnx_kernels(result.graph))
+    else:
+        assert "CAST" not in float_operators(result.graph)
+
+
 def test_sizes_stay_unknown():
     def draw(seed):
         return floats(1 + seed % 2, 6 + seed % 3, 8, 4, seed=seed)
