@@ -1,5 +1,8 @@
 """Loads a file in the runtimes that only the tests use, as canonical/runtimes/engines.py does."""
 
+import runpy
+from pathlib import Path
+
 
 def onnxruntime(path, outputs, threads):
     import onnxruntime
@@ -12,9 +15,8 @@ def onnxruntime(path, outputs, threads):
 
 def tensorrt_table(path, outputs, threads):
     """TensorRT needs a GPU. So the file is held against its table, and run in ONNX Runtime."""
-    from tests.consumers.tensorrt import check_file
-
-    check_file(path)
+    # This file is run by its path, where the package `tests` cannot be imported.
+    runpy.run_path(Path(__file__).with_name("tensorrt.py"))["check_file"](path)
     return onnxruntime(path, outputs, threads)
 
 
