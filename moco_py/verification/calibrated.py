@@ -11,7 +11,7 @@ from canonical.analysis.calibration_figures import Accuracy, Figures, draw
 from canonical.calibration.comparison import Tally
 from canonical.ir import Array, TensorType
 from canonical.ir.types import static_shape
-from moco_py.verification.samples import Difference, difference
+from moco_py.verification.difference import Difference, difference
 
 # One input may be this many decibels worse than the worst that calibration met.
 MARGIN = 10

@@ -16,7 +16,8 @@ from canonical.ir import Array
 from canonical.ir.mapping import unchanged_weights
 from moco_py.reader.model import read_text
 from moco_py.sources.location import SAVED_MODEL_FILES
-from moco_py.verification.samples import all_finite, difference, random_feeds, sample_types
+from moco_py.verification.difference import difference
+from moco_py.verification.samples import all_finite, random_feeds, sample_types
 
 TEXT_SUFFIX, ARRAYS_SUFFIX = ".golden.txt", ".golden.npz"
 MAX_DIFF_LINES = 60

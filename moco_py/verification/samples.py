@@ -1,21 +1,16 @@
-"""Seeded random inputs for a graph, and the distance between two results."""
+"""Seeded random inputs for a graph."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from canonical import Builder, Error, Graph
 from canonical.ir import Array, Dim, TensorType, Value
-from canonical.ir.types import STRING, format_shape, is_splat
-from moco_py.reader.dtypes import spoken
+from canonical.ir.types import STRING, is_splat
 from moco_py.verification.key_samples import with_known_keys
 from moco_py.verification.string_samples import random_strings
-
-# A float result may be off by this share of its largest magnitude.
-TOLERANCE = 1e-4
 
 # Unknown sizes take the first that the graph admits. The two rows give two different samples.
 _BATCHES = ((1, 2, 4), (3, 2, 4))
@@ -60,39 +55,6 @@ def random_feeds(
                 drawn = np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)
                 feeds[name] = with_known_keys(rng, drawn, graph, name, known_share)
         yield feeds
-
-
-class Difference(NamedTuple):
-    """For floats, the largest error over the largest magnitude; else the share that differs."""
-
-    error: float
-    limit: float
-    text: str
-
-    @property
-    def is_small(self) -> bool:
-        return self.error <= self.limit
-
-
-def difference(got: Array, want: Array, tolerance: float = TOLERANCE) -> Difference:
-    """Integers and strings must be equal, unless the tolerance has been widened."""
-    if (got.dtype, got.shape) != (want.dtype, want.shape):
-        shown = [spoken(array.dtype) + format_shape(array.shape) for array in (got, want)]
-        return Difference(np.inf, 0, f"is {shown[0]}, not {shown[1]}")
-    if want.dtype.kind != "f":
-        count = int(np.count_nonzero(got != want))
-        limit = tolerance if tolerance > TOLERANCE else 0
-        return Difference(
-            count / max(want.size, 1), limit, f"{count} of {want.size} elements differ"
-        )
-    finite = np.isfinite(want) & np.isfinite(got)
-    if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
-        return Difference(np.inf, 0, "has NaN or infinity in other places")
-    got, want = got[finite], want[finite]
-    scale = float(np.abs(want).max(initial=0)) or 1.0
-    error = float(np.abs(got.astype(np.float64) - want).max(initial=0)) / scale
-    limit = max(tolerance, 4 * float(np.finfo(want.dtype).eps))
-    return Difference(error, limit, f"error {error:.1e} of the largest value")
 
 
 def all_finite(arrays: Sequence[Array]) -> bool:

@@ -17,8 +17,8 @@ from moco_py.options.request import parse_tags
 from moco_py.reader.model import Source
 from moco_py.sources import open_model
 from moco_py.verification.diagnosis import Fault, diagnose
+from moco_py.verification.difference import Difference
 from moco_py.verification.oracle import Call, Oracle
-from moco_py.verification.samples import Difference
 from moco_py.verification.schedule import Sample, Schedule
 from moco_py.verification.trial import Trial, input_shapes
 

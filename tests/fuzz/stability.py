@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import op_callbacks
 
-from moco_py.verification.samples import TOLERANCE, difference
+from moco_py.verification.difference import TOLERANCE, difference
 from tests.support.harness import Model
 
 LARGEST_VALUE = 1e3

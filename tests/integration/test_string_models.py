@@ -16,7 +16,8 @@ from canonical.ir import TensorType
 from canonical.ir.strings import as_strings, as_text
 from canonical.ir.types import STRING
 from canonical.report import render_report
-from moco_py.verification.samples import difference, random_feeds, sample_types
+from moco_py.verification.difference import difference
+from moco_py.verification.samples import random_feeds, sample_types
 from tests.support.command import fails, moco, succeeds
 from tests.support.harness import assert_same, floats, ints, strings, trace, weights
 from tests.support.runtimes import deploy
