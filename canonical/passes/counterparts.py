@@ -1,4 +1,4 @@
-"""For each pass, the OpenVINO passes that do the same job. docs/passes.md shows them."""
+"""For each pass, the OpenVINO passes that do the same job. docs/reference/passes.md shows them."""
 
 COUNTERPARTS: dict[str, tuple[str, ...]] = {
     "RelaxFixedShapes": (

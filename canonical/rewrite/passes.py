@@ -43,7 +43,7 @@ class Pass(Knob):
     A pass that is on by default is off under `--nooptimize`. A lossy one is off by default.
 
     The docstring of each rule has a line "Before:", a line "After:", and then its conditions.
-    docs/passes.md is made from those. A pass that has no such rule gives the two as `example`.
+    The manual is made from those. A pass that has no such rule gives the two as `example`.
     """
 
     def __init__(

@@ -222,4 +222,4 @@ PAGES = {"ops.md": ops_page, "passes.md": passes_page, "canonical-ops.md": diale
 
 if __name__ == "__main__":
     for name, make in PAGES.items():
-        (ROOT / "docs" / name).write_text(make(), "utf-8")
+        (ROOT / "docs/reference" / name).write_text(make(), "utf-8")

@@ -11,18 +11,19 @@ from moco_py.cli import COMMANDS
 from tests.docs.generate import PAGES, before_and_after
 from tests.support.command import ROOT, TESTDATA, process, succeeds
 
-MANUAL = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WITH_EXAMPLES = [
     "README.md",
-    *(f"docs/{n}.md" for n in ("cli", "hints", "python", "knobs", "dialect", "migrating", "state")),
-    "docs/deployment.md",
-    "docs/int8.md",
+    *(f"docs/reference/{n}.md" for n in ("cli", "hints", "python", "knobs", "dialect")),
+    *(f"docs/reference/{n}.md" for n in ("migrating", "state", "verify", "goldens")),
+    "docs/reference/deployment.md",
+    "docs/reference/int8.md",
 ]
 
 
 @pytest.mark.parametrize("name", PAGES)
 def test_generated_pages_are_current(name):
-    assert (ROOT / "docs" / name).read_text("utf-8") == PAGES[name](), "run `make docs`"
+    assert (ROOT / "docs/reference" / name).read_text("utf-8") == PAGES[name](), "run `make docs`"
 
 
 @pytest.mark.parametrize("one", PIPELINE, ids=lambda one: one.name)
@@ -57,13 +58,16 @@ def test_examples_run(name, tmp_path, monkeypatch):
 
 
 def test_the_plugin_examples_load(write):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text("utf-8"), re.S)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/plugins.md").read_text("utf-8"), re.S
+    )
     listed = process("ops", f"--plugin={write('ops.py', ''.join(blocks))}").out.split()
     assert {"Cube", "ScaledSum"} <= set(listed)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_is_documented(command):
-    page = (ROOT / "docs" / "cli.md").read_text("utf-8")
+    pages = (ROOT / f"docs/reference/{name}.md" for name in ("cli", "verify", "goldens"))
+    page = "".join(path.read_text("utf-8") for path in pages)
     flags = re.findall(r"--[a-z_]+", succeeds(command, "--help"))
     assert [flag for flag in flags if flag not in page] == []

@@ -6,7 +6,7 @@ from tests.fuzz.draw import recipe
 from tests.fuzz.formulas import ACTIVATIONS
 
 COMPARISONS = (tf.less, tf.less_equal, tf.equal, tf.not_equal)
-# Beyond this, LiteRT's kernels are wrong, as docs/limits.md says.
+# Beyond this, LiteRT's kernels are wrong, as docs/reference/limits.md says.
 LARGEST_FOR_LOG_AND_SQRT = 8e37
 
 

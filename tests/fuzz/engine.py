@@ -28,7 +28,7 @@ INTERFACE_EDITS = {
 }
 MAX_ELEMENTS = 20_000
 FAILURES = ("WRONG", "CRASH", "REFUSED")
-# What onert says of the valid files that docs/tflite.md lists as beyond it.
+# What onert says of the valid files that docs/reference/tflite.md lists as beyond it.
 ONERT_LIMITS = re.compile(
     r"Unsupported (operation|tensor type).*|nsupported data type|dimension is unspecified"
     r"|Cast: Not supported"

@@ -1,4 +1,4 @@
-"""The flags of docs/deployment.md together with calibration."""
+"""The flags of docs/reference/deployment.md together with calibration."""
 
 import json
 

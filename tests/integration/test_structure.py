@@ -152,5 +152,5 @@ def test_the_public_api_keeps_its_names_and_arguments():
     }
     for function, arguments in promised.items():
         assert " ".join(inspect.signature(function).parameters).startswith(arguments)
-    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
     assert [name for name in (*canonical.__all__, *moco_py.__all__) if name not in page] == []

@@ -200,7 +200,7 @@ def freeze(function, *feeds, also=(), lower_control_flow=False):
 
 
 class Cases:
-    """A table of graphs to compare with TensorFlow. docs/ops.md is generated from these tables."""
+    """A table of graphs to compare with TensorFlow. The manual's list of ops is made from these."""
 
     def __init__(self):
         self.entries = {}

@@ -1,4 +1,4 @@
-"""Runs the example in docs/backends.md."""
+"""Runs the example in docs/reference/backends.md."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ import tensorflow as tf
 import canonical
 from tests.support.harness import assert_same, floats, trace, weights
 
-PAGE = (Path(__file__).parents[3] / "docs/backends.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/reference/backends.md").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""A module and a row of FORMATS give a format its suffix, as docs/backends.md says."""
+"""A module and a row of FORMATS give a format its suffix, as docs/reference/backends.md says."""
 
 import sys
 

@@ -222,6 +222,6 @@ def test_a_missing_package_is_named(package, tmp_path, monkeypatch):
 
 
 def test_the_manuals_example():
-    page = (ROOT / "docs" / "models.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/models.md").read_text("utf-8")
     (code,) = re.findall(r"```python\n(import keras.*?)```", page, re.S)
     exec(code, {})

@@ -13,7 +13,7 @@ from tests.support.runtimes import deploy
 
 pytest.importorskip("onert")
 
-# What onert says about the files that docs/tflite.md lists as beyond it.
+# What onert says about the files that docs/reference/tflite.md lists as beyond it.
 LIMITS = ("Unsupported operation", "nsupported data type", "Unsupported tensor type")
 
 
