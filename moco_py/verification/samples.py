@@ -9,8 +9,8 @@ import numpy as np
 from canonical import Builder, Error, Graph
 from canonical.ir import Array, Dim, TensorType, Value
 from canonical.ir.types import STRING, is_splat
-from moco_py.verification.key_samples import with_known_keys
-from moco_py.verification.string_samples import random_strings
+from moco_py.verification.feeds.keys import with_known_keys
+from moco_py.verification.feeds.strings import random_strings
 
 # Unknown sizes take the first that the graph admits. The two rows give two different samples.
 _BATCHES = ((1, 2, 4), (3, 2, 4))
