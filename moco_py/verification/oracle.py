@@ -10,8 +10,8 @@ from typing import NamedTuple
 from canonical.errors import UnsupportedError
 from canonical.ir import Array
 from canonical.runtimes import Feeds
-from moco_py.verification.programs import is_flattened, original_exposes
 from moco_py.verification.reference import Reference
+from moco_py.verification.reference.programs import is_flattened, original_exposes
 from moco_py.verification.trial import Trial
 
 

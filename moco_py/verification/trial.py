@@ -30,8 +30,8 @@ from moco_py.reader.model import Model
 from moco_py.renaming import rename_ends
 from moco_py.verification.calibrated import accuracy_on, calibrated_difference
 from moco_py.verification.difference import TOLERANCE, Difference, difference
-from moco_py.verification.examples import Examples
 from moco_py.verification.reference import Entry, Reference
+from moco_py.verification.reference.examples import Examples
 
 # Where values are quantized or rounded to half precision, float noise flips some of them.
 LOSSY_TOLERANCE = 0.05

@@ -3,7 +3,7 @@ import tensorflow as tf
 
 import canonical
 import moco_py
-from moco_py.verification.harmless_ops import harmless_ops
+from moco_py.verification.reference.harmless_ops import harmless_ops
 from tests.support.harness import weights
 from tests.support.tables import INF
 from tests.support.xla import conv, dot, reduce_window

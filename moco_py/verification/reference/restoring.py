@@ -14,7 +14,7 @@ from canonical.errors import RunError
 from moco_py.importer.specs import Tensor
 from moco_py.reader.schema import GraphDef, container_class
 from moco_py.sources.meta_graph import set_text
-from moco_py.verification.harmless_ops import RESTORE_OPS, VARIABLE_OPS
+from moco_py.verification.reference.harmless_ops import RESTORE_OPS, VARIABLE_OPS
 
 # The node that has the path of the model's checkpoint.
 PREFIX = "moco_checkpoint"

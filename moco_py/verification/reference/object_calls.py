@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from moco_py.verification.restoring import StoredVariables, text_constant
+from moco_py.verification.reference.restoring import StoredVariables, text_constant
 
 
 class ObjectCalls:

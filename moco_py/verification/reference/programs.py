@@ -9,8 +9,8 @@ from moco_py.importer.specs import Tensor
 from moco_py.reader.model import Model, Original
 from moco_py.reader.schema import GraphDef, container_class
 from moco_py.sources.meta_graph import name_assets
-from moco_py.verification.object_calls import ObjectCalls
-from moco_py.verification.restoring import StoredVariables, variable_defs
+from moco_py.verification.reference.object_calls import ObjectCalls
+from moco_py.verification.reference.restoring import StoredVariables, variable_defs
 
 _CALL = "moco_call"
 _INIT_SIGNATURE = "__saved_model_init_op"

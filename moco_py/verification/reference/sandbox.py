@@ -13,8 +13,13 @@ from moco_py.reader.registry import signature_of
 from moco_py.reader.schema import GraphDef
 from moco_py.reader.table_ops import FILE_INITIALIZERS
 from moco_py.sources.saved_model.library import MAX_CALL_DEPTH
-from moco_py.verification.harmless_ops import FLOW_OPS, RESTORE_OPS, harmless_ops, writes_variable
-from moco_py.verification.restoring import PREFIX, text_constant
+from moco_py.verification.reference.harmless_ops import (
+    FLOW_OPS,
+    RESTORE_OPS,
+    harmless_ops,
+    writes_variable,
+)
+from moco_py.verification.reference.restoring import PREFIX, text_constant
 
 Nodes = dict[str, Any]
 # For each node that cannot run, the node that is to blame.

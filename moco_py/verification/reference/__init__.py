@@ -19,11 +19,11 @@ from moco_py.reader import dtypes
 from moco_py.reader.composites import has_dummy_body
 from moco_py.reader.registry import DETECTION_POSTPROCESS
 from moco_py.sources.tensorflow_package import import_tensorflow
-from moco_py.verification.harmless_ops import VARIABLE_OPS
-from moco_py.verification.programs import Program, flat_program, original_program
-from moco_py.verification.restoring import PREFIX, StoredVariables, text_constant
-from moco_py.verification.sandbox import Part, Sandbox, fed_name
-from moco_py.verification.tables import initializers, name_tables
+from moco_py.verification.reference.harmless_ops import VARIABLE_OPS
+from moco_py.verification.reference.programs import Program, flat_program, original_program
+from moco_py.verification.reference.restoring import PREFIX, StoredVariables, text_constant
+from moco_py.verification.reference.sandbox import Part, Sandbox, fed_name
+from moco_py.verification.reference.tables import initializers, name_tables
 
 _PURPOSE = "to verify a conversion"
 _EFFECTS = "moco_effects"
