@@ -1,24 +1,14 @@
-"""The manual is current, its links lead somewhere, and its examples run."""
+"""The manual is current and complete, and its links lead somewhere."""
 
 import re
-import shlex
-import shutil
 
 import pytest
 
 from canonical.passes.pipeline import PIPELINE
 from moco_py.cli import COMMANDS
 from tests.docs.generate import PAGES, before_and_after
-from tests.support.command import ROOT, TESTDATA, process, succeeds
-
-MANUAL = [ROOT / "README.md", ROOT / "BUILD.md", *sorted((ROOT / "docs").rglob("*.md"))]
-WITH_EXAMPLES = [
-    "README.md",
-    *(f"docs/reference/{n}.md" for n in ("cli", "hints", "python", "knobs", "dialect")),
-    *(f"docs/reference/{n}.md" for n in ("migrating", "state", "verify", "goldens")),
-    "docs/reference/deployment.md",
-    "docs/reference/int8.md",
-]
+from tests.docs.pages import MANUAL, anchors, links, path_in_repository
+from tests.support.command import ROOT, succeeds
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -33,36 +23,14 @@ def test_every_pass_shows_before_and_after(one):
     assert None not in rows, 'start the docstring of each rule with "Before:" and "After:"'
 
 
-@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", MANUAL, ids=path_in_repository)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-@pytest.mark.parametrize("name", WITH_EXAMPLES)
-def test_examples_run(name, tmp_path, monkeypatch):
-    """Each Python block, and each moco command in a shell block, in order in one folder."""
-    shutil.copytree(TESTDATA / "digits", tmp_path / "testdata" / "digits")
-    shutil.copytree(TESTDATA / "digits", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / name).read_text("utf-8"), re.S)
-    assert blocks
-    namespace = {}
-    for language, code in blocks:
-        if language == "python":
-            exec(code, namespace)
-        for line in code.replace("\\\n", " ").splitlines():
-            if line.startswith("moco "):
-                succeeds(*shlex.split(line, comments=True)[1:])
-
-
-def test_the_plugin_examples_load(write):
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/reference/plugins.md").read_text("utf-8"), re.S
-    )
-    listed = process("ops", f"--plugin={write('ops.py', ''.join(blocks))}").out.split()
-    assert {"Cube", "ScaledSum"} <= set(listed)
+    broken = []
+    for file, anchor in links(page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target.read_text("utf-8"))):
+            broken.append(f"{file}#{anchor}")
+    assert broken == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,7 +1,6 @@
 """TensorFlow cannot run an op that it lacks, so each is compared with the ops that it replaced."""
 
 import json
-import sys
 
 import pytest
 import tensorflow as tf
@@ -9,11 +8,9 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import canonical
 import moco_py
-from canonical.rewrite import knobs
-from moco_py.lowering import table
-from moco_py.reader import registry
 from tests.support.command import fails, process, succeeds
 from tests.support.harness import TARGETS, assert_same, floats, trace
+from tests.support.plugins import temporary_plugins
 from tests.support.runtimes import deploy
 from tests.support.saved import saved_function
 
@@ -28,17 +25,9 @@ X = floats(2, 3)
 
 
 @pytest.fixture(autouse=True)
-def forget_plugins(monkeypatch):
-    table.all_canonicalizers()
-    tables = (table.CANONICALIZERS, table.VARIANTS, knobs.KNOBS, knobs._BY_SPELLING)
-    tables += (registry.CUSTOM_SIGNATURES,)
-    saved = [dict(one) for one in tables]
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield
-    for one, contents in zip(tables, saved, strict=True):
-        one.clear()
-        one.update(contents)
-    registry.signature_of.cache_clear()
+def forget_plugins():
+    with temporary_plugins():
+        yield
 
 
 def renamed(model, old, new):

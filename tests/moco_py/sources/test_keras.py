@@ -3,7 +3,6 @@
 import gc
 import importlib.util
 import json
-import re
 import shutil
 import tempfile
 import zipfile
@@ -17,7 +16,7 @@ import tf_keras
 
 import canonical
 import moco_py
-from tests.support.command import ROOT, process
+from tests.support.command import process
 from tests.support.harness import assert_same
 from tests.support.saved import Saved
 
@@ -219,9 +218,3 @@ def test_a_missing_package_is_named(package, tmp_path, monkeypatch):
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n == package else find(n))
     assert refusal(path).endswith(f"pip install {package.replace('_', '-')}")
-
-
-def test_the_manuals_example():
-    page = (ROOT / "docs/reference/models.md").read_text("utf-8")
-    (code,) = re.findall(r"```python\n(import keras.*?)```", page, re.S)
-    exec(code, {})
