@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 from canonical.builder import Builder
-from canonical.ir import Graph, Node, Value
+from canonical.ir import Graph, Node, Operand, Trait, Value
 from canonical.ir.graph import Origin
 from canonical.ir.memory import release_pages
 from canonical.ir.op import Return
@@ -24,6 +25,14 @@ class Rewriter(Builder):
         # The nodes that now know more about an operand than when they were built.
         self.stale: set[Node] = set()
 
+    def like_all(self, node: Node, *inputs: Operand, **changes: Any) -> list[Value]:
+        """A node that is built again keeps its own origin, whichever node the rule started at."""
+        outer_origin, self.origin = self.origin, node.origin
+        try:
+            return super().like_all(node, *inputs, **changes)
+        finally:
+            self.origin = outer_origin
+
     def replace(self, replacements: Mapping[Value, Value]) -> None:
         """Rewires every older reader of each key, then erases what is no longer read."""
         built = set(self.created)
@@ -38,11 +47,18 @@ class Rewriter(Builder):
             self.graph.redirect(old, new, users)
             self.touched += users
         self.touched += reversed(self.created)
+        # An erased node that was built again lives on there. The others go into the replacement.
+        rebuilt = {id(node.origin) for node in built}
         for old, new in pairs:
-            if old.node is not None:
-                absorbed = self._erase_unused([old.node])
-                if new.node in built:
-                    new.node.origin = (*reversed(absorbed), new.node.origin, old.node.name or ())
+            if old.node is None:
+                continue
+            origins = self._erase_unused([old.node])
+            if new.node in built:
+                heir = _behind_views(new.node, built)
+                own = heir.origin
+                absorbed = [x for x in reversed(origins) if x is own or id(x) not in rebuilt]
+                heir.origin = (*absorbed, own)
+                new.node.origin = (new.node.origin, old.node.name or ())
         if pairs:
             producer = pairs[0][0].node
             self.replaced.append(producer.name if producer else "")
@@ -74,6 +90,17 @@ class Rewriter(Builder):
     def next_touched(self) -> list[Node]:
         touched, self.touched = self.touched, []
         return [node for node in touched if node.op is not Return]
+
+
+def _behind_views(last: Node, built: set[Node]) -> Node:
+    """The new node that does the work, if `last` only reshapes or moves what that computes."""
+    node = last
+    while Trait.MOVES in node.op.traits and len(node.inputs) == 1:
+        source = node.inputs[0].node
+        if source is None or source not in built:
+            return last
+        node = source
+    return node
 
 
 def _says_more(new: Value, old: Value) -> bool:

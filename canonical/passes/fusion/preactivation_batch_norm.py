@@ -50,12 +50,13 @@ def move_scale_forward(b: Rewriter, relu: Node) -> dict[Value, Value] | None:
     if is_faster_than_a_shift(b.target, norm) and not _follows_a_bias(norm):
         return None
     plan = plan_scaling(relu.output, is_positive=True)
+    b.origin = norm.origin
     if not plan or not (factored := factor_out_scale(b, norm)):
         return None
     shifted, scale = factored
     if scale.min() <= 0:
         return None
-    return scale_readers(b, plan, b.emit(ops.Relu, shifted), scale)
+    return scale_readers(b, plan, b.like(relu, shifted), scale)
 
 
 @FusePreActivationBatchNorm.rule(ops.Relu)

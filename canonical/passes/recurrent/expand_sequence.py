@@ -29,7 +29,7 @@ def expand_sequence(b: Builder, node: Node) -> Replacement:
 
     Once a sample has reached its length, it keeps its state.
     """
-    return None if node.output.shape[0] == 1 else expand(b, node)
+    return None if node.output.shape[0] == 1 else _expanded(b, node)
 
 
 @ExpandCells.rule(ops.LSTM, ops.GRU, ops.RNN)
@@ -38,4 +38,10 @@ def expand_cell(b: Builder, node: Node) -> Replacement:
     Before: sequence(x, h), of one step
     After:  the cell's products, activations and sums
     """
-    return expand(b, node) if node.output.shape[0] == 1 else None
+    return _expanded(b, node) if node.output.shape[0] == 1 else None
+
+
+def _expanded(b: Builder, node: Node) -> Replacement:
+    # A layer may have come from thousands of nodes, too many to list on each of its pieces.
+    b.origin = node.name
+    return expand(b, node)

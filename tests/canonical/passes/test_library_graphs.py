@@ -1,6 +1,6 @@
 """A pass that is on by default earns its place on a graph that a real library emits."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import keras
 import numpy as np
@@ -15,6 +15,9 @@ from tests.support.runtimes import deploy
 
 # It fires on deepmorphy, a trained model of the public corpus, which is not in the repository.
 ONLY_IN_THE_CORPUS = {"SimplifyScatter"}
+# No pass makes one of these out of other ops, unless it takes a recurrent layer apart.
+LAYER_OPS = ("Conv", "ConvTranspose", "MatMul", "AvgPool", "Relu", "Sigmoid", "Tanh", "Resize")
+EXPANDING_PASSES = ("ExpandSequenceToLoop", "ExpandCells")
 
 
 def default_passes(target):
@@ -22,11 +25,39 @@ def default_passes(target):
     return {one.name for one in PIPELINE if knobs[one]}
 
 
+def names_by_op(graph):
+    names = defaultdict(set)
+    for node in graph.all_nodes():
+        names[node.op.name].add(node.name)
+    return names
+
+
+def check_origins(conversion, lowered):
+    """Each operator comes from the model's nodes, and a layer from a layer of its own kind."""
+    sources = names_by_op(lowered)
+    known = set().union(*sources.values())
+    operators = [node for node in conversion.graph.all_nodes() if node.op.name != "Const"]
+    for node in operators:
+        assert node.origins and set(node.origins) <= known, (node, node.origins)
+    if any(conversion.rewrites[name] for name in EXPANDING_PASSES):
+        return
+    for op in LAYER_OPS:
+        heirs = [node for node in operators if node.op.name == op and sources[op]]
+        inherited = [sources[op].intersection(node.origins) for node in heirs]
+        assert all(inherited), (op, [node.origins for node in heirs])
+        if op == "Conv" and not conversion.rewrites["MergeSummedConvs"]:
+            assert sorted(name for names in inherited for name in names) == sorted(sources[op])
+            assert all(len(names) == 1 for names in inherited), inherited
+
+
 @pytest.mark.parametrize("make", GRAPHS, ids=lambda make: make.__name__)
-def test_the_passes_fire_by_default_and_keep_tensorflows_results(make):
+def test_the_passes_fire_by_default_and_keep_results_and_origins(make):
     model, rewrites = make(), Counter()
+    lowered = model.convert(Optimize=False).graph
     for target in TARGETS:
-        rewrites += model.compare(target).rewrites
+        conversion = model.compare(target)
+        check_origins(conversion, lowered)
+        rewrites += conversion.rewrites
     assert [name for name in GRAPHS[make] if not rewrites[name]] == []
 
 

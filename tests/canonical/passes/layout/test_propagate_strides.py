@@ -22,6 +22,18 @@ def test_a_stride_rises_through_a_residual_block(also):
     assert all(node.inputs[0] is graph.inputs[0] for node in strided)
 
 
+def test_each_layer_that_a_stride_passes_keeps_its_own_origin():
+    def build(x):
+        y = tf.nn.relu(tf.add(x, conv(x, 3), "sum"), "relu")
+        return [conv(y, stride=2, seed=1), conv(y, stride=2, seed=2)]
+
+    conversion = trace(build, IMAGE).convert()
+    assert conversion.rewrites["PropagateStrides"]
+    nodes = [node for node in conversion.graph.nodes if node.op.name not in ("Const", "MaxPool")]
+    origins = sorted(node.origins for node in nodes)
+    assert origins == [["Conv2D"], ["Conv2D_1"], ["Conv2D_2"], ["relu"], ["sum"]]
+
+
 def test_a_stride_stays_where_other_pixels_are_needed():
     def build(x):
         a, b, c, d = (tf.nn.relu(conv(x, 3, seed=seed)) for seed in range(4))
