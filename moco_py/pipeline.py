@@ -170,6 +170,8 @@ def run_stages(
 
     with progress.stage("import"):
         graph = to_dialect(index, interface)
+    if progress.tracer:
+        progress.tracer.imported(graph)
     if stop_after == "import":
         return graph
     if stop_after == "infer":
@@ -195,6 +197,8 @@ def lower_together(
     for graph, lowering in zip(graphs, lowerings, strict=True):
         if not partial and (left := lowering.leftovers()):
             raise leftovers.report(left, graph)
+        if progress.tracer:
+            progress.tracer.lowered(lowering.lowered, lowering.graph)
     if widened := [one.graph for one in lowerings if has_excess_precision(one.lowered)]:
         progress.warn("bfloat16 is computed in float32, and such inputs and outputs are float32")
         for graph in widened:

@@ -9,12 +9,14 @@ from canonical.ir import OPS, Graph, Node, OpKind, Trait, Value
 from canonical.ir.op import Const
 from canonical.rewrite.knobs import Knobs
 from canonical.rewrite.passes import Pass, Phase, Replacement, Rule, Sweep
-from canonical.rewrite.progress import Progress
+from canonical.rewrite.progress import Progress, Tracer
 from canonical.rewrite.rewriter import Rewriter
 
 # Rules that undo each other would never end, so the driver gives up after this many rewrites.
 BASE_BUDGET = 20_000
 BUDGET_PER_NODE = 50
+# What a tracer hears, in place of a pass's name, when the driver builds a node again.
+REFRESH = "Folding between passes"
 
 NamedRule = tuple[str, Sequence[OpKind | Trait], Rule]
 
@@ -30,6 +32,8 @@ def run_passes(graph: Graph, passes: Sequence[Pass], knobs: Knobs, progress: Pro
             for transform in one.transforms:
                 if count := transform(graph, knobs):
                     progress.rewrote(one.name, "", count)
+                    if progress.tracer:
+                        progress.tracer.swept(one.name, count)
                     settled.clear()
         if not settled.issuperset(active):
             rules = [(one.name, roots, rule) for one in active for roots, rule in one.rules]
@@ -54,6 +58,7 @@ class Driver:
         self._sweeps = sweeps
         self._knobs = knobs
         self._progress = progress
+        self._tracer = progress.tracer
         self._budget = 0
         self._idle: Collection[str] = ()
         self._latest: deque[str] = deque(maxlen=20)
@@ -78,6 +83,8 @@ class Driver:
             if name not in self._idle:
                 sweep(b)
                 b.discard()
+                if self._tracer and b.replaced:
+                    self._tracer.swept(name, len(b.replaced))
                 self._record(name, b)
         b.touched.clear()
         pending = [node for node in reversed(b.graph.nodes) if node.op is not Const]
@@ -91,13 +98,16 @@ class Driver:
                 pending += fresh
 
     def _rewrite(self, b: Rewriter, node: Node) -> bool:
-        b.origin = node.origin
-        if node in b.stale and _refresh(b, node):
+        if node in b.stale and _refresh(b, node, self._tracer):
             return True
         for name, rule in self._rules.get(node.op, ()):
+            b.origin = node.origin
             replacement = None if name in self._idle else rule(b, node)
             if replacement is not None:
-                b.replace(_by_value(node, replacement))
+                replacements = _by_value(node, replacement)
+                b.replace(replacements)
+                if self._tracer and b.replaced:
+                    self._tracer.replaced(name, replacements)
                 if self._record(name, b):
                     return True
             elif b.created:
@@ -136,12 +146,15 @@ def _by_value(node: Node, replacement: Replacement) -> Mapping[Value, Value]:
     return dict(zip(node.outputs, replacement, strict=True))
 
 
-def _refresh(b: Rewriter, node: Node) -> bool:
+def _refresh(b: Rewriter, node: Node, tracer: Tracer | None) -> bool:
     """Builds a node again whose operands have become better known, so its sizes follow."""
     b.stale.discard(node)
     settled = not node.has_runtime_sizes and all(x.static_shape is not None for x in node.outputs)
     if node.op.is_foreign or (settled and all(x.static_shape is not None for x in node.inputs)):
         return False
-    b.replace(dict(zip(node.outputs, b.like_all(node), strict=True)))
+    replacements = dict(zip(node.outputs, b.like_all(node), strict=True))
+    b.replace(replacements)
+    if tracer:
+        tracer.replaced(REFRESH, replacements)
     b.replaced.clear()
     return True

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Protocol
+
+from canonical.ir import Graph, Value
 
 
 class Observer:
@@ -27,11 +30,27 @@ class Observer:
         pass
 
 
+class Tracer(Protocol):
+    """Follows the graph itself through a conversion, where an observer hears only names."""
+
+    def imported(self, source: Graph) -> None: ...
+
+    def lowered(self, values: Mapping[Value, object], graph: Graph) -> None:
+        """`values` has what each value of the source became in `graph`."""
+
+    def replaced(self, knob: str, replacements: Mapping[Value, Value]) -> None:
+        """A rule of the pass has replaced these values."""
+
+    def swept(self, knob: str, count: int) -> None:
+        """The pass has made `count` changes, which may be anywhere in the graph."""
+
+
 class Progress:
     """Counts rewrites, times stages and tells the observers."""
 
     def __init__(self, *observers: Observer) -> None:
         self.observers = observers
+        self.tracer: Tracer | None = None
         self.rewrites: Counter[str] = Counter()
         self.seconds: dict[str, float] = {}
 
