@@ -33,6 +33,24 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
+def test_the_index_lists_every_page():
+    docs = ROOT / "docs"
+    listed = {file for file, _ in links((docs / "README.md").read_text("utf-8"))}
+    pages = {page.relative_to(docs).as_posix() for page in docs.rglob("*.md")}
+    assert pages - listed == {"README.md"}, "add the page to docs/README.md"
+
+
+def test_the_walkthrough_names_code_that_exists():
+    page = (ROOT / "docs/internals/walkthrough.md").read_text("utf-8")
+    mentions = re.findall(r"(?:`(\w+)`\s+in\s+)?`((?:canonical|moco_py)/\S+)`", page)
+    assert any(name for name, _ in mentions)
+    for name, path in mentions:
+        assert (ROOT / path).exists(), path
+        if name:
+            source = (ROOT / path).read_text("utf-8")
+            assert re.search(rf"^(def|class) {name}\b", source, re.M), f"{path} lacks {name}"
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_is_documented(command):
     pages = (ROOT / f"docs/reference/{name}.md" for name in ("cli", "verify", "goldens"))
