@@ -7,10 +7,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from canonical import Graph, Knobs, Progress, UsageError, ops, optimize
+from canonical import Graph, Knobs, Progress, ops, optimize
 from canonical.analysis.effects import volatile_nodes
 from canonical.ir.mapping import reads_weights
-from canonical.targets import target_named
 from moco_py import plugins
 from moco_py.importer import to_dialect
 from moco_py.importer.examples import FEATURES_NOTE
@@ -22,8 +21,9 @@ from moco_py.lowering import leftovers
 from moco_py.lowering.bfloat16 import has_excess_precision
 from moco_py.lowering.driver import lower
 from moco_py.options.knobs import resolve_knobs
+from moco_py.options.recipe import Recipe
 from moco_py.options.request import Request
-from moco_py.options.tensor_names import Inputs, parse_names
+from moco_py.options.tensor_names import Inputs
 from moco_py.reader.model import Model, Source
 from moco_py.renaming import rename_ends
 from moco_py.sources import open_model
@@ -31,7 +31,6 @@ from moco_py.sources import open_model
 if TYPE_CHECKING:
     from canonical.calibration.samples import Source as Samples
 
-STAGES = ("import", "infer", "canonicalize")
 MAX_NAMES_SHOWN = 8
 
 
@@ -63,29 +62,44 @@ def convert(
     """
     plugins.load_installed()
     progress = progress or Progress()
-    settings = resolve_knobs(knobs, target_named(target, runtime).name)
+    recipe = Recipe(
+        knobs=knobs,
+        target=target,
+        runtime=runtime,
+        stop_after=stop_after,
+        plain_names=plain_names,
+        rename=rename,
+        calibrate=calibrate,
+        activation_bits=activation_bits,
+        min_snr=min_snr,
+        keep_float=keep_float,
+    )
     request = Request(inputs, outputs, fix, info, customop, signature, tags)
-    names = parse_names(keep_float)
-    if calibrate is not None:
-        # Imported here to keep start-up short: few conversions need it.
-        from canonical.calibration import pipeline as calibration
+    return ImportedModel(model, request, progress).convert(recipe, progress)
 
-        options = calibration.Options(activation_bits, min_snr, names)
-        options.check(settings, stop_after)
-        settings, late_knobs = calibration.split_knobs(settings)
-    elif activation_bits != 8 or min_snr is not None or names:
-        raise UsageError("--activation_bits, --min_snr and --keep_float need --calibrate=SAMPLES")
-    index, interface = open_request(model, request, progress)
-    with index.model.unchanged():
-        graph = run_stages(index, interface, settings, progress, stop_after)
-    request.check_outputs(graph, progress)
-    request.note_choices(graph)
-    rename_ends([graph], plain_names, rename or {})
+
+class ImportedModel:
+    """A model in the TF dialect, which can be converted for any number of targets."""
+
+    def __init__(self, model: Source | Model, request: Request, progress: Progress) -> None:
+        index, interface = open_request(model, request, progress)
+        self._model, self._request = index.model, request
+        with self._model.unchanged(), progress.stage("import"):
+            self.graph = to_dialect(index, interface)
+        request.note_choices(self.graph)
+
+    def convert(self, recipe: Recipe, progress: Progress) -> Graph:
+        with self._model.unchanged():
+            graph = run_stages_after_import(self.graph, recipe.knobs, progress, recipe.stop_after)
+        self._request.check_outputs(graph, progress)
+        return finish(graph, recipe, progress)
+
+
+def finish(graph: Graph, recipe: Recipe, progress: Progress) -> Graph:
+    """The steps that follow the optimizer."""
+    rename_ends([graph], recipe.plain_names, recipe.rename)
     warn_of_random_ops(graph, progress)
-    if calibrate is not None:
-        with progress.stage("calibrate"):
-            graph = calibration.calibrate(graph, calibrate, options, late_knobs, progress)
-    return graph
+    return recipe.calibrated(graph, progress)
 
 
 def import_graph(
@@ -102,13 +116,8 @@ def import_graph(
 ) -> Graph:
     """The nodes that the outputs need, in the TF dialect. Only the inputs have types yet."""
     plugins.load_installed()
-    progress = progress or Progress()
     request = Request(inputs, outputs, fix, info, customop, signature, tags)
-    index, interface = open_request(model, request, progress)
-    with index.model.unchanged(), progress.stage("import"):
-        graph = to_dialect(index, interface)
-    request.note_choices(graph)
-    return graph
+    return ImportedModel(model, request, progress or Progress()).graph
 
 
 @reads_weights
@@ -165,11 +174,15 @@ def run_stages(
     progress: Progress,
     stop_after: str | None = None,
 ) -> Graph:
-    if stop_after not in (None, *STAGES):
-        raise UsageError(f"unknown stage '{stop_after}'", hint=f"use {', '.join(STAGES)}")
-
     with progress.stage("import"):
         graph = to_dialect(index, interface)
+    return run_stages_after_import(graph, knobs, progress, stop_after)
+
+
+def run_stages_after_import(
+    graph: Graph, knobs: Knobs, progress: Progress, stop_after: str | None = None
+) -> Graph:
+    """From canonicalization on, the result is a new graph."""
     if progress.tracer:
         progress.tracer.imported(graph)
     if stop_after == "import":

@@ -29,17 +29,27 @@ def rename_ends(graphs: Collection[Graph], plain_names: bool, rename: Mapping[st
         asked[full] = new
     plain = {name: name.removesuffix(":0") for name in present} if plain_names else {}
     for graph in graphs:
-        _apply(graph, plain | asked)
+        give_names(graph, plain | asked)
 
 
 def name_features(graph: Graph) -> None:
     """Names the inputs that an Example held by their keys. A key that is taken gets a number."""
     keys = json.loads(graph.notes.get(FEATURES_NOTE, "{}"))
     names = Names([*graph.input_names, *graph.output_names])
-    _apply(graph, {name: names.claim(keys[name]) for name in graph.input_names if keys.get(name)})
+    give_names(
+        graph, {name: names.claim(keys[name]) for name in graph.input_names if keys.get(name)}
+    )
 
 
-def _apply(graph: Graph, new_names: Mapping[str, str]) -> None:
+def restore_model_names(graph: Graph) -> dict[str, str]:
+    """Undoes all renaming. `give_names` makes it again from the result."""
+    model_names: dict[str, str] = json.loads(graph.notes.get("renamed", "{}"))
+    give_names(graph, model_names)
+    graph.notes.pop("renamed", None)
+    return {old: new for new, old in model_names.items()}
+
+
+def give_names(graph: Graph, new_names: Mapping[str, str]) -> None:
     new = {old: new_names.get(old, old) for old in (*graph.input_names, *graph.output_names)}
     for name, count in Counter(new.values()).items():
         if count > 1:

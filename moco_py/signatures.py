@@ -36,6 +36,7 @@ def convert_signatures(
     plain_names: bool = False,
     rename: Mapping[str, str] | None = None,
     runtime: str | None = None,
+    target: str = "tflite",
 ) -> dict[str, Graph]:
     """A graph for each signature's key, which `canonical.save` writes to one TFLite file.
 
@@ -43,7 +44,7 @@ def convert_signatures(
     """
     plugins.load_installed()
     progress = progress or Progress()
-    settings = resolve_knobs(knobs, target_named("tflite", runtime).name)
+    settings = resolve_knobs(knobs, target_named(target, runtime).name)
     requests = [
         Request(inputs, fix=fix, signature=key, tags=tags) for key in dict.fromkeys(signatures)
     ]

@@ -38,7 +38,7 @@ def optimize(
     """
     if not isinstance(knobs, Knobs):
         knobs = Knobs(knobs, (graph.target or CANON).name)
-    if noted := _noted_knobs(graph) | knobs.departures():
+    if noted := noted_knobs(graph) | knobs.departures():
         graph.notes["knobs"] = json.dumps(noted, sort_keys=True)
     progress = progress or Progress()
     if knobs[Quantized]:
@@ -65,10 +65,35 @@ def optimize_further(graph: Graph, knobs: Mapping[str, Any], progress: Progress)
     """Optimizes in place once more, with these knobs added to those that made the graph."""
     target = (graph.target or CANON).name
     graph.notes["knobs"] = json.dumps(
-        _noted_knobs(graph) | Knobs(knobs, target).departures(), sort_keys=True
+        noted_knobs(graph) | Knobs(knobs, target).departures(), sort_keys=True
     )
     edits = {name: False for name in _without_edits() if not Knobs(knobs, target).is_on(name)}
     _run(graph, _knobs_of(graph, target, edits), progress)
+
+
+@reads_weights
+def optimize_again(graph: Graph, knobs: Knobs, progress: Progress) -> None:
+    """Optimizes a finished graph in place, for the target of `knobs` and with those added.
+
+    An edit that the graph already has is not repeated, even if `knobs` asks for it.
+    """
+    noted, target = noted_knobs(graph), knobs.target
+    added = {name: value for name, value in knobs.written.items() if noted.get(name) != value}
+    is_new_target = graph.target != knobs.target_record
+    if not added and not is_new_target:
+        return
+    graph.notes.pop("knobs", None)
+    if departures := Knobs(noted | added, target).departures():
+        graph.notes["knobs"] = json.dumps(departures, sort_keys=True)
+    new_knobs = Knobs(added, target)
+    if new_knobs[Quantized]:
+        _warn_if_float(graph, progress)
+    edits = {name: False for name in _without_edits() if not new_knobs.is_on(name)}
+    restore_float_ends(graph)
+    edits.pop(IoType.name, None)
+    if is_new_target:
+        edits.pop(QuantizeWeights.name, None)
+    _run(graph, Knobs(noted | added | edits, target), progress)
 
 
 def _without_edits() -> dict[str, bool]:
@@ -102,11 +127,11 @@ def _run(graph: Graph, knobs: Knobs, progress: Progress) -> None:
 
 def _knobs_of(graph: Graph, target: str, changes: dict[str, bool]) -> Knobs:
     """The knobs that the graph was made with, less those of the front end, whose work is done."""
-    noted = {name: value for name, value in _noted_knobs(graph).items() if find_knob(name)}
+    noted = {name: value for name, value in noted_knobs(graph).items() if find_knob(name)}
     return Knobs(noted | changes, target)
 
 
-def _noted_knobs(graph: Graph) -> dict[str, Any]:
+def noted_knobs(graph: Graph) -> dict[str, Any]:
     try:
         return dict(json.loads(graph.notes.get("knobs", "{}")))
     except (TypeError, ValueError) as error:

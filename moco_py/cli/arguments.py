@@ -33,20 +33,32 @@ class Arguments(argparse.Namespace):
 class Parser(argparse.ArgumentParser):
     """Takes flags as absl spells them too: `-flag`, `--some-flag` and `--switch=false`."""
 
-    def __init__(self, command: str, words: str = "", takes_knobs: bool = False) -> None:
-        knobs = "Any knob that `moco knobs` lists is a flag too, such as --nofuse_pad."
+    def __init__(
+        self,
+        command: str,
+        words: str = "",
+        takes_knobs: bool = False,
+        *,
+        about: str | None = None,
+        examples: Sequence[str] = (),
+    ) -> None:
+        """`about` is shown with its own line breaks. Each example is a command line."""
         super().__init__(
             usage=" ".join(filter(None, ["moco", command, words, "[FLAGS]"])),
-            epilog=knobs if takes_knobs else None,
+            description=about,
+            epilog="\n  ".join(["examples:", *examples]),
             # Asking the terminal for its width would import shutil on every run.
-            formatter_class=functools.partial(argparse.HelpFormatter, width=100),
+            formatter_class=functools.partial(
+                argparse.RawDescriptionHelpFormatter, width=100, max_help_position=28
+            ),
             add_help=False,
             allow_abbrev=False,
         )
         self._takes_knobs = takes_knobs
         for word in words.split():
             self.add_argument(word, help=argparse.SUPPRESS)
-        self.add_argument("--flagfile", metavar="FILE", help="a file with one flag on each line")
+        about = "Reads more flags from a file, one on each line."
+        self.add_argument_group("general").add_argument("--flagfile", metavar="FILE", help=about)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, hint=f"usage: {self.usage}")

@@ -9,34 +9,56 @@ from pathlib import Path
 from typing import Any
 
 from canonical.errors import Error, UsageError
+from canonical.targets import RUNTIMES
 from moco_py.cli.arguments import Arguments, Parser, add_switch
 
 VERIFY_FLAGS = ("feeds", "tolerance", "seed")
+# The value of --inputs_as_nchw and --outputs_as_nchw when they have no names.
+EVERY_IMAGE = "*"
+_MODEL_FLAGS = ("signature", "tags", "inputs", "outputs", "fix", "info", "customop")
+_ABOUT_KNOBS = """\
+Every knob that `moco knobs` lists is a flag too. For example, --batch=4 sets the batch size,
+--mean=127.5 --std=127.5 makes the model normalize its input, --quantize_weights stores the
+weights as int8, and --nofuse_pad turns one optimization off."""
 _JSON_SPELLINGS = {"True": "true", "False": "false", "inf": "Infinity", "nan": "NaN"}
 
 
 def add_plugin_flag(group: Any) -> None:
-    about = "a Python file with canonicalizers of your own; repeatable"
+    about = "Loads a Python file that converts ops of your own. Repeat it for more."
     group.add_argument("--plugin", action="append", default=[], metavar="FILE", help=about)
+
+
+def add_json_flag(parser: Parser) -> None:
+    add_switch(parser.add_argument_group("printing"), "json", "Prints JSON in place of text.")
 
 
 def add_source_flags(parser: Parser) -> None:
     group = parser.add_argument_group("reading the model")
-    about = "which signature of a SavedModel; repeat it for a TFLite file with several"
+    about = "Chooses a SavedModel's signature. Repeat it for a TFLite file with several."
     group.add_argument("--signature", action="append", default=[], metavar="KEY", help=about)
-    group.add_argument("--tags", help="which MetaGraph of a SavedModel, as in serve,gpu")
+    group.add_argument("--tags", help="Chooses a SavedModel's MetaGraph, as in serve,gpu.")
     add_plugin_flag(group)
 
 
 def add_model_flags(parser: Parser) -> None:
     add_source_flags(parser)
-    add = parser.add_argument_group("choosing inputs and outputs").add_argument
-    add("--inputs", help="the inputs and their sizes, as in 'x:0[1,?,3],y'; detected if not given")
-    add("--outputs", help="the outputs, as in a:0,b; detected if not given")
-    about = "makes a tensor constant, as in is_training=false; repeatable"
+    about = "Inputs and outputs that you do not name are detected."
+    add = parser.add_argument_group("choosing inputs and outputs", about).add_argument
+    add("--inputs", metavar="NAMES", help="Names the inputs and any sizes, as in 'x:0[1,?,3],y'.")
+    add("--outputs", metavar="NAMES", help="Names the outputs, as in a:0,b.")
+    about = "Makes a tensor constant, as in is_training=false. Repeat it for more."
     add("--fix", action="append", default=[], metavar="NAME=JSON", help=about)
-    add("--info", metavar="FILE", help="ONE's signature file, in place of --inputs and --outputs")
-    add("--customop", metavar="FILE", help="a file that declares the results of custom ops")
+    add("--info", metavar="FILE", help="Reads the inputs and outputs from a test.info file of ONE.")
+    add("--customop", metavar="FILE", help="Reads the result types of custom ops from a file.")
+
+
+def given_model_flags(arguments: Arguments) -> list[str]:
+    """Those on the command line that only a TensorFlow model can heed."""
+    return [f"--{name}" for name in _MODEL_FLAGS if getattr(arguments, name) not in (None, [])]
+
+
+def signature_keys(arguments: Arguments) -> list[str]:
+    return list(dict.fromkeys(arguments.signature))
 
 
 def model_arguments(arguments: Arguments) -> dict[str, Any]:
@@ -55,8 +77,8 @@ def _last_signature(arguments: Arguments) -> str | None:
 
 def add_naming_flags(parser: Parser) -> None:
     group = parser.add_argument_group("naming inputs and outputs")
-    add_switch(group, "plain_names", "drop the :0 from every name")
-    about = "renames an input or an output; repeatable"
+    add_switch(group, "plain_names", "Drops the :0 from every name.")
+    about = "Renames an input or an output. Repeat it for more."
     group.add_argument("--rename", action="append", default=[], metavar="OLD=NEW", help=about)
 
 
@@ -72,16 +94,48 @@ def naming_arguments(arguments: Arguments) -> dict[str, Any]:
     return {"plain_names": arguments.plain_names, "rename": rename}
 
 
+def add_format_flags(group: Any) -> None:
+    add = group.add_argument
+    about = f"Tailors the file to one of {', '.join(RUNTIMES)}."
+    add("--runtime", metavar="NAME", help=about)
+    about = "Keeps state inside a TFLite file (the default), or as inputs and outputs."
+    add("--state", choices=("inside", "io"), help=about)
+    about = "Sets ONNX's opset, from 13 to 21. The default is 18, or more if strings need it."
+    add("--opset", type=int, metavar="N", help=about)
+    for kind in ("inputs", "outputs"):
+        about = f"Makes these ONNX {kind} channels-first, or without names all of rank 4."
+        add(f"--{kind}_as_nchw", nargs="?", const=EVERY_IMAGE, metavar="NAMES", help=about)
+
+
+def add_calibration_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("quantizing to int8").add_argument
+    about = "Quantizes by these sample inputs: an .npz, a .npy, or a folder of arrays or images."
+    add("--calibrate", type=Path, metavar="SAMPLES", help=about)
+    about = "Gives activations 8 bits (the default) or 16. Weights keep 8."
+    add("--activation_bits", type=int, default=8, metavar="BITS", help=about)
+    about = "Keeps the fewest layers in floats that give each output this signal-to-noise ratio."
+    add("--min_snr", type=float, metavar="DB", help=about)
+    about = "Keeps these nodes or name scopes in floats. Repeat it for more."
+    add("--keep_float", action="append", default=[], metavar="NODES", help=about)
+
+
+def calibration_arguments(arguments: Arguments) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in ("calibrate", "activation_bits", "min_snr")}
+    return given | {"keep_float": ",".join(arguments.keep_float)}
+
+
+def add_knob_help(parser: Parser) -> None:
+    parser.add_argument_group("changing the model with knobs", _ABOUT_KNOBS)
+
+
 def add_verify_flags(parser: Parser) -> Any:
     group = parser.add_argument_group("comparing with TensorFlow")
     add = group.add_argument
-    add(
-        "--feeds", type=Path, metavar="FILE", help="an .npz file of inputs, in place of random ones"
-    )
-    add(
-        "--tolerance", type=float, help="the error allowed, as a share of an output's largest value"
-    )
-    add("--seed", type=int, help="for the random inputs")
+    about = "Compares on the inputs in this .npz file, in place of random ones."
+    add("--feeds", type=Path, metavar="FILE", help=about)
+    about = "Sets the error allowed, as a share of an output's largest value."
+    add("--tolerance", type=float, metavar="SHARE", help=about)
+    add("--seed", type=int, metavar="N", help="Seeds the random inputs.")
     return group
 
 

@@ -51,6 +51,7 @@ class _Narrator(Observer):
         self.has_spinner = not verbose and sys.stderr.isatty()
         self.stage = ""
         self._last_said = time.monotonic()
+        self._warnings: set[str] = set()
 
     def stage_started(self, stage: str) -> None:
         if self.verbose and stage != self.stage:
@@ -71,7 +72,9 @@ class _Narrator(Observer):
             say(f"{self.stage} …")
 
     def warned(self, message: str) -> None:
-        say(f"warning: {message}")
+        if message not in self._warnings:  # Each target of one model would repeat it.
+            self._warnings.add(message)
+            say(f"warning: {message}")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 from canonical.targets import RUNTIME_TARGETS, target_named
 from moco_py.cli.arguments import Arguments
-from moco_py.cli.suggestions import given_flags
+from moco_py.cli.conversion.suggestions import given_flags
 from moco_py.hints.flags import Flags, for_shell, words_between
 from moco_py.hints.search import Advice, checked
 from moco_py.hints.trials import Trials

@@ -20,6 +20,7 @@ _GRAPH_DEF = rb"\n(?!\s*(?:saved_model_schema_version|meta_graphs)\b)|" + TEXT_G
 _SAVED_MODEL = rb"\x08\x01\x12|" + _TEXT_START + rb"(?:saved_model_schema_version|meta_graphs)\b"
 _JSON = rb'(?:\xef\xbb\xbf)?\s*\{\s*"[ -~]*?"\s*:'
 _ARCHIVE = rb"(?s)PK\x03\x04|\x1f\x8b\x08|.{257}ustar(?:\x0000|  \x00)"
+_CANONICAL_TEXT = _TEXT_START + rb"canon\s"
 _CHECKPOINT_STATE = _TEXT_START + rb"model_checkpoint_path\s*:"
 _CHECKPOINT_PART = r"(?s)(.+?)(?:\.meta|\.index|\.data-.*|-\d{5}-of-\d{5})"
 
@@ -54,6 +55,13 @@ def locate(path: Path) -> tuple[Container, Path]:
     if is_so_named or re.match(_SAVED_MODEL, head):
         return Container.SAVED_MODEL, path
     return Container.TFJS if re.match(_JSON, head) else Container.GRAPH_DEF, path
+
+
+def is_canonical_file(path: Path) -> bool:
+    """A .txt file may also be a GraphDef."""
+    if path.suffix.lower() == ".txt":
+        return re.match(_CANONICAL_TEXT, file_head(path)) is not None
+    return path.suffix.lower() == ".canon" and not os.path.isdir(path)
 
 
 def checkpoints_in(folder: Path) -> list[Path]:

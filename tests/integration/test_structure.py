@@ -72,7 +72,7 @@ LAYERS = {
         "canonicalizers plugins inference renaming",
         "input_shapes",
         "pipeline inspection",
-        "signatures verification hints",
+        "signatures reconversion verification hints",
         "cli",
         "__main__",
     ],

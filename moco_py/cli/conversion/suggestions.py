@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from canonical import Error, Knobs
 from canonical.calibration.pipeline import split_knobs
-from canonical.formats import format_of
 from moco_py.cli.arguments import Arguments
+from moco_py.cli.conversion.outputs import Output
 from moco_py.cli.shared_flags import model_arguments, naming_arguments
 from moco_py.hints.flags import Flags, for_shell, words_between
 from moco_py.hints.search import advise, blames_sizes
@@ -16,17 +16,16 @@ from moco_py.options.tensor_names import parse_names
 from moco_py.reader.model import Model
 
 
-def hint_for(error: Error, model: Model, arguments: Arguments) -> str | None:
+def hint_for(error: Error, model: Model, output: Output, arguments: Arguments) -> str | None:
     """For a conversion that was refused. The flags in it are to be added to the command."""
-    format = format_of(arguments.output).target if arguments.output else "canon"
-    others = {name: getattr(arguments, name) for name in ("customop", "runtime", "state")}
-    trials = Trials(model, [format], **others)
+    options = {name: output.options.get(name) for name in ("runtime", "state")}
+    trials = Trials(model, [output.target.format], customop=arguments.customop, **options)
     knobs = arguments.knobs
     if arguments.calibrate:  # Trials convert to floats.
         knobs = split_knobs(Knobs(knobs))[0].written
-    given = given_flags(arguments)._replace(knobs=knobs, opset=arguments.opset)
+    given = given_flags(arguments)._replace(knobs=knobs, opset=output.options.get("opset"))
     refusal = Refusal(error)
-    if not refusal.faults and trials.refusal(given) is None:  # It came later, as from --verify.
+    if not refusal.faults and trials.refusal(given) is None:  # It came later.
         return error.hint
     if arguments.calibrate and trials.refusal(given) is None:
         return error.hint or "it converts without --calibrate"

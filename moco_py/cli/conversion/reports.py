@@ -1,0 +1,46 @@
+"""The contents of the files that --report and --stats name."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import moco_py
+from canonical.analysis.calibration_figures import noted_figures
+from moco_py.cli.arguments import Arguments
+from moco_py.cli.conversion.converter import Converted
+from moco_py.cli.conversion.outputs import Output
+from moco_py.cli.shared_flags import model_arguments
+from moco_py.pipeline import convert
+
+
+def report_page(arguments: Arguments, converted: Converted, verdict: moco_py.Verdict | None) -> str:
+    from canonical.report import render_report
+
+    model, given = arguments.MODEL, model_arguments(arguments)
+    graph, rewrites = converted.first, converted.progress.rewrites
+    source = convert(model, **given, stop_after="infer")
+    lowered = convert(model, **given, knobs={"Optimize": False}, stop_after="canonicalize")
+    verification = None if verdict is None else (verdict.matches, str(verdict))
+    return render_report(Path(model).name, source, lowered, graph, rewrites, verification)
+
+
+def stats_text(outputs: Sequence[Output], results: Sequence[Converted]) -> str:
+    """The first output's, and where there are several also each one's by its path."""
+    stats = _stats(results[0])
+    if len(outputs) > 1:
+        pairs = zip(outputs, results, strict=True)
+        stats["outputs"] = {str(output.path): _stats(converted) for output, converted in pairs}
+    return json.dumps(stats, indent=2) + "\n"
+
+
+def _stats(converted: Converted) -> dict[str, Any]:
+    stats: dict[str, Any] = {
+        "rewrites": dict(sorted(converted.progress.rewrites.items())),
+        "seconds": converted.progress.seconds,
+    }
+    if figures := noted_figures(converted.first.notes):
+        stats["calibration"] = figures.as_json()
+    return stats
