@@ -6,8 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from canonical import ops
 from canonical.formats.tflite.promotion import Bitcast
 from canonical.ir import Graph, Node, Value
@@ -45,7 +43,8 @@ def possibly_masked(graph: Graph) -> set[Value]:
 def _is_huge(constant: Value) -> bool:
     if constant.data is None or constant.dtype.kind != "f":
         return False
-    return float(np.abs(compact(constant.data)).max(initial=0)) > MAX_MODERATE
+    data = compact(constant.data)  # np.abs would copy all the weights.
+    return max(float(data.max(initial=0)), -float(data.min(initial=0))) > MAX_MODERATE
 
 
 def _is_unbounded(node: Node) -> bool:

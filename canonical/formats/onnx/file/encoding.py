@@ -30,7 +30,6 @@ from canonical.formats.onnx.file.schema import (
     ValueInfoProto,
 )
 from canonical.formats.onnx.file.wire import (
-    Chunk,
     integer,
     integers,
     length,
@@ -39,8 +38,8 @@ from canonical.formats.onnx.file.wire import (
     streamed,
     strings,
     text,
-    write_chunks,
 )
+from canonical.formats.streaming import Chunk, write_chunks
 from canonical.ir import Dim, DType, Expr
 from canonical.ir.types import STRING
 

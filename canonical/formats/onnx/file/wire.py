@@ -3,22 +3,12 @@
 from __future__ import annotations
 
 import functools
-import math
 import struct
 from collections.abc import Iterable, Sequence
-from typing import BinaryIO
 
 import numpy as np
 
-from canonical.ir import Array
-
-# A piece of a message. An array stands for its elements in row-major order.
-Chunk = bytes | Array
-
-# An array that needs reordering is written in slabs of at least this size. With a power of two
-# for the rows, each column would fall into the same few sets of the processor's cache.
-SLAB_ROWS = 80
-SLAB_ELEMENTS = 1 << 12
+from canonical.formats.streaming import Chunk
 
 # The wire types, which take the low bits of a field's tag.
 VARINT = 0
@@ -92,27 +82,3 @@ def streamed(field: int, chunks: Sequence[Chunk]) -> list[Chunk]:
 
 def length(chunks: Iterable[Chunk]) -> int:
     return sum(len(chunk) if isinstance(chunk, bytes) else chunk.nbytes for chunk in chunks)
-
-
-def write_chunks(file: BinaryIO, chunks: Iterable[Chunk]) -> None:
-    for chunk in chunks:
-        if isinstance(chunk, bytes):
-            file.write(chunk)
-        elif chunk.size:
-            _write_array(file, chunk)
-
-
-def _write_array(file: BinaryIO, array: Array) -> None:
-    if array.flags.c_contiguous:
-        file.write(array.reshape(-1).data)
-        return
-    array = array.squeeze()
-    # A filter's outputs lie innermost, and must go outermost. Gathering a few of them first
-    # leaves a plain matrix to transpose, with long inner loops that stay in the cache.
-    rows = max(SLAB_ROWS, SLAB_ELEMENTS // math.prod(array.shape[1:]))
-    for start in range(0, len(array), rows):
-        slab = array[start : start + rows]
-        if abs(slab.strides[0]) == slab.itemsize:
-            gathered = np.moveaxis(slab, 0, -1).copy()
-            slab = gathered.reshape(-1, len(slab)).T
-        file.write(np.ascontiguousarray(slab).data)

@@ -16,14 +16,13 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 
 from canonical.errors import UnsupportedError
+from canonical.formats.streaming import Chunk, write_chunks
 from canonical.ir import Array
 
 Table: TypeAlias = tuple[Any, ...]
 
 ALIGNMENT = 16
 MAX_BYTES = 2**31 - 1
-# Weights that must be rearranged are copied in pieces of about this many bytes.
-PIECE_BYTES = 1 << 19
 
 _WORD = struct.Struct("<I")
 # Every field takes four bytes. They are little-endian, so a narrower one reads the first.
@@ -48,26 +47,11 @@ def write_flatbuffer(root: Table, identifier: bytes, file: BinaryIO) -> None:
     for gap, (field, weights) in zip(gaps, encoder.weights, strict=True):
         encoder.link(field, end + gap)
         end += gap + _WORD.size + weights.nbytes
-    file.write(encoder.data)
+    chunks: list[Chunk] = []
     for gap, (_, weights) in zip(gaps, encoder.weights, strict=True):
-        file.write(bytes(gap) + _WORD.pack(weights.nbytes))
-        _stream(weights, file)
-
-
-def _stream(weights: Array, file: BinaryIO) -> None:
-    if weights.flags.c_contiguous:
-        file.write(weights.data)
-    elif weights.nbytes > PIECE_BYTES * len(weights):
-        for row in weights:
-            _stream(np.asarray(row), file)
-    else:
-        # Each piece is gathered in the order of memory first, and transposed within the cache.
-        # An odd count of rows keeps its columns from competing for the same cache lines.
-        row_bytes = weights.nbytes // len(weights)
-        rows = (PIECE_BYTES // row_bytes) | 1
-        for start in range(0, len(weights), rows):
-            gathered = weights[start : start + rows].copy("K")
-            file.write(np.ascontiguousarray(gathered).data)
+        chunks += [bytes(gap) + _WORD.pack(weights.nbytes), weights]
+    file.write(encoder.data)
+    write_chunks(file, chunks)
 
 
 class _Encoder:

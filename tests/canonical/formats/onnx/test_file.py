@@ -11,7 +11,7 @@ import pytest
 
 import canonical
 from canonical import ops
-from canonical.formats.onnx.file import encoding, schema, wire
+from canonical.formats.onnx.file import encoding, schema
 from canonical.ir.dims import named, unknown
 from canonical.ir.types import DTYPES, F32
 from tests.canonical.formats.onnx.support import (
@@ -123,8 +123,7 @@ def test_the_library_finds_no_stray_bytes(tmp_path):
 
 @pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
 def test_views_are_written_in_row_major_order(monkeypatch, dtype):
-    monkeypatch.setattr(wire, "SLAB_ROWS", 2)
-    monkeypatch.setattr(wire, "SLAB_ELEMENTS", 64)
+    monkeypatch.setattr("canonical.formats.streaming.PIECE_BYTES", 64)
     array = sample(dtype, (3, 1, 5, 40), "extreme")
     unaligned = np.frombuffer(b"." + array.tobytes(), dtype, offset=1)
     views = [array, array.transpose(3, 2, 0, 1), array[::-1, 0, ::2], array[:0], unaligned]

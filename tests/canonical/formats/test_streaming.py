@@ -1,0 +1,38 @@
+"""An array reaches the file in row-major order, however it lies in memory."""
+
+import io
+import itertools
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from canonical.formats import streaming
+from canonical.formats.streaming import write_chunks
+
+FILTER = np.random.default_rng(0).normal(size=(3, 1, 6, 50)).astype(np.float32)
+VIEWS = [
+    *map(FILTER.transpose, itertools.permutations(range(4))),
+    FILTER[::-1, 0, ::2],
+    FILTER[:0],
+    FILTER[0, 0, 0, 0, ...],
+    np.broadcast_to(FILTER[0, 0, 0], (7, 50)),
+    np.broadcast_to(np.float32(2), 300),
+]
+
+
+@pytest.mark.parametrize("piece_bytes", [4, 100, 1000, 1 << 18])
+def test_views_are_written_in_row_major_order(monkeypatch, piece_bytes):
+    monkeypatch.setattr(streaming, "PIECE_BYTES", piece_bytes)
+    write_chunks(file := io.BytesIO(), [chunk for view in VIEWS for chunk in (b"between", view)])
+    assert file.getvalue() == b"".join(b"between" + view.tobytes() for view in VIEWS)
+
+
+def test_a_large_view_is_never_copied_whole(tmp_path):
+    weights = np.ones((3, 3, 512, 512), np.float32)
+    with (tmp_path / "weights").open("wb") as file:
+        tracemalloc.start()
+        write_chunks(file, [weights.transpose(3, 2, 0, 1)])
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert peak < weights.nbytes / 4
