@@ -1,11 +1,12 @@
 """Regenerates the protobuf schemas and the op registry that moco ships, from TensorFlow."""
 
+import copy
 from pathlib import Path
 
 import tensorflow as tf
 from google.protobuf import descriptor_pb2
 from tensorflow.compiler.xla import xla_data_pb2
-from tensorflow.core.framework import graph_pb2, op_def_pb2
+from tensorflow.core.framework import attr_value_pb2, graph_pb2, op_def_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
 from tensorflow.core.util import saved_tensor_slice_pb2
 from tensorflow.python.client import pywrap_tf_session as session
@@ -57,18 +58,21 @@ def schemas() -> dict[str, descriptor_pb2.FileDescriptorSet]:
     }
 
 
-def registry() -> op_def_pb2.OpList:
+def registry() -> attr_value_pb2.NameAttrList:
+    """By name, the bytes of each OpDef, so that a conversion parses only those that it needs."""
     listed = op_def_pb2.OpList.FromString(session.TF_GetBuffer(session.TF_GetAllOpList()))
     ops = {
         op.name: op for op in [*listed.op, *filter(None, map(op_def_registry.get, INTERNAL_OPS))]
     }
-    result = op_def_pb2.OpList(op=[ops[name] for name in sorted(ops)])
-    for op in result.op:
+    result = attr_value_pb2.NameAttrList()
+    for name, op in ops.items():
+        op = copy.deepcopy(op)
         op.summary = op.description = ""
         for part in (*op.input_arg, *op.output_arg, *op.attr):
             part.description = ""
         for attr in op.attr:
             attr.ClearField("allowed_values")
+        result.attr[name].s = op.SerializeToString(deterministic=True)
     return result
 
 

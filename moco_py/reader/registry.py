@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from canonical.errors import InvalidGraphError
@@ -147,10 +147,34 @@ CUSTOM_SIGNATURES = {
 }
 
 
+class _OpDefs(Mapping[str, Any]):
+    """Each is stored as bytes under its name, since a model uses few and parsing all is slow."""
+
+    def __init__(self) -> None:
+        stored = message_class("NameAttrList").FromString((DATA / "ops.binpb").read_bytes())
+        self._stored = stored.attr
+        self._parsed: dict[str, Any] = {}
+
+    def __getitem__(self, op: str) -> Any:
+        if op not in self._parsed:
+            if op not in self:
+                raise KeyError(op)
+            self._parsed[op] = message_class("OpDef").FromString(self._stored[op].s)
+        return self._parsed[op]
+
+    def __contains__(self, op: object) -> bool:
+        return isinstance(op, str) and op.isascii() and op in self._stored
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._stored))
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+
 @functools.cache
-def op_defs() -> dict[str, Any]:
-    listed = message_class("OpList").FromString((DATA / "ops.binpb").read_bytes())
-    return {op.name: op for op in listed.op}
+def op_defs() -> Mapping[str, Any]:
+    return _OpDefs()
 
 
 @functools.cache

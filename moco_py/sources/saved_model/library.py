@@ -51,7 +51,7 @@ class Library:
             str(first_field(first_field(data, _SIGNATURE_FIELD), _NAME_FIELD), "utf-8"): data
             for data in functions
         }
-        self._ops = ChainMap(op_defs(), {op.name: op for op in listed_ops})
+        self._ops = ChainMap(op_defs(), {op.name: op for op in listed_ops})  # type: ignore[arg-type]
         self._functions: dict[str, Function] = {}
         self._summaries: dict[str, Summary] = {}
         self._traits: dict[str, tuple[bool, bool]] = {}
