@@ -21,6 +21,8 @@ from moco_py.reader.registry import CUSTOM_SIGNATURES, forget_custom_op
 ENTRY_POINT_GROUP = "moco_py.plugins"
 # A plug-in that calls sys.exit must not end the conversion as if it had succeeded.
 _FAULTS = (Exception, SystemExit)
+# The files and entry points that have been run.
+LOADED: list[str] = []
 
 Plugin = TypeVar("Plugin", bound=Callable[[Builder, TFOp], Any])
 
@@ -65,6 +67,7 @@ def load_file(path: str | os.PathLike[str]) -> None:
         raise Error(f"cannot read the plug-in '{path}': {error.strerror}") from error
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = file
+    LOADED.append(file)
     sys.path.append(os.path.dirname(file))  # As a script does, it may import its neighbours.
     try:
         exec(compile(source, path, "exec"), vars(module))
@@ -81,6 +84,7 @@ def load_installed() -> None:
     from importlib.metadata import entry_points
 
     for entry in entry_points(group=ENTRY_POINT_GROUP):
+        LOADED.append(entry.value)
         try:
             entry.load()
         except _FAULTS as error:

@@ -28,7 +28,8 @@ class StopSignals:
         present = [getattr(signal, name) for name in names if hasattr(signal, name)]
         # One that is ignored, as under nohup, stays so.
         self._numbers = [n for n in present if signal.getsignal(n) is not signal.SIG_IGN]
-        self._stopped = False
+        # Whether the process ends as soon as the libraries' exit functions have run.
+        self.skips_teardown = False
         # The command's exit status, which is a failure until it returns one.
         self.status = 1
 
@@ -43,11 +44,11 @@ class StopSignals:
             signal.signal(number, signal.SIG_IGN)
 
     def _stop(self, number: int, _: object) -> None:
-        self._stopped = True
+        # A runtime may still be computing in a thread, and its destructors would wait for it.
+        self.skips_teardown = True
         if not isinstance(sys.exception(), Stopped):  # A second one must not cut clean-up short.
             raise Stopped(number)
 
     def _leave(self) -> None:
-        """A runtime may still be computing in a thread, and its destructors would wait for it."""
-        if self._stopped:
+        if self.skips_teardown:
             os._exit(self.status)
