@@ -10,7 +10,7 @@ from pathlib import Path
 import tensorflow as tf
 
 import tests.conftest  # noqa: F401 - it quiets TensorFlow
-from canonical.rewrite.knobs import KNOBS
+from canonical.rewrite.knobs import knob_named
 from tests.fuzz import engine
 from tests.fuzz.draw import RECIPES
 from tests.fuzz.stability import reference
@@ -123,7 +123,7 @@ def candidates(recipe, optional):
         yield model, [], set(model.convert().rewrites)
         forced = sorted(model.convert(**optional).rewrites)
         fired = set(model.convert(**dict.fromkeys(forced, True)).rewrites)
-        yield model, [f"--{KNOBS[name].flag}" for name in forced], fired
+        yield model, [f"--{knob_named(name).flag}" for name in forced], fired
 
 
 def main():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from decimal import Decimal
 
 import numpy as np
 
@@ -60,6 +59,9 @@ def _parsed_float(text: str, dtype: DType) -> float:
     # Rounding to a double may land halfway between two floats. Then the digits decide.
     below, above = (math.nextafter(number, side) for side in (-math.inf, math.inf))
     low, high = float(np.float32(below)), float(np.float32(above))
-    if dtype == F32 and low < high and low + high == 2 * number and Decimal(text) != number:
-        return high if Decimal(text) > number else low
+    if dtype == F32 and low < high and low + high == 2 * number:
+        from decimal import Decimal  # Imported here to keep start-up short.
+
+        if Decimal(text) != number:
+            return high if Decimal(text) > number else low
     return number

@@ -11,11 +11,7 @@ from canonical.errors import InvalidGraphError
 from canonical.ir import Graph, copy_graph
 from canonical.ir.mapping import reads_weights
 from canonical.passes.interface.origins import TrackOrigins, strip_origins
-from canonical.passes.pipeline import passes_in_order
-from canonical.passes.quantization.float_ends import restore_float_ends
-from canonical.passes.quantization.io_type import IoType
-from canonical.passes.quantization.quantize_weights import QuantizeWeights
-from canonical.passes.quantization.split_fake_quant import SplitFakeQuant
+from canonical.passes.pipeline import built_in_passes, passes_in_order
 from canonical.passes.quantization.switches import Quantized
 from canonical.rewrite import Knobs, Phase, Progress
 from canonical.rewrite.driver import run_passes
@@ -52,11 +48,13 @@ def retarget(graph: Graph, target: str) -> Graph:
     """The graph as the same knobs make it for `target`: a copy, if it was made for another."""
     if graph.target is None or graph.target.name == target:
         return graph
+    from canonical.passes.quantization.float_ends import restore_float_ends
+
     edits = _without_edits()
     graph = copy_graph(graph)
     # These two are made again, since each target has its own integers and its own layers.
     restore_float_ends(graph)
-    del edits[IoType.name], edits[QuantizeWeights.name]
+    del edits["IoType"], edits["QuantizeWeights"]
     _run(graph, _knobs_of(graph, target, edits), Progress())
     return graph
 
@@ -97,7 +95,8 @@ def optimize_again(graph: Graph, knobs: Knobs, progress: Progress) -> None:
 
 
 def _without_edits() -> dict[str, bool]:
-    return {one.name: False for one in PASSES if list(one.phases) in _EDITING_PHASES}
+    passes = [*built_in_passes(), *PASSES]
+    return {one.name: False for one in passes if list(one.phases) in _EDITING_PHASES}
 
 
 def _warn_if_float(graph: Graph, progress: Progress) -> None:
@@ -110,13 +109,13 @@ def _warn_if_float(graph: Graph, progress: Progress) -> None:
 
 def _run(graph: Graph, knobs: Knobs, progress: Progress) -> None:
     was_in_integers = graph.target is not None and not graph.target.fuses_qdq
-    if was_in_integers and knobs.target_record.fuses_qdq and knobs[SplitFakeQuant]:
+    if was_in_integers and knobs.target_record.fuses_qdq and knobs.is_on("SplitFakeQuant"):
         # Imported here to keep start-up short: few conversions need it.
         from canonical.passes.quantization.qdq import restore_qdq
 
         restore_qdq(graph)
     before = progress.rewrites.copy()
-    run_passes(graph, passes_in_order(), knobs, progress)
+    run_passes(graph, passes_in_order(knobs), knobs, progress)
     graph.target = knobs.target_record
     for one in PASSES:
         if one.lossy and progress.rewrites[one.name] > before[one.name]:

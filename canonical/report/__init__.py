@@ -11,7 +11,7 @@ from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.costs import multiply_adds, parameters
 from canonical.ir import Graph
 from canonical.report.picture import picture
-from canonical.rewrite.knobs import KNOBS
+from canonical.rewrite.knobs import knob_named
 
 _FOLDER = Path(__file__).parent
 
@@ -36,7 +36,7 @@ def render_report(
             ["parameters", parameters(lowered), parameters(result)],
             ["multiply-adds", multiply_adds(lowered), multiply_adds(result)],
         ],
-        "passes": [[name, count, KNOBS[name].help] for name, count in by_count],
+        "passes": [[name, count, knob_named(name).help] for name, count in by_count],
         "verification": verification,
         "calibration": str(figures) if (figures := noted_figures(result.notes)) else None,
     }

@@ -9,6 +9,7 @@ from typing import Any
 from canonical.errors import UsageError, suggestion
 from canonical.targets import Target, target_named
 
+# Those that have been defined so far. `all_knobs` imports the others.
 KNOBS: dict[str, Knob] = {}
 _BY_SPELLING: dict[str, Knob] = {}
 # Functions that import the modules with further knobs. They are called only for an unknown name.
@@ -65,9 +66,17 @@ class Knob:
 
 def find_knob(spelling: str) -> Knob | None:
     """The knob with this name, alias or flag."""
-    if _folded(spelling) not in _BY_SPELLING:
-        all_knobs()
+    for load in KNOB_LOADERS:
+        if _folded(spelling) not in _BY_SPELLING:
+            load()
     return _BY_SPELLING.get(_folded(spelling))
+
+
+def knob_named(name: str) -> Knob:
+    """A knob that exists, though its module may not have been imported yet."""
+    knob = KNOBS.get(name) or find_knob(name)
+    assert knob is not None, name
+    return knob
 
 
 def all_knobs() -> list[Knob]:
@@ -113,7 +122,7 @@ class Knobs:
 
     def is_on(self, name: str) -> bool:
         """Lets one pass ask about another without importing it."""
-        return bool(self[KNOBS[name]])
+        return bool(self[knob_named(name)])
 
     def departures(self) -> dict[str, bool | str]:
         """The knobs that differ from their defaults: enough to convert the same way again."""

@@ -33,7 +33,7 @@ class Phase(enum.Enum):
     PRECISION = "Element types change."
 
 
-# Every pass that has been defined. canonical/passes/pipeline.py gives the order in which they run.
+# Every pass that has been defined so far. canonical/passes/pipeline.py imports and orders them.
 PASSES: list[Pass] = []
 
 

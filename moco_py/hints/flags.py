@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from canonical.ir import TensorType
-from canonical.rewrite.knobs import KNOBS
+from canonical.rewrite.knobs import knob_named
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface
 from moco_py.importer.specs import Tensor
@@ -77,7 +77,7 @@ def words_between(given: Flags, wanted: Flags) -> list[str]:
             words.append(f"--fix={name}={json.dumps(value, separators=(',', ':'))}")
     for name, value in wanted.knobs.items():
         if value != given.knobs.get(name):
-            words.append(f"--{KNOBS[name].flag}={value}")
+            words.append(f"--{knob_named(name).flag}={value}")
     if wanted.opset != given.opset:
         words.append(f"--opset={wanted.opset}")
     return words

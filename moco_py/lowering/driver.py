@@ -18,7 +18,6 @@ from canonical.rewrite import Knobs, Progress
 from moco_py.importer.functions import MAX_INLINED_NODES
 from moco_py.lowering.findings import FindingsTable
 from moco_py.lowering.leftovers import Leftover, missing_canonicalizer, unusable_input
-from moco_py.lowering.seeds import repeating_draws
 from moco_py.lowering.state import check_state, drop_state, unchanged_state, unused_state
 from moco_py.lowering.table import Canonicalizer, canonicalizer_for, variant_for
 from moco_py.lowering.tf_op import BlockedError, Bundle, Lowered, TFOp, tensors_of
@@ -62,6 +61,8 @@ class Lowering:
 
     @functools.cached_property
     def repeating_draws(self) -> dict[Node, str]:
+        from moco_py.lowering.seeds import repeating_draws
+
         return repeating_draws(self._source)
 
     def call(self, source: Graph, arguments: Sequence[Lowered]) -> list[Lowered]:

@@ -18,7 +18,7 @@ from canonical.ir import Array
 from canonical.ir.graph import Node, dependencies
 from canonical.passes.quantization.float_ends import restore_float_ends
 from canonical.passes.quantization.io_type import IoType
-from canonical.rewrite.knobs import KNOBS
+from canonical.rewrite.knobs import knob_named
 from canonical.rewrite.passes import PASSES, Pass, Phase
 from canonical.runtimes import Feeds
 from moco_py.importer.dialect import tf_name
@@ -86,7 +86,7 @@ def diagnose(oracle: Oracle, earlier: Sequence[Call], call: Call, output: str) -
     suspects = case.smallest_wrong_set()
     cures = (name for name in suspects if not case.is_wrong(outputs, knobs | {name: False}))
     cure = next(cures, None)
-    flag = f"--no{KNOBS[cure].flag}" if cure else "--nooptimize"
+    flag = f"--no{knob_named(cure).flag}" if cure else "--nooptimize"
     return Fault("pass", case.first_wrong_node(output, knobs), cure or suspects[0], flag)
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from canonical.passes.pipeline import PIPELINE
+from canonical.passes.pipeline import built_in_passes
 from moco_py.cli import COMMANDS
 from tests.docs.generate import PAGES, before_and_after
 from tests.docs.pages import MANUAL, anchors, links, path_in_repository
@@ -16,7 +16,7 @@ def test_generated_pages_are_current(name):
     assert (ROOT / "docs/reference" / name).read_text("utf-8") == PAGES[name](), "run `make docs`"
 
 
-@pytest.mark.parametrize("one", PIPELINE, ids=lambda one: one.name)
+@pytest.mark.parametrize("one", built_in_passes(), ids=lambda one: one.name)
 def test_every_pass_shows_before_and_after(one):
     rows = before_and_after(one)
     assert rows

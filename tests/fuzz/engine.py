@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import canonical
-from canonical.rewrite.passes import PASSES
+from canonical.passes.pipeline import built_in_passes
 from tests.fuzz.draw import RECIPES, Draw, Growth, MisfitError
 from tests.fuzz.kinds import KINDS
 from tests.fuzz.stability import amplifies_rounding, distance, exact_reference, reference
@@ -54,7 +54,11 @@ class Outcome(NamedTuple):
 
 
 def exact_passes():
-    return [p.name for p in PASSES if not p.lossy and p.name not in INTERFACE_EDITS and not p.parse]
+    return [
+        p.name
+        for p in built_in_passes()
+        if not p.lossy and p.name not in INTERFACE_EDITS and not p.parse
+    ]
 
 
 def _choose(rng, weights, count=None):
@@ -72,7 +76,10 @@ def make_plan(seed, kind=None):
     chosen = [name for name in exact_passes() if rng.random() < share_set]
     knobs = {name: bool(rng.random() < share_on) for name in chosen}
     if {"quantized_layer", "after_quantizer"} & dict(steps).keys() and rng.random() < 0.5:
-        knobs = {"Quantized": True, **{p.name: False for p in PASSES if p.lossy and p.follows}}
+        knobs = {
+            "Quantized": True,
+            **{p.name: False for p in built_in_passes() if p.lossy and p.follows},
+        }
     return Plan(seed, steps, tuple(knobs.items()), kind)
 
 

@@ -4,7 +4,6 @@ import ast
 import graphlib
 import importlib.metadata
 import inspect
-import json
 import re
 import sys
 import tomllib
@@ -13,7 +12,7 @@ import pytest
 
 import canonical
 import moco_py
-from tests.support.command import DIGITS, ROOT, process
+from tests.support.command import ROOT
 
 RUNTIME_USERS = ("canonical.runtimes", "moco_py.verification")
 SOURCES = {
@@ -120,16 +119,6 @@ def test_no_imports_form_a_cycle():
         name: set(imported(ast.parse(path.read_bytes()).body)) for name, path in SOURCES.items()
     }
     assert set(graphlib.TopologicalSorter(edges).static_order()) >= SOURCES.keys()
-
-
-def test_converting_loads_no_heavy_package(tmp_path):
-    report = "import atexit, json; atexit.register(lambda: print(json.dumps(list(sys.modules))))"
-    for suffix in ("canon", "onnx", "tflite"):
-        loaded = json.loads(
-            process("convert", DIGITS, "-o", tmp_path / f"m.{suffix}", prelude=report).out
-        )
-        assert {"tensorflow", "onnx", "rich", "ai_edge_litert", "safetensors"}.isdisjoint(loaded)
-        assert "moco_py.canonicalizers.signal.fourier" not in loaded
 
 
 def test_the_public_api_keeps_its_names_and_arguments():

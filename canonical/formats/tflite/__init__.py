@@ -12,17 +12,13 @@ from canonical.analysis.quantization import DYNAMIC_RANGE_NOTE
 from canonical.errors import UnsupportedError, UsageError
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import notes_with_state, write_initial_state
-from canonical.formats.tflite import integer_only, variables
-from canonical.formats.tflite import onert as onert
 from canonical.formats.tflite import ops as ops
 from canonical.formats.tflite import portable as portable
 from canonical.formats.tflite.backend import BACKEND
-from canonical.formats.tflite.dynamic_range import with_hybrid_kernels
 from canonical.formats.tflite.file.encoding import model_table
 from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
 from canonical.formats.tflite.file.model import Subgraph
-from canonical.formats.tflite.file.schema import SCHEMAS
-from canonical.formats.tflite.single_scales import with_single_scales
+from canonical.formats.tflite.file.schema import CIRCLE, SCHEMAS
 from canonical.formats.tflite.writer import subgraphs_of
 from canonical.ir import Graph
 from canonical.targets import Target, target_named
@@ -71,6 +67,12 @@ def write_signatures(
 
 def final_subgraphs(graphs: Mapping[str, Graph], target: Target, is_inside: bool) -> list[Subgraph]:
     """The operators that the file holds. With `is_inside`, state is kept in variables."""
+    # A step that few models need is imported only for those, to keep start-up short.
+    if any(map(is_integer_only, graphs.values())):
+        from canonical.formats.tflite import integer_only
+    if is_inside:
+        from canonical.formats.tflite import variables
+
     schema, tailor = SCHEMAS[f".{target.format}"], _tailor(target)
     names = list(graphs) if len(graphs) > 1 else ["main"]
     entries = [
@@ -88,8 +90,12 @@ def final_subgraphs(graphs: Mapping[str, Graph], target: Target, is_inside: bool
             integer_only.add_scales(subgraph, graph)
     is_dynamic = all(DYNAMIC_RANGE_NOTE in graph.notes for graph in graphs.values())
     if is_dynamic and target.has_dynamic_range_kernels:
+        from canonical.formats.tflite.dynamic_range import with_hybrid_kernels
+
         subgraphs = list(map(with_hybrid_kernels, subgraphs))
     if not target.dequantizes_by_channel:
+        from canonical.formats.tflite.single_scales import with_single_scales
+
         subgraphs = list(map(with_single_scales, subgraphs))
 
     if is_inside:
@@ -116,6 +122,8 @@ def _tailor(target: Target) -> Tailor | None:
 
 def _legalized(graph: Graph, target: Target, tailor: Tailor | None) -> Graph:
     schema = SCHEMAS[f".{target.format}"]
+    if schema is CIRCLE:
+        from canonical.formats.tflite import onert as onert  # It adds to the table.
     try:
         if tailor:
             return tailor.legalize(graph)

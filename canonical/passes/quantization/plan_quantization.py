@@ -11,7 +11,7 @@ from canonical.ir.types import I8, I32, U8, lowest
 from canonical.ops.linear import LAYERS
 from canonical.passes.quantization.switches import quantization_pass
 from canonical.rewrite import Phase, Rewriter
-from canonical.rewrite.knobs import KNOBS
+from canonical.rewrite.knobs import knob_named
 
 PlanQuantization = quantization_pass(
     "PlanQuantization",
@@ -28,7 +28,7 @@ def is_symmetric(weights: QuantizedValue) -> bool:
 def _planned_dtype(b: Rewriter) -> DType:
     if not b.target.prefers_int8:
         return U8
-    if not b.target.has_uint8_kernels or b.knobs[KNOBS["IoType"]] == "int8":
+    if not b.target.has_uint8_kernels or b.knobs[knob_named("IoType")] == "int8":
         return I8
     filters = {node.inputs[1]: None for node in b.graph.nodes if node.op in LAYERS}
     weights = [stored for x in filters if (stored := stored_weights(x))]

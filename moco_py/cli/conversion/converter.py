@@ -27,6 +27,9 @@ from moco_py.sources import open_model
 from moco_py.sources.location import is_canonical_file
 
 if TYPE_CHECKING:
+    from canonical.analysis.calibration_figures import Figures
+
+if TYPE_CHECKING:
     from moco_py.reconversion import StoredGraph
 
 _FOR_ONE_SIGNATURE = ("outputs", "info", "customop", "calibrate")
@@ -37,6 +40,15 @@ class Converted(NamedTuple):
     graphs: dict[str, Graph]
     # It has the rewrites and times of this target alone.
     progress: Progress
+
+    @property
+    def figures(self) -> Figures | None:
+        """What calibration cost."""
+        if "calibration" not in self.first.notes:
+            return None
+        from canonical.analysis.calibration_figures import noted_figures
+
+        return noted_figures(self.first.notes)
 
     @property
     def first(self) -> Graph:

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from canonical import Graph, Value
-from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.integer_ends import integer_ends
 from canonical.formats.state import state_path
-from canonical.passes.interface.batch_size import FixUnknownBatch
 from moco_py.cli.arguments import Arguments
 from moco_py.cli.conversion.converter import Converted
 from moco_py.cli.conversion.outputs import Output
@@ -26,10 +24,10 @@ def how_to_use(output: Output, converted: Converted, arguments: Arguments) -> It
     """What whoever loads this file must know."""
     for graph in converted.graphs.values():
         yield from _scales(graph)
-    if figures := noted_figures(converted.first.notes):
+    if figures := converted.figures:
         yield str(figures)
     yield from _where_state_is(output, converted)
-    if converted.progress.rewrites[FixUnknownBatch.name]:
+    if converted.progress.rewrites["FixUnknownBatch"]:
         yield f"{arguments.runtime} needs fixed sizes, so the batch size is 1; --batch=N sets it"
     if arguments.runtime and not output.target.runtime and output.target.format != "canon":
         yield f"{arguments.runtime} does not load this format, so the file is not tailored to it"

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import moco_py
-from canonical.analysis.calibration_figures import noted_figures
 from moco_py.cli.arguments import Arguments
 from moco_py.cli.conversion.converter import Converted
 from moco_py.cli.conversion.outputs import Output
@@ -41,6 +40,6 @@ def _stats(converted: Converted) -> dict[str, Any]:
         "rewrites": dict(sorted(converted.progress.rewrites.items())),
         "seconds": converted.progress.seconds,
     }
-    if figures := noted_figures(converted.first.notes):
+    if figures := converted.figures:
         stats["calibration"] = figures.as_json()
     return stats

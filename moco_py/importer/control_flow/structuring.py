@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from canonical.errors import InvalidGraphError, UnsupportedError
-from moco_py.importer.control_flow.branches import with_branches
-from moco_py.importer.control_flow.loops import with_loops
 from moco_py.importer.specs import Body, NodeSpec
 
 # How many inputs each takes; None for any number.
@@ -31,6 +29,10 @@ def structured(body: Body) -> Body:
         _refuse_hidden_writes(body, writes)
     if len(writes) == len(notable):
         return body
+    # Imported here to keep start-up short: few graphs have these ops.
+    from moco_py.importer.control_flow.branches import with_branches
+    from moco_py.importer.control_flow.loops import with_loops
+
     for spec in notable:
         spec.op = spec.op.removeprefix("Ref")
         if (count := _DATAFLOW_OPS.get(spec.op)) not in (None, len(spec.inputs)):

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import canonical
-from canonical.passes.pipeline import PIPELINE
+from canonical.passes.pipeline import built_in_passes
 from tests.canonical.passes.library_graphs import GRAPHS, IMAGE, spectrogram_and_back
 from tests.support.harness import TARGETS, floats, trace
 from tests.support.runtimes import deploy
@@ -22,7 +22,7 @@ EXPANDING_PASSES = ("ExpandSequenceToLoop", "ExpandCells")
 
 def default_passes(target):
     knobs = canonical.Knobs(target=target)
-    return {one.name for one in PIPELINE if knobs[one]}
+    return {one.name for one in built_in_passes() if knobs[one]}
 
 
 def names_by_op(graph):

@@ -4,17 +4,20 @@ import ast
 import importlib
 import pkgutil
 
+import pytest
+
 import canonical.passes
 from canonical.passes.counterparts import COUNTERPARTS
-from canonical.passes.pipeline import PIPELINE
+from canonical.passes.pipeline import built_in_passes, passes_in_order
 from canonical.rewrite import Pass
 from canonical.rewrite.passes import PASSES
+from canonical.targets import TARGETS
 from tests.support.command import DIGITS, process
 
 MODULES = {
     found.name: importlib.import_module(found.name)
     for found in pkgutil.walk_packages(canonical.passes.__path__, "canonical.passes.")
-    if found.name != "canonical.passes.pipeline"
+    if found.name not in ("canonical.passes.pipeline", "canonical.passes.optional")
 }
 OWN_PASS = """
 import atexit
@@ -36,7 +39,15 @@ def imports_of(module):
 
 
 def test_the_pipeline_lists_every_pass_once():
-    assert sorted(one.name for one in PIPELINE) == sorted(one.name for one in PASSES)
+    assert sorted(one.name for one in built_in_passes()) == sorted(one.name for one in PASSES)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_passes_that_are_not_imported_would_not_run(target, monkeypatch):
+    knobs = canonical.Knobs(target=target)
+    wanted = [one for one in built_in_passes() if knobs[one] and one.phases]
+    monkeypatch.setattr("canonical.passes.pipeline.PASSES", [])
+    assert [one for one in passes_in_order(knobs) if knobs[one] and one.phases] == wanted
 
 
 def test_a_module_with_a_pass_imports_no_other():
@@ -57,4 +68,4 @@ def test_a_pass_of_the_users_own_runs_and_has_a_flag(tmp_path):
 
 
 def test_counterparts_are_listed_for_passes_that_exist():
-    assert COUNTERPARTS.keys() <= {one.name for one in PIPELINE}
+    assert COUNTERPARTS.keys() <= {one.name for one in built_in_passes()}

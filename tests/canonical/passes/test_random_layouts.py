@@ -8,7 +8,7 @@ import pytest
 import canonical
 from canonical import Builder, Knobs, ops
 from canonical.ir.dims import named
-from canonical.rewrite.passes import PASSES
+from canonical.passes.pipeline import built_in_passes
 from tests.fuzz.engine import INTERFACE_EDITS
 from tests.support.harness import floats, op_counts, weights
 
@@ -66,7 +66,7 @@ def random_graph(seed):
     return b.finish(outputs), {"x": floats(*shape)}
 
 
-SWITCHES = [one.name for one in PASSES if not one.lossy and one.parse is None]
+SWITCHES = [one.name for one in built_in_passes() if not one.lossy and one.parse is None]
 EXACT = [name for name in SWITCHES if name not in INTERFACE_EDITS]
 CHOICES = {
     "defaults": lambda rng: {},
