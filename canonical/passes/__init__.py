@@ -12,6 +12,7 @@ from canonical.ir import Graph, copy_graph
 from canonical.ir.mapping import reads_weights
 from canonical.passes.interface.origins import TrackOrigins, strip_origins
 from canonical.passes.pipeline import built_in_passes, passes_in_order
+from canonical.passes.quantization.float_ends import restore_float_ends
 from canonical.passes.quantization.switches import Quantized
 from canonical.rewrite import Knobs, Phase, Progress
 from canonical.rewrite.driver import run_passes
@@ -48,8 +49,6 @@ def retarget(graph: Graph, target: str) -> Graph:
     """The graph as the same knobs make it for `target`: a copy, if it was made for another."""
     if graph.target is None or graph.target.name == target:
         return graph
-    from canonical.passes.quantization.float_ends import restore_float_ends
-
     edits = _without_edits()
     graph = copy_graph(graph)
     # These two are made again, since each target has its own integers and its own layers.
@@ -88,9 +87,9 @@ def optimize_again(graph: Graph, knobs: Knobs, progress: Progress) -> None:
         _warn_if_float(graph, progress)
     edits = {name: False for name in _without_edits() if not new_knobs.is_on(name)}
     restore_float_ends(graph)
-    edits.pop(IoType.name, None)
+    edits.pop("IoType", None)
     if is_new_target:
-        edits.pop(QuantizeWeights.name, None)
+        edits.pop("QuantizeWeights", None)
     _run(graph, Knobs(noted | added | edits, target), progress)
 
 
