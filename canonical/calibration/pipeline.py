@@ -28,7 +28,7 @@ from canonical.passes.quantization.io_type import IoType
 from canonical.passes.quantization.switches import Quantized
 from canonical.rewrite import Knobs, Pass, Phase, Progress
 from canonical.rewrite.knobs import Knob
-from canonical.targets import CANON
+from canonical.targets import CANON, Target
 
 # Enough to tell the worst layers, and the noise on random inputs, at a small cost.
 FEW_SAMPLES = 4
@@ -52,19 +52,33 @@ class Options(NamedTuple):
             )
         if self.min_snr is not None and not math.isfinite(self.min_snr):
             raise UsageError(f"--min_snr cannot be {self.min_snr}")
-        target = knobs.target_record
-        if self.activation_bits == 16 and target.format == "circle":
-            raise UsageError("onert has no 16-bit kernels", hint="write a .tflite file")
-        if self.activation_bits == 16 and not target.has_dtype("int16"):
-            raise UsageError(f"{target.runtime} has no 16-bit integers", hint="leave --runtime out")
+        if self.activation_bits == 16 and (
+            refusal := _refusal_of_16_bits(knobs.target_record, bool(knobs[IoType]))
+        ):
+            raise refusal
         if knobs[IoType] and self.keep_float:
             raise UsageError(
                 "--io_type allows no float tensor, so it does not go with --keep_float"
             )
-        if knobs[IoType] and self.activation_bits != 8:
-            raise UsageError(
-                "--io_type has eight bits, so it does not go with --activation_bits=16"
-            )
+
+
+def _refusal_of_16_bits(target: Target, integer_ends: bool) -> UsageError | None:
+    if target.format == "circle":
+        return UsageError("onert has no 16-bit kernels", hint="write a .tflite file")
+    if not target.has_dtype("int16"):
+        return UsageError(f"{target.runtime} has no 16-bit integers", hint="leave --runtime out")
+    if integer_ends:
+        return UsageError("--io_type has eight bits, so it does not go with --activation_bits=16")
+    return None
+
+
+def _other_remedy(options: Options, target: Target, integer_ends: bool) -> str:
+    """The end of a hint for a model that loses too much. It names no flag that would be refused."""
+    if integer_ends:
+        return ", or leave --io_type out"
+    if options.activation_bits == 8 and not _refusal_of_16_bits(target, integer_ends):
+        return ", or try --activation_bits=16"
+    return ""
 
 
 def split_knobs(knobs: Knobs) -> tuple[Knobs, dict[str, Any]]:
@@ -104,11 +118,20 @@ def calibrate(
 
     examiner = Examiner(graph, plan, held_out or samples, knobs)
     candidate = examiner.candidate(plan.study.layers)
+    other_remedy = _other_remedy(options, graph.target or CANON, integer_ends)
     if options.min_snr is not None and candidate.least_snr < options.min_snr:
+        shortfall = (
+            f"the quantized model gives {candidate.least_snr:.1f} dB, not {options.min_snr:g}"
+        )
+        hint = f"lower --min_snr{other_remedy}"
         if integer_ends:
-            raise _falls_short(options.min_snr, candidate, "--io_type allows no layer in floats")
+            raise Error(f"{shortfall}, and --io_type allows no layer in floats", hint=hint)
         judge = search.Judge(model, search.affordable(model, samples))
-        candidate = _reaching(options.min_snr, candidate, examiner, judge, progress)
+        better = _reaching(options.min_snr, examiner, judge, progress)
+        if better is None:
+            reason = "no single layer can be quantized without losing more"
+            raise Error(f"{shortfall}, and {reason}", hint=hint)
+        candidate = better
 
     few = (held_out or samples).spread(FEW_SAMPLES)
     ranges = measurement.input_ranges(graph, samples)
@@ -127,9 +150,10 @@ def calibrate(
         progress.rewrote(name, "", count)
     candidate.graph.notes[NOTE] = json.dumps(figures.as_json())
     if poor := [f"'{name}' ({one})" for name, one in figures.outputs.items() if one.is_poor]:
+        keep_floats = "" if integer_ends else ", then try --min_snr=20"
         progress.warn(
             f"THE QUANTIZED MODEL IS POOR at {', '.join(poor)}; check that the samples are "
-            "like its real inputs, then try --min_snr=20 or --activation_bits=16"
+            f"like its real inputs{keep_floats}{other_remedy}"
         )
     return candidate.graph
 
@@ -175,8 +199,8 @@ def _nothing_to_quantize(model: Graph) -> Error:
 
 
 def _reaching(
-    min_snr: float, whole: Candidate, examiner: Examiner, judge: search.Judge, progress: Progress
-) -> Candidate:
+    min_snr: float, examiner: Examiner, judge: search.Judge, progress: Progress
+) -> Candidate | None:
     """The samples choose the layers, and those that were held out must then agree."""
     ranked = search.by_harm(examiner.plan, judge, progress)
     floats = search.fewest_floats(examiner.plan, judge, ranked, min_snr, progress)
@@ -188,9 +212,4 @@ def _reaching(
         if candidate.least_snr >= min_snr:
             return candidate
         layers = layers[1:]
-    raise _falls_short(min_snr, whole, "no single layer can be quantized without losing more")
-
-
-def _falls_short(min_snr: float, whole: Candidate, reason: str) -> Error:
-    message = f"the quantized model gives {whole.least_snr:.1f} dB, not {min_snr:g}, and {reason}"
-    return Error(message, hint="lower --min_snr, or try --activation_bits=16")
+    return None

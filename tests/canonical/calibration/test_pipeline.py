@@ -360,6 +360,21 @@ def test_refusals(build, options, message):
         calibrated(build, row, **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "hint"),
+    [
+        ({}, "lower --min_snr, or try --activation_bits=16"),
+        ({"knobs": {"IoType": "int8"}}, "lower --min_snr, or leave --io_type out"),
+        ({"activation_bits": 16}, "lower --min_snr"),
+        ({"target": "circle"}, "lower --min_snr"),
+    ],
+)
+def test_a_missed_ratio_suggests_only_flags_that_would_be_accepted(options, hint):
+    with pytest.raises(canonical.Error) as refusal:
+        calibrated(mlp, row, min_snr=200, **options)
+    assert refusal.value.hint == hint
+
+
 def test_state_is_carried_through_the_samples(tmp_path):
     class Smoother(tf.Module):
         def __init__(self):
