@@ -47,7 +47,10 @@ def reader(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=path_in_repository)
 def test_examples_run(page, reader):
-    run_examples(page.read_text("utf-8"))
+    text = page.read_text("utf-8")
+    if "tflite_micro" in text:
+        pytest.importorskip("tflite_micro")  # It is built only for Linux on x86-64.
+    run_examples(text)
 
 
 @pytest.mark.parametrize(

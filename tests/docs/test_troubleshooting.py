@@ -113,9 +113,7 @@ CAUSES = {
     "no canonicalizer": lambda: from_text(X + node("y", "BesselJ0", "x", T=FLOAT)),
     "not a TensorFlow op": lambda: from_text(X + node("y", "MyOp", "x")),
     "variable without": unfrozen,
-    "f64": lambda: from_text(
-        placeholder("x", 2, dtype="DT_DOUBLE") + node("y", "Exp", "x", T=DOUBLE)
-    ),
+    "f64": float64,
     "lacks": lambda: converted(DIGITS, "--runtime=opencv"),
     "--io_type": lambda: converted(DIGITS, "--io_type=int8"),
     "batch axis": lambda: calibrated([40, 28, 28]),
