@@ -16,6 +16,7 @@ from canonical.analysis.constants import (
     LARGEST_MERGED_INTEGER,
     fitted_factor,
     number,
+    peak,
     varies_only_along,
 )
 from canonical.ir import Array, Node, OpKind, Trait, Value
@@ -49,12 +50,14 @@ class Affine(NamedTuple):
     def shifts(self) -> bool:
         return bool(np.count_nonzero(self.shift))
 
+    @np.errstate(all="ignore")  # Callers check for overflow, with `fitted`.
     def then(self, after: Affine) -> Affine:
         if self is _IDENTITY:
             return after
-        with np.errstate(all="ignore"):  # Callers check for overflow, with `fitted`.
-            shift = self.shift * after.scale + after.shift if self.shifts else after.shift
-            return Affine(self.scale * after.scale, shift)
+        if after.scale is _IDENTITY.scale:
+            return Affine(self.scale, self.shift + after.shift if self.shifts else after.shift)
+        shift = self.shift * after.scale + after.shift if self.shifts else after.shift
+        return Affine(self.scale * after.scale, shift)
 
 
 _IDENTITY = Affine(np.broadcast_to(1.0, ()), np.broadcast_to(0.0, ()))
@@ -81,16 +84,19 @@ def _variable_operand(node: Node | None) -> Value | None:
 
 def step_constant(node: Node) -> Array:
     """The c of a node that has a `step_input`."""
-    return next((x.data for x in node.inputs if x.data is not None), _IDENTITY.shift)
+    for x in node.inputs:
+        if x.data is not None:
+            return x.data
+    return _IDENTITY.shift
 
 
 def step_map(node: Node) -> Affine | None:
     """What a node that has a `step_input` does to it, unless its constant is extreme."""
     constant = compact(step_constant(node)).astype(F64)
     limit = np.inf if node.output.dtype.kind == "f" else LARGEST_MERGED_INTEGER
-    if not (np.abs(constant) < limit).all():
+    if not peak(constant) < limit:
         return None
-    one, zero = Affine.identity()
+    one, zero = _IDENTITY
     if node.op is ops.Mul:
         return Affine(constant, zero)
     if node.op is ops.Div:
@@ -135,8 +141,9 @@ def scalar_step(node: Node | None) -> Relation | None:
     x = _variable_operand(node)
     if node is None or x is None:
         return None
-    if any(number(operand, x) is None for operand in node.inputs if operand is not x):
-        return None
+    for operand in node.inputs:
+        if operand is not x and number(operand, x) is None:
+            return None
     step = step_map(node)
     return None if step is None else Relation(x, step.scale.item(0), step.shift.item(0))
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from canonical import ops
+from canonical.analysis.constants import peak
 from canonical.ir import Array, DType, Node, Trait, Value
 from canonical.ir.types import F16, F32, F64
 
@@ -28,10 +29,12 @@ class Limit(NamedTuple):
     typical: float
     worst: float
 
-    def admits(self, amounts: Array, unit: ArrayLike = 1.0) -> bool:
-        ratios = amounts / unit
-        most_are_small = 2 * np.count_nonzero(ratios > self.typical) < max(ratios.size, 1)
-        return bool(most_are_small and (ratios <= self.worst).all())
+    def admits(self, amounts: Array) -> bool:
+        largest = peak(amounts)
+        if largest <= self.typical:
+            return True
+        most_are_small = 2 * np.count_nonzero(np.abs(amounts) > self.typical) < amounts.size
+        return bool(most_are_small and largest <= self.worst)
 
 
 # How large bc may be. The shift of a batch norm is within this. A timestamp, an attention mask of
@@ -42,6 +45,7 @@ _SHIFT_OVER_ADDEND = {F16: Limit(16, 2**10), F32: Limit(256, 2**20), F64: Limit(
 
 _MAX_VISITED = 16
 _POLES = (ops.Log, ops.Sqrt, ops.Rsqrt)
+_MAY_HAVE_POLES = (*_POLES, ops.Pow, ops.Div)
 _LIFT_FROM_ZERO = (ops.Exp, ops.Sigmoid, ops.Softplus, ops.Cos)
 
 
@@ -50,17 +54,28 @@ def can_move_shift(shift: ArrayLike, scale: ArrayLike, addend: ArrayLike, result
     dtype = result.dtype
     if dtype.kind != "f" or not np.count_nonzero(shift):
         return True
-    b, c, d = np.broadcast_arrays(*(np.asarray(n, F64) for n in (shift, scale, addend)))
-    if is_exact_factor(c) and not d.any():
+    b, c, d = np.asarray(shift, F64), np.asarray(scale, F64), np.asarray(addend, F64)
+    if _is_harmless(b, c, d, result):
         return True
-    with np.errstate(all="ignore"):  # An overflow gives ∞, which every limit refuses.
-        moved, limit = np.abs(b * c), _SHIFT_OVER_ADDEND[dtype]
-        if not is_modest(b, dtype) or not _SHIFT[dtype].admits(moved):
+    return is_exact_factor(c) and not d.any()
+
+
+@np.errstate(all="ignore")  # An overflow gives ∞, which every limit refuses.
+def _is_harmless(b: Array, c: Array, d: Array, result: Value) -> bool:
+    """Whether the rounding of b·c is lost in that of `result`."""
+    moved, limit = b * c, _SHIFT_OVER_ADDEND[result.dtype]
+    if not is_modest(b, result.dtype) or not _SHIFT[result.dtype].admits(moved):
+        return False
+    if addends := np.count_nonzero(d):
+        ratios = moved / d
+        if addends < d.size:
+            ratios = ratios[np.broadcast_to(d != 0, ratios.shape)]
+        if not limit.admits(ratios):
             return False
-        if not limit.admits(moved[d != 0], np.abs(d[d != 0])):
-            return False
-        keeps_every_digit = (moved <= limit.typical * np.minimum(abs(d), abs(b * c + d))).all()
-    return bool(keeps_every_digit) or not is_sensitive_near_zero(result)
+    if not is_sensitive_near_zero(result):
+        return True
+    keeps_every_digit = abs(moved) <= limit.typical * np.minimum(abs(d), abs(moved + d))
+    return bool(keeps_every_digit.all())
 
 
 def can_distribute_shift(terms: Array, result: Value) -> bool:
@@ -73,7 +88,7 @@ def can_distribute_shift(terms: Array, result: Value) -> bool:
 
 def is_modest(shift: ArrayLike, dtype: DType) -> bool:
     """Whether a number near 1 keeps the digits that matter if the shift is added and taken away."""
-    return bool((np.abs(shift) <= _SHIFT[dtype].worst).all())
+    return peak(shift) <= _SHIFT[dtype].worst
 
 
 def is_exact_factor(scale: ArrayLike) -> bool:
@@ -83,6 +98,8 @@ def is_exact_factor(scale: ArrayLike) -> bool:
 
 def is_sensitive_near_zero(value: Value) -> bool:
     """Whether a logarithm, a root or a division soon magnifies a small error in a small value."""
+    if value.graph.ops.isdisjoint(_MAY_HAVE_POLES):
+        return False
     reached = [value]
     for x in reached:
         for user in x.users:

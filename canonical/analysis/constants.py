@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,36 +12,58 @@ from canonical import ops
 from canonical.ir import Array, DType, Value, huge_pages
 from canonical.ir.types import F16, F32, F64, compact
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 # Integer constants are merged in float64, where a product of two of these is exact.
 LARGEST_MERGED_INTEGER = 1 << 24
 
 
 def uniform(value: Value) -> Any:
     """The number that fills a constant or a broadcast constant, if one does."""
-    spread = value.produced_by(ops.Broadcast)
-    return (spread.inputs[0] if spread else value).scalar
+    node = value.node
+    return (node.inputs[0] if node and node.op is ops.Broadcast else value).scalar
 
 
 def varies_only_along(array: Array, axis: int | None) -> bool:
     """Whether the array broadcasts on every other axis. `axis` counts from the end, as −1."""
-    return all(n == 1 or i - array.ndim == axis for i, n in enumerate(compact(array).shape))
+    for place, size in enumerate(compact(array).shape, -array.ndim):
+        if size != 1 and place != axis:
+            return False
+    return True
+
+
+def peak(numbers: ArrayLike) -> float:
+    """The largest magnitude, or NaN if there is one. On a short array, `max` takes much longer."""
+    sizes = np.asarray(np.abs(numbers))
+    return sizes.item(sizes.argmax()) if sizes.size else 0.0
+
+
+@functools.cache
+def _normal_range(dtype: DType) -> tuple[float, float]:
+    limits = np.finfo(dtype)
+    return float(limits.tiny), float(limits.max)
 
 
 def fitted(exact: Array, dtype: DType) -> Array | None:
     """Float64 numbers in `dtype`, unless one is out of its range."""
     if dtype.kind == "f":
-        fits = np.abs(exact) <= np.finfo(dtype).max
+        _, largest = _normal_range(dtype)
+        fits = peak(exact) <= largest
     else:
         limits = np.iinfo(dtype)
-        fits = (np.abs(exact) <= LARGEST_MERGED_INTEGER) & (exact >= limits.min)
-        fits &= exact <= limits.max
-    return np.asarray(exact, dtype) if fits.all() else None
+        is_exact = peak(exact) <= LARGEST_MERGED_INTEGER
+        fits = is_exact and bool(((exact >= limits.min) & (exact <= limits.max)).all())
+    return np.asarray(exact, dtype) if fits else None
 
 
 def fitted_factor(exact: Array, dtype: DType) -> Array | None:
     """As `fitted`, for numbers that multiply and so must not underflow either."""
-    if dtype.kind == "f" and ((exact != 0) & (np.abs(exact) < np.finfo(dtype).tiny)).any():
-        return None
+    if dtype.kind == "f":
+        smallest, _ = _normal_range(dtype)
+        sizes = np.asarray(np.abs(exact), F64)
+        if sizes.size and sizes.item(sizes.argmin()) < smallest and sizes[sizes < smallest].any():
+            return None
     return fitted(exact, dtype)
 
 
@@ -79,6 +102,8 @@ def _loses_digits(weights: Array, factor: Array) -> bool:
 
 def fits(operand: Value, x: Value) -> bool:
     """Whether broadcasting with the operand is sure to leave x's shape as it is."""
+    if x.shape[x.rank - operand.rank :] == operand.shape:
+        return True
     pairs = zip(reversed(operand.shape), reversed(x.shape), strict=False)
     return operand.rank <= x.rank and all(m == 1 or m == n for m, n in pairs)
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from canonical import Graph
-from canonical.ir import Node, Trait
+from canonical.ir import OPS, Node, Trait
 
 
 def volatile_nodes(graph: Graph) -> list[Node]:
     """The random and custom ops, whose results no comparison can check."""
-    own = (node for node in graph.all_nodes() if not node.op.regions and not node.op.is_foreign)
-    return [node for node in own if Trait.VOLATILE in node.op.traits]
+    volatile = {op for op in OPS.values() if Trait.VOLATILE in op.traits and not op.regions}
+    return [node for region in graph.graphs() for node in region.nodes_of(volatile)]

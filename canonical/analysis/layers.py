@@ -26,7 +26,7 @@ def is_float_layer(node: Node) -> bool:
         node.op in LAYERS
         and node.output.dtype.kind == "f"
         and isinstance(node.output.shape[-1], int)
-        and all(bias.data is not None for bias in node.inputs[2:])
+        and (len(node.inputs) == 2 or node.inputs[2].data is not None)
     )
 
 

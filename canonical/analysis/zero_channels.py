@@ -16,7 +16,7 @@ from canonical.analysis.constants import varies_only_along
 from canonical.ir import Array, Graph, Node, Trait, Value
 from canonical.ir.evaluate import run_kernel
 from canonical.ir.types import compact
-from canonical.ops.linear import is_depthwise
+from canonical.ops.linear import LAYERS, is_depthwise
 
 # The class of the channels that must stay.
 NEEDED = 0
@@ -45,8 +45,12 @@ class Channels(NamedTuple):
 
 def kept_channels(graph: Graph, threshold: float) -> dict[Value, Array]:
     """Which channels to keep, for each value that loses some."""
-    blank = {node: _blank_outputs(node, threshold) for node in graph.nodes if _is_prunable(node)}
-    if not any(mask.mean() >= SMALLEST_ZERO_SHARE for mask in blank.values()):
+    blank = {
+        node: _blank_outputs(node, threshold)
+        for node in graph.nodes_of(LAYERS)
+        if _is_prunable(node)
+    }
+    if all(np.count_nonzero(mask) < SMALLEST_ZERO_SHARE * mask.size for mask in blank.values()):
         return {}
     analysis = _Analysis(blank, threshold)
     for node in graph.nodes:
@@ -67,12 +71,13 @@ def _blank_outputs(layer: Node, threshold: float) -> Array:
     """The output channels whose weights are all zero. Ordinary filters are read for one row."""
     weights = layer.inputs[1].data
     assert weights is not None
-    by_output = compact(weights).swapaxes(layers.weight_axes(layer)[1], -1)
+    _, output_axis = layers.weight_axes(layer)
+    by_output = compact(weights).swapaxes(output_axis, -1)
     blank = np.abs(by_output[(0,) * (weights.ndim - 1)]) <= threshold
-    if blank.any():
+    if np.count_nonzero(blank):
         leading = tuple(range(weights.ndim - 1))
         blank[blank] = (np.abs(by_output[..., blank]) <= threshold).all(leading)
-    return np.broadcast_to(blank, weights.shape[layers.weight_axes(layer)[1]])
+    return blank.repeat(weights.shape[output_axis] // len(blank))
 
 
 class _Analysis:

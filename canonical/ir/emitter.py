@@ -71,38 +71,45 @@ class Emitter:
     def const(self, data: Any, dtype: DType | None = None) -> Value:
         """Takes the array as it is, so the caller must not change it afterwards."""
         try:
-            array = np.asarray(data, dtype).view()
+            array = np.asarray(data, dtype)
             if array.dtype.kind in "OSU":
-                array = _string_constant(data).view()
+                array = _string_constant(data)
         except OverflowError as error:
             raise UnsupportedError(f"needs {data!s:.60} as {dtype}, which is too narrow") from error
-        array.setflags(write=False)
-        return constant(self.graph, array, self.origin).outputs[0]
+        if array.flags.writeable:
+            array = array.view()
+            array.setflags(write=False)
+        return constant(self.graph, array, self.origin).output
 
     def emit(self, op: OpKind, *inputs: Operand, **attrs: Any) -> Value:
         """Builds an op that has one result."""
-        (result,) = self.emit_all(op, *inputs, **attrs)
+        (result,) = self._emit(op, inputs, attrs)
         return result
 
     def apply(self, op_name: str, *inputs: Operand) -> Value:
-        return self.emit(OPS[op_name], *inputs)
+        (result,) = self._emit(OPS[op_name], inputs, {})
+        return result
 
     def emit_all(self, op: OpKind, *operands: Operand, **attrs: Any) -> list[Value]:
         """Builds an op, and gives all its results. An operand may be a number or an array."""
+        return list(self._emit(op, operands, attrs))
+
+    def _emit(self, op: OpKind, operands: Sequence[Operand], attrs: dict[str, Any]) -> list[Value]:
         inputs = self._values(operands)
         for name in op.sizes:
             attrs[name] = self._local_sizes(attrs[name])
-        sizes = move_sizes_to_slots(op, attrs, len(inputs))
+        sizes = move_sizes_to_slots(op, attrs, len(inputs)) if op.sizes else ()
         types = infer_types(op, inputs, attrs, sizes)
         if 0 in types[0].shape and (empties := self._empties(types)):
             return empties
-        contents = infer_contents(op, inputs, attrs, sizes, types, any_size=self.folds)
-        if contents and self._should_fold(types, contents):
-            self.fold_count += self.folds
-            return [self.const(array) for array in contents]
-        size = _symbolic_size(types, contents)
-        if size is not None and size in self._sizes:
-            return [self._sizes[size]]
+        size = None
+        if contents := infer_contents(op, inputs, attrs, sizes, types, self.folds):
+            if self._should_fold(types, contents):
+                self.fold_count += self.folds
+                return [self.const(array) for array in contents]
+            size = _symbolic_size(types, contents)
+            if size is not None and size in self._sizes:
+                return [self._sizes[size]]
         node = Node(self.graph, op, inputs, attrs, types, self.origin, sizes)
         self.created.append(node)
         if contents:
@@ -110,7 +117,7 @@ class Emitter:
                 output.contents, output.shape = array, array.shape
         if size is not None:
             self._sizes[size] = node.output
-        return list(node.outputs)
+        return node.outputs
 
     def like(self, node: Node, *inputs: Operand, **changes: Any) -> Value:
         """Builds the op of `node` again, with its first inputs or some attributes replaced."""
@@ -187,11 +194,15 @@ class Emitter:
         return size if array is None else int(array)
 
     def _values(self, operands: Sequence[Operand]) -> list[Value]:
+        values = []
+        for x in operands:
+            if not isinstance(x, Value) or x.graph is not self.graph:
+                return self._converted(operands)
+            values.append(x)
+        return values
+
+    def _converted(self, operands: Sequence[Operand]) -> list[Value]:
         """Numbers and arrays become constants, in the dtype of the first value that is not bool."""
-        graph = self.graph
-        values = [x for x in operands if isinstance(x, Value) and x.graph is graph]
-        if len(values) == len(operands):
-            return values
         dtypes = [x.dtype for x in operands if isinstance(x, Value)]
         dtype = next((dtype for dtype in dtypes if dtype.kind != "b"), None)
         if dtype is not None and dtype.kind in "iu":
@@ -230,9 +241,9 @@ def _string_constant(data: Any) -> Array:
         raise UnsupportedError(f"needs a constant of strings, but {error}") from error
 
 
-def _symbolic_size(types: Sequence[TensorType], contents: list[Array] | None) -> Expr | None:
+def _symbolic_size(types: Sequence[TensorType], contents: list[Array]) -> Expr | None:
     """The unknown size that a node computes, if its one result is such a scalar."""
-    if not contents or types != [(I32, (), True)]:
+    if types != [(I32, (), True)]:
         return None
     size = contents[0].item()
     return size if isinstance(size, Expr) else None

@@ -25,6 +25,8 @@ SHORT = 64
 # Folding may build a constant of this many elements, or as many as its inputs store.
 MAX_FOLDED_ELEMENTS = 1 << 20
 
+_TRACKED_DTYPES = {I32, I64}
+
 
 def known(value: Value) -> Array | None:
     """The elements of a value, if every one is known."""
@@ -81,10 +83,9 @@ def infer_contents(
 ) -> list[Array] | None:
     """What is known of the results' elements. Long results are computed only with `any_size`."""
     arrays = []
-    for operand in (*inputs, *sizes):
-        array = known(operand)
-        if array is None:
-            tracked = op.track is not None and not sizes and types[0].dtype in (I32, I64)
+    for operand in (*inputs, *sizes) if sizes else inputs:
+        if operand.contents is None or (array := known(operand)) is None:
+            tracked = op.track is not None and not sizes and types[0].dtype in _TRACKED_DTYPES
             return _track(op, inputs, attrs, types) if tracked else None
         arrays.append(array)
     # Even a short compressed constant stays unknown, or the ops that read it would fold it away.
@@ -139,7 +140,7 @@ def _track(
     assert op.track is not None
     if all(x.contents is None for x in inputs):
         return None
-    if not all(_is_short(x.shape) and x.dtype in (I32, I64) for x in inputs):
+    if not all(_is_short(x.shape) and x.dtype in _TRACKED_DTYPES for x in inputs):
         return None
     if not all(_is_short(type.shape) for type in types):
         return None

@@ -7,14 +7,14 @@ attribute. It is closed, and reads nothing but its own inputs.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, Union
 
 import numpy as np
 
 from canonical.errors import InvalidGraphError
 from canonical.ir.dims import Shape
-from canonical.ir.op import Const, OpKind, Return
+from canonical.ir.op import MAY_HOLD_REGIONS, Const, OpKind, Return
 from canonical.ir.types import STRING, Array, DType, TensorType, is_splat, static_shape
 from canonical.targets import Target
 
@@ -94,9 +94,9 @@ class Value:
         data = self.data
         if data is None or not data.size or data.dtype == STRING:
             return None
-        first = data.flat[0]
-        if is_splat(data) or (data.flat[-1] == first and (data == first).all()):
-            return first.item()
+        first = data.item(0)
+        if is_splat(data) or (data.item(-1) == first and (data == first).all()):
+            return first
         return None
 
     @property
@@ -112,7 +112,8 @@ class Value:
 
     def produced_only_for_me(self, *ops: OpKind) -> Node | None:
         """The producer, if it is one of `ops` and no second node or graph output reads this."""
-        return self.produced_by(*ops) if len(self.users) == 1 else None
+        node = self.node
+        return node if node is not None and node.op in ops and len(self.users) == 1 else None
 
     def __add__(self, other: Operand) -> Value:
         return self.graph.builder.apply("Add", self, other)
@@ -166,7 +167,10 @@ class Value:
 class Node:
     """One use of an op. `operands` are its `inputs`, then the sizes that its attributes read."""
 
-    __slots__ = ("attrs", "inputs", "op", "operands", "origin", "outputs")
+    __slots__ = ("attrs", "inputs", "op", "operands", "origin", "output", "outputs")
+
+    # The first of the outputs.
+    output: Value
 
     def __init__(
         self,
@@ -183,9 +187,19 @@ class Node:
         self.operands = [*inputs, *sizes] if sizes else inputs
         self.attrs = attrs
         self.origin = origin
-        self.outputs = [Value(graph, self, type) for type in types]
+        if len(types) == 1:
+            self.output = Value(graph, self, types[0])
+            self.outputs = [self.output]
+        else:
+            self._add_outputs(graph, types)
         for operand in self.operands:
             operand.users[self] = operand.users.get(self, 0) + 1
+        graph.ops.add(op)
+
+    def _add_outputs(self, graph: Graph, types: Sequence[TensorType]) -> None:
+        self.outputs = [Value(graph, self, type) for type in types]
+        if types:
+            self.output = self.outputs[0]
 
     def __repr__(self) -> str:
         return f"<{self.op.name} '{self.name}'>"
@@ -198,11 +212,7 @@ class Node:
     @property
     def attributes(self) -> dict[str, Any]:
         """Every attribute, as indexing gives it."""
-        return {name: self[name] for name in self.attrs}
-
-    @property
-    def output(self) -> Value:
-        return self.outputs[0]
+        return {name: self[name] for name in self.attrs} if self.op.sizes else dict(self.attrs)
 
     @property
     def has_runtime_sizes(self) -> bool:
@@ -212,19 +222,31 @@ class Node:
     def is_erased(self) -> bool:
         return not self.outputs
 
+    def erase(self) -> None:
+        """Drops its links, so that a constant's memory goes as soon as no rule holds it."""
+        self.outputs, self.inputs, self.operands = [], [], []
+        del self.output
+
     @property
     def regions(self) -> list[Graph]:
         if not self.op.is_foreign:
             return [self.attrs[name] for name in self.op.regions]
-        nested = (attr if isinstance(attr, tuple) else (attr,) for attr in self.attrs.values())
-        return [item for items in nested for item in items if isinstance(item, Graph)]
+        regions = []
+        for attr in self.attrs.values():
+            if isinstance(attr, Graph):
+                regions.append(attr)
+            elif isinstance(attr, tuple):
+                regions += [item for item in attr if isinstance(item, Graph)]
+        return regions
 
     @property
     def origins(self) -> list[str]:
         """The names of the TF nodes that this node came from."""
+        if isinstance(self.origin, str):
+            return [self.origin]
         names: dict[str, None] = {}
         seen: set[int] = set()
-        pending = [self.origin]
+        pending: list[Origin] = [self.origin]
         while pending:
             origin = pending.pop()
             if isinstance(origin, str):
@@ -253,6 +275,7 @@ class Graph:
         "input_names",
         "inputs",
         "notes",
+        "ops",
         "output_names",
         "state",
         "target",
@@ -270,6 +293,8 @@ class Graph:
         self.state: dict[str, State] = {}
         # What the graph was last optimized for, if it has been.
         self.target: Target | None = None
+        # The op of every node that was ever built in it, so it has no node of any other op.
+        self.ops: set[OpKind] = set()
         self._return = Node(self, Return, [], {}, ())
         self._order: list[Node] | None = None
 
@@ -306,10 +331,12 @@ class Graph:
             self._order = dependencies(self.outputs)
         return self._order
 
-    def values(self) -> Iterator[Value]:
-        yield from self.inputs
-        for node in self.nodes:
-            yield from node.outputs
+    def nodes_of(self, ops: Collection[OpKind]) -> list[Node]:
+        """Those of `nodes` that have one of these ops."""
+        return [] if self.ops.isdisjoint(ops) else [node for node in self.nodes if node.op in ops]
+
+    def values(self) -> list[Value]:
+        return [*self.inputs, *[output for node in self.nodes for output in node.outputs]]
 
     def ends(self) -> Ends:
         """The inputs and outputs without those of the state."""
@@ -329,15 +356,14 @@ class Graph:
 
     def graphs(self) -> list[Graph]:
         """This graph, then its regions at every depth."""
-        found = {self: None}
-        pending = [self]
-        for graph in pending:
-            for node in graph.nodes:
-                if node.op.regions or node.op.is_foreign:
-                    unseen = dict.fromkeys(r for r in node.regions if r not in found)
-                    found |= unseen
-                    pending += unseen
-        return pending
+        found, seen = [self], {self}
+        for graph in found:
+            for node in graph.nodes_of(MAY_HOLD_REGIONS):
+                for region in node.regions:
+                    if region not in seen:
+                        seen.add(region)
+                        found.append(region)
+        return found
 
     def all_nodes(self) -> list[Node]:
         """The nodes of this graph and of its regions."""
@@ -359,7 +385,7 @@ class Graph:
 
 def constant(graph: Graph, array: Array, origin: Origin) -> Node:
     node = Node(graph, Const, [], {}, (TensorType(array.dtype, array.shape),), origin)
-    node.outputs[0].data = node.outputs[0].contents = array
+    node.output.data = node.output.contents = array
     return node
 
 
@@ -369,14 +395,14 @@ def dependencies(values: Sequence[Value]) -> list[Node]:
     finished: dict[Node, bool] = {}
     pending = [value.node for value in reversed(values) if value.node is not None]
     while pending:
-        node = pending[-1]
+        node = pending.pop()
         if node in finished:
-            pending.pop()
             if not finished[node]:
                 finished[node] = True
                 order.append(node)
             continue
         finished[node] = False
+        pending.append(node)  # It comes up again once all that it reads is finished.
         for operand in reversed(node.operands):
             producer = operand.node
             if producer is None:

@@ -47,6 +47,8 @@ class Op:
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         cls.name = cls.__name__
+        if cls.regions or cls.is_foreign:
+            MAY_HOLD_REGIONS.add(cls)
         if abstract:
             return
         # A module may define its own op again, as a notebook does, but not another module's.
@@ -60,6 +62,8 @@ class Op:
 OpKind: TypeAlias = type[Op]
 
 OPS: dict[str, OpKind] = {}
+# The ops with `regions`, and the foreign ones, which may have one in any attribute.
+MAY_HOLD_REGIONS: set[OpKind] = set()
 
 
 class Const(Op):

@@ -2,7 +2,7 @@
 
 from canonical.rewrite.knobs import Knob, Knobs
 from canonical.rewrite.legalize import expand, legalize
-from canonical.rewrite.passes import Pass, Phase, Replacement
+from canonical.rewrite.passes import Pass, Phase, Replacement, only_with
 from canonical.rewrite.progress import Observer, Progress
 from canonical.rewrite.rewriter import Rewriter
 
@@ -20,4 +20,5 @@ __all__ = [
     "Rewriter",
     "expand",
     "legalize",
+    "only_with",
 ]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 
-from canonical.ir import OPS, Graph, Node, OpKind, Trait, Value
+from canonical.ir import Graph, Node, OpKind, Trait, Value
 from canonical.ir.op import Const
 from canonical.rewrite.knobs import Knobs
-from canonical.rewrite.passes import Pass, Phase, Replacement, Rule, Sweep
+from canonical.rewrite.passes import Pass, Phase, Replacement, Rule, Sweep, may_match
 from canonical.rewrite.progress import Progress, Tracer
 from canonical.rewrite.rewriter import Rewriter
 
@@ -19,6 +19,7 @@ BUDGET_PER_NODE = 50
 REFRESH = "Folding between passes"
 
 NamedRule = tuple[str, Sequence[OpKind | Trait], Rule]
+RulesByOp = dict[OpKind, list[tuple[str, Rule]]]
 
 
 def run_passes(graph: Graph, passes: Sequence[Pass], knobs: Knobs, progress: Progress) -> None:
@@ -51,10 +52,9 @@ class Driver:
         knobs: Knobs,
         progress: Progress,
     ) -> None:
-        self._rules: dict[OpKind, list[tuple[str, Rule]]] = {}
-        for name, roots, rule in rules:
-            for op in _ops_of(roots):
-                self._rules.setdefault(op, []).append((name, rule))
+        self._rules = rules
+        # For each set of ops that a graph has had, the rules to try on it.
+        self._indexed: dict[frozenset[OpKind], RulesByOp] = {}
         self._sweeps = sweeps
         self._knobs = knobs
         self._progress = progress
@@ -69,40 +69,59 @@ class Driver:
         The passes in `idle` have nothing to do, so they are skipped until the graph changes.
         """
         self._idle = idle
-        self._budget = full_budget = BASE_BUDGET + BUDGET_PER_NODE * len(graph.all_nodes())
+        self._indexed.clear()
+        regions = graph.graphs()
+        node_count = sum(len(region.nodes) for region in regions)
+        self._budget = full_budget = BASE_BUDGET + BUDGET_PER_NODE * node_count
         # A change queues only its neighbours, so rounds repeat until one changes nothing.
         while True:
             before = self._budget
-            for region in reversed(graph.graphs()):
+            for region in reversed(regions):
                 self._round(Rewriter(region, self._knobs))
             if self._budget == before:
                 return before != full_budget
+            regions = graph.graphs()
 
     def _round(self, b: Rewriter) -> None:
         for name, sweep in self._sweeps:
-            if name not in self._idle:
+            if name not in self._idle and may_match(sweep, b.graph):
                 sweep(b)
                 b.discard()
                 if self._tracer and b.replaced:
                     self._tracer.swept(name, len(b.replaced))
                 self._record(name, b)
         b.touched.clear()
+        rules = self._rules_for(b.graph)
+        if not rules and not b.stale:
+            return
         pending = [node for node in reversed(b.graph.nodes) if node.op is not Const]
         queued = set(pending)
         while pending:
             node = pending.pop()
             queued.discard(node)
-            if node.outputs and self._rewrite(b, node):
+            if (node.op in rules or b.stale) and node.outputs and self._rewrite(b, node, rules):
+                rules = self._rules_for(b.graph)
                 fresh = dict.fromkeys(n for n in b.next_touched() if n not in queued)
                 queued.update(fresh)
                 pending += fresh
 
-    def _rewrite(self, b: Rewriter, node: Node) -> bool:
+    def _rules_for(self, graph: Graph) -> RulesByOp:
+        """Those that are not idle, and whose patterns have only ops that the graph may have."""
+        present = frozenset(graph.ops)
+        if present not in self._indexed:
+            self._indexed[present] = rules = {}
+            for name, roots, rule in self._rules:
+                if name not in self._idle and may_match(rule, graph):
+                    for op in _ops_of(roots, present):
+                        rules.setdefault(op, []).append((name, rule))
+        return self._indexed[present]
+
+    def _rewrite(self, b: Rewriter, node: Node, rules: RulesByOp) -> bool:
         if node in b.stale and _refresh(b, node, self._tracer):
             return True
-        for name, rule in self._rules.get(node.op, ()):
+        for name, rule in rules.get(node.op, ()):
             b.origin = node.origin
-            replacement = None if name in self._idle else rule(b, node)
+            replacement = rule(b, node)
             if replacement is not None:
                 replacements = _by_value(node, replacement)
                 b.replace(replacements)
@@ -120,7 +139,9 @@ class Driver:
         for node_name in replaced:
             self._progress.rewrote(name, node_name)
             self._latest.append(name)
+        if replaced and self._idle:
             self._idle = ()
+            self._indexed.clear()
         self._budget -= len(replaced)
         if self._budget < 0:
             raise RuntimeError(
@@ -129,12 +150,14 @@ class Driver:
         return bool(replaced)
 
 
-def _ops_of(roots: Sequence[OpKind | Trait]) -> list[OpKind]:
-    ops = [root for root in roots if not isinstance(root, Trait)]
-    for trait in roots:
-        if isinstance(trait, Trait):
-            ops += [op for op in OPS.values() if trait in op.traits]
-    return list(dict.fromkeys(ops))
+def _ops_of(roots: Sequence[OpKind | Trait], present: frozenset[OpKind]) -> set[OpKind]:
+    ops: set[OpKind] = set()
+    for root in roots:
+        if isinstance(root, Trait):
+            ops.update(op for op in present if root in op.traits and not op.is_foreign)
+        elif root in present:
+            ops.add(root)
+    return ops
 
 
 def _by_value(node: Node, replacement: Replacement) -> Mapping[Value, Value]:

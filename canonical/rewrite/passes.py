@@ -19,6 +19,7 @@ Sweep: TypeAlias = Callable[["Rewriter"], None]
 Transform: TypeAlias = Callable[[Graph, Knobs], int]
 
 RuleT = TypeVar("RuleT", bound=Rule)
+RewriteT = TypeVar("RewriteT", bound=Rule | Sweep)
 
 
 class Phase(enum.Enum):
@@ -90,6 +91,24 @@ class Pass(Knob):
         """Adds a function that edits the graph in place as its phase starts, counting changes."""
         self.transforms.append(transform)
         return transform
+
+
+def only_with(*ops: OpKind) -> Callable[[RewriteT], RewriteT]:
+    """Marks a rule or sweep whose pattern holds one of these ops, beside its root.
+
+    The driver does not try it in a graph or region that has none of them.
+    """
+
+    def mark(rewrite: RewriteT) -> RewriteT:
+        vars(rewrite)["only_with"] = ops
+        return rewrite
+
+    return mark
+
+
+def may_match(rewrite: Rule | Sweep, graph: Graph) -> bool:
+    ops = getattr(rewrite, "only_with", None)
+    return ops is None or not graph.ops.isdisjoint(ops)
 
 
 def note_loss(graph: Graph, cause: Pass) -> None:

@@ -73,7 +73,7 @@ class Rewriter(Builder):
         origins = []
         while pending:
             node = pending.pop()
-            if node.is_erased or any(output.users for output in node.outputs):
+            if node.is_erased or _is_read(node):
                 continue
             if (data := node.output.data) is None:
                 origins.append(node.origin)
@@ -83,8 +83,7 @@ class Rewriter(Builder):
                 users = operand.users
                 if users.pop(node, 0) and not users and operand.node is not None:
                     pending.append(operand.node)
-            # Without its links, a constant's memory goes as soon as no rule holds it.
-            node.outputs, node.inputs, node.operands = [], [], []
+            node.erase()
         return origins
 
     def next_touched(self) -> list[Node]:
@@ -101,6 +100,12 @@ def _behind_views(last: Node, built: set[Node]) -> Node:
             return last
         node = source
     return node
+
+
+def _is_read(node: Node) -> bool:
+    if len(node.outputs) == 1:
+        return bool(node.output.users)
+    return any(output.users for output in node.outputs)
 
 
 def _says_more(new: Value, old: Value) -> bool:

@@ -19,7 +19,7 @@ from canonical.analysis.patterns.polynomials import (
 from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ops.activations import GELU_CUBIC
-from canonical.rewrite import Pass, Phase, Replacement
+from canonical.rewrite import Pass, Phase, Replacement, only_with
 
 FuseHardSwish = Pass(
     "FuseHardSwish",
@@ -119,6 +119,7 @@ def _one_plus(x: Value, sign: float = 1) -> Relation | None:
 
 
 @FuseSwish.rule(ops.Sigmoid)
+@only_with(ops.Mul, ops.Div)
 def fuse_swish(b: Builder, sigmoid: Node) -> Replacement:
     """
     Before: x·sigmoid(β·x)
@@ -161,6 +162,7 @@ def fuse_softplus(b: Builder, log: Node) -> Value | None:
 
 
 @FuseMish.rule(ops.Tanh)
+@only_with(ops.Softplus)
 def fuse_mish(b: Builder, tanh: Node) -> Replacement:
     """
     Before: x·tanh(softplus(x))
@@ -195,6 +197,7 @@ def fuse_exact_gelu(b: Builder, node: Node) -> Replacement:
 
 
 @FuseGelu.rule(ops.Tanh)
+@only_with(ops.Mul, ops.Pow)
 def fuse_approximate_gelu(b: Builder, tanh: Node) -> Replacement:
     """
     Before: ½·x·(1 + tanh(√(2/π)·(x + 0.044715·x³)))

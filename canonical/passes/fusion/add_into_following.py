@@ -14,7 +14,7 @@ from canonical.builder import Builder
 from canonical.ir import Array, Node, Value
 from canonical.ir.types import F32
 from canonical.ops.linear import LAYERS
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, only_with
 
 FuseAddIntoFollowing = Pass(
     "FuseAddIntoFollowing",
@@ -24,6 +24,7 @@ FuseAddIntoFollowing = Pass(
 
 
 @FuseAddIntoFollowing.rule(ops.Add, ops.Sub)
+@only_with(*LAYERS)
 def fuse_add_into_following(b: Builder, node: Node) -> dict[Value, Value] | None:
     """
     Before: layer(x + d, W) + b

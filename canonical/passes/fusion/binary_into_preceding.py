@@ -45,9 +45,11 @@ def fuse_binary_into_preceding(b: Builder, layer: Node) -> dict[Value, Value] | 
     if not layers.is_float_layer(layer):
         return None
     weights = layer.inputs[1]
+    tails: dict[Node, Tail] | None
     if layers.owns_weights(layer):
-        tail = _tail(layer, may_scale=True)
-        tails = {layer: tail} if tail else None
+        if not (tail := _tail(layer, may_scale=True)):
+            return None
+        tails = {layer: tail}
     else:
         is_first = weights.data is not None and next(iter(weights.users)) is layer
         tails = _tails_that_scale_alike(weights) if is_first else None
@@ -65,7 +67,7 @@ def _tail(layer: Node, may_scale: bool) -> Tail | None:
     while node := value.only_user:
         if step_input(node) is value:
             step = channel_step(node, axis)
-            if step is None or (step.scales and not may_scale):
+            if step is None or (not may_scale and step.scales):
                 break
             # With the reciprocal in the weights, 3.0 may become 2.9999998, which rounds down to 2.
             if node.op is ops.Div and is_rounded(value, node.output):
@@ -84,7 +86,7 @@ def _tail(layer: Node, may_scale: bool) -> Tail | None:
 
 
 def _bias_after(bias: Array, affine: Affine) -> Array:
-    return Affine(np.ones(()), bias).then(affine).shift
+    return Affine(Affine.identity().scale, bias).then(affine).shift
 
 
 def _tails_that_scale_alike(weights: Value) -> dict[Node, Tail] | None:

@@ -14,7 +14,8 @@ from canonical.analysis.scaling import (
 )
 from canonical.builder import Builder
 from canonical.ir import Node, Value
-from canonical.rewrite import Pass, Phase, Rewriter
+from canonical.ops.linear import LAYERS
+from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 FuseMulIntoFollowing = Pass(
     "FuseMulIntoFollowing",
@@ -24,6 +25,7 @@ FuseMulIntoFollowing = Pass(
 
 
 @FuseMulIntoFollowing.rule(ops.Mul, ops.Div, ops.Neg)
+@only_with(*LAYERS)
 def fuse_mul_into_following(b: Builder, node: Node) -> dict[Value, Value] | None:
     """
     Before: layer(x·c, W)
@@ -42,6 +44,7 @@ def fuse_mul_into_following(b: Builder, node: Node) -> dict[Value, Value] | None
 
 
 @FuseMulIntoFollowing.rule(ops.Add)
+@only_with(*LAYERS)
 def fuse_shifted_mul_into_following(b: Rewriter, node: Node) -> dict[Value, Value] | None:
     """
     Before: layer(x·c + d, W)

@@ -13,7 +13,7 @@ from canonical.analysis.patterns.polynomials import replace_factors, squared
 from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ir.axes import pick
-from canonical.rewrite import Pass, Phase, Replacement
+from canonical.rewrite import Pass, Phase, Replacement, only_with
 
 FuseSoftmax = Pass(
     "FuseSoftmax",
@@ -151,6 +151,7 @@ def drop_idle_scale_and_shift(b: Builder, norm: Node) -> Value | None:
 
 
 @FuseMeanVarianceNorm.rule(ops.Mul, ops.Div, ops.Add, ops.Sub)
+@only_with(ops.Normalize)
 def absorb_scale_or_shift(b: Builder, node: Node) -> Value | None:
     """
     Before: normalize(x, γ, β)·c

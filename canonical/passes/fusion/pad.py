@@ -7,7 +7,7 @@ from canonical.analysis.axes import behind_unit_axis
 from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ops.windows import Amounts, same_padding
-from canonical.rewrite import Pass, Phase, Rewriter
+from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 FusePad = Pass(
     "FusePad",
@@ -41,6 +41,7 @@ def _summed(first: Amounts, second: Amounts) -> Amounts:
 
 
 @FusePad.rule(ops.Conv)
+@only_with(ops.Pad)
 def fuse_pad_into_conv(b: Builder, conv: Node) -> Value | None:
     """
     Before: conv(pad(x))

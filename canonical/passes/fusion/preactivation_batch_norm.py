@@ -21,7 +21,8 @@ from canonical.analysis.scaling import (
 from canonical.builder import Builder
 from canonical.ir import Array, DType, Node, Value
 from canonical.ir.types import F16
-from canonical.rewrite import Pass, Phase, Rewriter
+from canonical.ops.linear import LAYERS
+from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 # Adding a shift δ to a skip connection and taking it away later costs an error of |δ|·2⁻²⁴. These
 # limit the largest δ: by itself, and as a multiple of the median over the channels.
@@ -36,6 +37,7 @@ FusePreActivationBatchNorm = Pass(
 
 
 @FusePreActivationBatchNorm.rule(ops.Relu)
+@only_with(*LAYERS)
 def move_scale_forward(b: Rewriter, relu: Node) -> dict[Value, Value] | None:
     """
     Before: layer(relu(γ·x + β), W)
@@ -60,6 +62,7 @@ def move_scale_forward(b: Rewriter, relu: Node) -> dict[Value, Value] | None:
 
 
 @FusePreActivationBatchNorm.rule(ops.Relu)
+@only_with(*LAYERS)
 def move_shift_backward(b: Builder, relu: Node) -> dict[Value, Value] | None:
     """
     Before: relu(layer(x, W) + b + y + δ)

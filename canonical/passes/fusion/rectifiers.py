@@ -11,7 +11,7 @@ from canonical import ops
 from canonical.analysis.constants import fits, number
 from canonical.builder import Builder
 from canonical.ir import Node, Value
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, only_with
 
 FuseClamp = Pass(
     "FuseClamp",
@@ -50,6 +50,7 @@ def _bounds(node: Node | None) -> tuple[Value, float, float] | None:
 
 
 @FuseClamp.rule(*_BOUNDS)
+@only_with(ops.Maximum, ops.Minimum, ops.Clamp)
 def fuse_clamp(b: Builder, node: Node) -> Value | None:
     """
     Before: minimum(maximum(x, a), b), in either order

@@ -6,7 +6,7 @@ from canonical import ops
 from canonical.analysis.affine import is_rounded
 from canonical.builder import Builder
 from canonical.ir import Node, Value
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, only_with
 
 FuseSubDiv = Pass(
     "FuseSubDiv",
@@ -16,6 +16,7 @@ FuseSubDiv = Pass(
 
 
 @FuseSubDiv.rule(ops.Add, ops.Sub)
+@only_with(ops.Neg, ops.Mul)
 def fuse_negation(b: Builder, node: Node) -> Value | None:
     """
     Before: x + (−y), or x − (−y)
@@ -30,6 +31,7 @@ def fuse_negation(b: Builder, node: Node) -> Value | None:
 
 
 @FuseSubDiv.rule(ops.Mul)
+@only_with(ops.Div, ops.Pow)
 def fuse_reciprocal(b: Builder, node: Node) -> Value | None:
     """
     Before: x·(1/y)

@@ -11,7 +11,7 @@ from canonical.analysis.constants import fitted
 from canonical.analysis.layers import is_pointwise
 from canonical.builder import Builder
 from canonical.ir import Node, Value
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, only_with
 
 # In ONNX Runtime and LiteRT, the concat costs no more than the sum that it replaces.
 MergeSummedConvs = Pass(
@@ -23,6 +23,7 @@ MergeSummedConvs = Pass(
 
 
 @MergeSummedConvs.rule(ops.Add)
+@only_with(ops.Conv)
 def merge_summed_convs(b: Builder, add: Node) -> Value | None:
     """
     Before: conv(x, V) + conv(y, W)

@@ -14,7 +14,7 @@ from canonical.ir import Node, Value
 from canonical.ir.dims import exact_quotient
 from canonical.ir.types import F16, static_shape
 from canonical.ops.windows import is_unpadded
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, only_with
 
 # Pooling one more channel costs about as much as convolving it for this many output channels.
 MIN_OUTPUTS = 16
@@ -69,6 +69,7 @@ def pool_before_conv(b: Builder, pool: Node) -> Value | None:
 
 
 @ConvBeforePool.rule(ops.Conv)
+@only_with(ops.AvgPool)
 def conv_before_pool(b: Builder, conv: Node) -> Value | None:
     """
     Before: conv(avg_pool(x))
@@ -98,6 +99,7 @@ def _upsampling(x: Value) -> Node | None:
 
 
 @ConvBeforeResize.rule(ops.Conv)
+@only_with(ops.Resize)
 def conv_before_resize(b: Builder, conv: Node) -> Value | None:
     """
     Before: conv(resize(x))
@@ -112,6 +114,7 @@ def conv_before_resize(b: Builder, conv: Node) -> Value | None:
 
 
 @ConvBeforeResize.rule(ops.Conv)
+@only_with(ops.Resize)
 def conv_before_joined_resize(b: Builder, conv: Node) -> Value | None:
     """
     Before: conv(concat(resize(x), y), concat(V, W))

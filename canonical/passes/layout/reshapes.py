@@ -16,7 +16,7 @@ from canonical.analysis.neighbours import feeds_window, follows_weights, is_resh
 from canonical.builder import Builder
 from canonical.ir import Node, Size, Trait, Value
 from canonical.ir.axes import non_unit_axes
-from canonical.rewrite import EVERY_PHASE, Pass, Phase
+from canonical.rewrite import EVERY_PHASE, Pass, Phase, only_with
 
 # Mobile runtimes broadcast slowly beyond this rank, or not at all.
 HIGHEST_CHEAP_RANK = 4
@@ -114,6 +114,7 @@ def merge_reshapes_around_transpose(b: Builder, node: Node) -> Value | None:
 
 
 @SinkReshape.rule(Trait.ELEMENTWISE)
+@only_with(*RESHAPES)
 def sink_reshape_below_elementwise(b: Builder, node: Node) -> Value | None:
     """
     Before: f(reshape(x), c)

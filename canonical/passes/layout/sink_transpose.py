@@ -19,7 +19,7 @@ from canonical.ir import Node, Trait, Value
 from canonical.ir.axes import Axes, inverse, pick
 from canonical.ir.dims import product
 from canonical.passes.layout.permuting import Sources, sink_transpose
-from canonical.rewrite import Pass, Phase, Rewriter
+from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 SinkTranspose = Pass(
     "SinkTranspose",
@@ -84,6 +84,7 @@ def measure_before_transpose(b: Builder, node: Node) -> Value | None:
 
 
 @SinkTranspose.rule(Trait.ELEMENTWISE)
+@only_with(ops.Transpose)
 def bring_elementwise_to_weights(b: Builder, node: Node) -> list[Value] | None:
     """
     Before: f(transpose(layer(x, W)), c)
@@ -151,6 +152,7 @@ def fold_transpose_into_weights(b: Builder, dense: Node) -> Value | None:
 
 
 @SinkTranspose.sweep
+@only_with(ops.Transpose)
 def cancel_transposes(b: Rewriter) -> None:
     """
     Before: to_nhwc(f(to_nchw(x), …))

@@ -11,7 +11,7 @@ from canonical.analysis.patterns.gates import width
 from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ir.graph import Origin
-from canonical.rewrite import Pass, Phase, Rewriter
+from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 FuseCells = Pass(
     "FuseCells",
@@ -146,6 +146,7 @@ def _as_sequence(b: Builder, row: Row, depth: int) -> Value:
 
 
 @FuseCellChain.sweep
+@only_with(ops.MatMul)
 def fuse_chains(b: Rewriter) -> None:
     """
     Before: cell(x[2], cell(x[1], cell(x[0], h)))

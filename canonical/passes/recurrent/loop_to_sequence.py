@@ -30,6 +30,8 @@ def fuse_loop(b: Builder, node: Node) -> dict[Value, Value] | None:
     The weights are constant f32. Cells may be stacked, and an LSTM may project its h if that starts
     at zero. A mask must compare t with the samples' lengths.
     """
+    if ops.MatMul not in node["body"].ops:
+        return None
     loop = CountedLoop(b, node)
     return _Fusion(b, loop).results() if loop.bounds else None
 

@@ -32,13 +32,12 @@ def fuse_affine_chain(b: Builder, node: Node) -> dict[Value, Value] | None:
     an integer. b·c must be too small to cancel the digits of x or to swallow those of d, so `1 − p
     + 1e-8` and `(x − 500)·1.1` keep their order.
     """
-    x, steps = step_input(node), [node]
-    while x and len(steps) < _MAX_STEPS and (user := steps[-1].output.only_user):
-        if step_input(user) is None:
-            break
+    steps = [node]
+    if step_input(node.output.only_user) is None or (x := step_input(node)) is None:
+        return None
+    while len(steps) < _MAX_STEPS and (user := steps[-1].output.only_user) and step_input(user):
         steps.append(user)
-    kinds = [step.op for step in steps]
-    if x is None or len(steps) == 1 or kinds == [ops.Mul, ops.Add]:
+    if [step.op for step in steps] == [ops.Mul, ops.Add]:
         return None
     if is_rounded(x, steps[-1].output):
         return None
@@ -73,7 +72,9 @@ def _merged(steps: list[Node]) -> tuple[Affine, int]:
         if not can_move_shift(total.shift, *after, step.output):
             return total, count
         merged = total.then(after)
-        if fitted_factor(merged.scale, dtype) is None or fitted(merged.shift, dtype) is None:
+        if merged.scale is not total.scale and fitted_factor(merged.scale, dtype) is None:
+            return total, count
+        if fitted(merged.shift, dtype) is None:
             return total, count
         total = merged
     return total, len(steps)

@@ -7,7 +7,7 @@ from canonical.builder import Builder
 from canonical.errors import InvalidGraphError
 from canonical.ir import Node, Trait, Value
 from canonical.ir.types import broadcast_shapes, compact
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, only_with
 
 RemoveBroadcast = Pass(
     "RemoveBroadcast",
@@ -37,6 +37,7 @@ def remove_broadcast(b: Builder, node: Node) -> Value | None:
 
 
 @RemoveBroadcast.rule(Trait.ELEMENTWISE)
+@only_with(ops.Broadcast)
 def fold_under_broadcast(b: Builder, node: Node) -> Value | None:
     """
     Before: f(broadcast(c), d)

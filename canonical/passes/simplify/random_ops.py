@@ -12,7 +12,7 @@ from canonical.analysis.cancellation import can_move_shift, is_modest
 from canonical.analysis.constants import fitted, uniform
 from canonical.builder import Builder
 from canonical.ir import Node, Value
-from canonical.rewrite import Pass, Phase
+from canonical.rewrite import Pass, Phase, only_with
 
 RemoveIdleDropout = Pass(
     "RemoveIdleDropout",
@@ -53,6 +53,7 @@ def _filled(b: Builder, node: Node, source: Node, number: float) -> Value:
 
 
 @RemoveIdleDropout.rule(ops.Floor)
+@only_with(ops.RandomUniform)
 def remove_floor_of_samples(b: Builder, floor: Node) -> Value | None:
     """
     Before: floor(k + uniform(0, 1))
@@ -70,6 +71,7 @@ def remove_floor_of_samples(b: Builder, floor: Node) -> Value | None:
 
 
 @RemoveIdleDropout.rule(ops.Less, ops.LessEqual)
+@only_with(ops.RandomUniform)
 def remove_comparison_of_samples(b: Builder, node: Node) -> Value | None:
     """
     Before: uniform(0, 1) ≥ 0, or uniform(0, 1) < 0
@@ -87,6 +89,7 @@ def remove_comparison_of_samples(b: Builder, node: Node) -> Value | None:
 
 
 @FuseRandomRange.rule(*STEPS)
+@only_with(ops.RandomUniform)
 def fuse_random_range(b: Builder, node: Node) -> Value | None:
     """
     Before: a·uniform(low, high) + b

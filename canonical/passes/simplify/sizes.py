@@ -10,7 +10,7 @@ from canonical import ops
 from canonical.ir import Dim, Expr, Node, Size, Trait, Value
 from canonical.ir.dims import Atom, may_wrap
 from canonical.ir.types import I32
-from canonical.rewrite import Pass, Phase, Rewriter
+from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 _CROSSED = (ops.Transpose, ops.Conv)
 
@@ -22,6 +22,7 @@ SimplifySizes = Pass(
 
 
 @SimplifySizes.sweep
+@only_with(ops.SizeOf)
 def simplify_sizes(b: Rewriter) -> None:
     """
     Before: (shape(y)[1]·4 + 2) // 4

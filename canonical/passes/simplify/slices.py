@@ -10,7 +10,7 @@ from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ir.axes import non_unit_axes, non_unit_dims
 from canonical.ir.types import with_dim
-from canonical.rewrite import Pass, Phase, Rewriter
+from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 SimplifySlices = Pass(
     "SimplifySlices",
@@ -79,6 +79,7 @@ def slice_before_squeezing(b: Builder, node: Node) -> Value | None:
 
 
 @SimplifySlices.sweep
+@only_with(ops.Slice)
 def split_instead_of_slicing(b: Rewriter) -> None:
     """
     Before: x[:a], x[a:b], x[b:]

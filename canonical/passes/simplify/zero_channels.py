@@ -11,7 +11,7 @@ from canonical.builder import Builder
 from canonical.ir import Array, Node, Trait, Value
 from canonical.ir.types import compact
 from canonical.ops.linear import LAYERS, is_depthwise
-from canonical.rewrite import Knob, Pass, Phase, Rewriter
+from canonical.rewrite import Knob, Pass, Phase, Rewriter, only_with
 
 
 def _threshold(text: str) -> float:
@@ -41,6 +41,7 @@ ZeroChannelThreshold = Knob(
 
 
 @RemoveZeroChannels.sweep
+@only_with(*LAYERS)
 def remove_zero_channels(b: Rewriter) -> None:
     """
     Before: conv(relu(conv(x, V)), W), where some filters of V are zero

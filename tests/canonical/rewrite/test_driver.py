@@ -5,6 +5,7 @@ import canonical
 from canonical import Builder, Knobs, Progress, ops
 from canonical.ir import dims
 from canonical.ir.types import F32
+from canonical.rewrite import only_with
 from canonical.rewrite.driver import Driver
 from tests.support.harness import op_counts
 
@@ -105,3 +106,27 @@ def test_legalizing_leaves_the_graph_alone_and_reports_every_obstacle():
         canonical.legalize(
             graph, "Tiny", lambda node: "is absent" * (node.op in (ops.Sin, ops.Cos))
         )
+
+
+def test_a_rule_is_not_tried_in_a_graph_that_lacks_its_other_op():
+    tried = []
+
+    @only_with(ops.Abs)
+    def spy(b, node):
+        tried.append(node.name)
+
+    rewrite(chain(ops.Neg, ops.Exp), Spy=(ops.Exp, spy))
+    assert not tried
+    rewrite(chain(ops.Abs, ops.Exp), Spy=(ops.Exp, spy))
+    assert tried == ["n1"]
+
+
+def test_a_rule_is_tried_as_soon_as_another_builds_the_op_that_it_lacked():
+    @only_with(ops.Neg)
+    def drop_negation(b, node):
+        inner = node.inputs[0].produced_by(ops.Neg)
+        return inner and b.like(node, *inner.inputs)
+
+    graph = chain(ops.Exp, ops.Abs)
+    rewrite(graph, Drop=(ops.Abs, drop_negation), Negate=(ops.Exp, lambda b, n: -n.inputs[0]))
+    assert op_counts(graph) == {"Abs": 1}
