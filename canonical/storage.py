@@ -29,9 +29,11 @@ def save(
     A graph that was optimized for another target is first optimized again, as a copy. `runtime` is
     by default the one that the graph was converted for, if that was in this format.
     """
-    format = format_of(Path(path)).target
+    path = Path(path)
+    format = format_of(path)
     graphs = [graph] if isinstance(graph, Graph) else graph.values()
-    own = (one.target.runtime for one in graphs if one.target and one.target.format == format)
+    made_for = [one.target for one in graphs if one.target]
+    own = (target.runtime for target in made_for if target.format == format.target)
     runtime = runtime or next(own, None)
     options = {
         "opset": opset,
@@ -41,14 +43,15 @@ def save(
         "runtime": runtime,
     }
     given = {name: value for name, value in options.items() if value not in (None, (), [])}
-    target = target_named(format_of(Path(path), list(given)).target, runtime).name
+    format.check_options(path, given)
+    target = target_named(format.target, runtime).name
     if target != CANON.name:  # A format without preferences takes the graph as it is.
         if isinstance(graph, Graph):
             graph = retarget(graph, target)
         else:
             graph = {key: retarget(one, target) for key, one in graph.items()}
     with OutputFiles() as files:
-        write(graph, Path(path), files, **given)
+        write(graph, path, files, **given)
 
 
 def load(path: str | os.PathLike[str]) -> Graph:

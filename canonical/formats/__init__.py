@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,11 @@ class Format(NamedTuple):
     # Whose defaults the knobs take. A name that is not in TARGETS counts as "canon".
     target: str
     options: tuple[str, ...] = ()
+
+    def check_options(self, path: Path, options: Iterable[str]) -> None:
+        for option in options:
+            if option not in self.options:
+                raise UsageError(f"{option} does not apply to a {path.suffix} file")
 
 
 C_SUFFIXES = (".cc", ".cpp", ".c")
@@ -41,9 +46,7 @@ def format_of(path: Path, options: Sequence[str] = ()) -> Format:
     if format is None:
         hint = f"end the name with one of {', '.join(FORMATS)}"
         raise UsageError(f"cannot tell the format of '{path}'", hint=hint)
-    for option in options:
-        if option not in format.options:
-            raise UsageError(f"{option} does not apply to a {path.suffix} file")
+    format.check_options(path, options)
     return format if format.target in TARGETS else format._replace(target=CANON.name)
 
 
