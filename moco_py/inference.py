@@ -16,6 +16,9 @@ def infer_dtypes(graph: Graph) -> None:
         signature = signature_of(tf_name(node)) if node.op.is_foreign else None
         if signature is None:
             continue
+        if _is_plain(node, signature):
+            node.output.dtype = signature.outputs[0].dtype_given(node.attrs)
+            continue
         try:
             _bind_inputs(node, signature)
         except InvalidGraphError as error:
@@ -34,6 +37,16 @@ def infer_shapes(graph: Graph) -> None:
             value.shape, value.ranked = lowered.shape, True
             if value.dtype == UNKNOWN:  # A plug-in's op has no signature.
                 value.dtype = lowered.dtype
+
+
+def _is_plain(node: Node, signature: Signature) -> bool:
+    """Whether, like most nodes, it has one output and just the inputs that its attributes say."""
+    if signature.has_lists or len(node.outputs) != 1 or len(node.inputs) != len(signature.inputs):
+        return False
+    for position, argument in enumerate(signature.inputs):
+        if node.inputs[position].dtype is not node.attrs.get(argument.type_attr, argument.dtype):
+            return False
+    return True
 
 
 def _bind_inputs(node: Node, signature: Signature) -> None:

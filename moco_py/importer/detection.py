@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from canonical.ir import DType
@@ -25,6 +25,7 @@ _BOOKKEEPING_OPS = (
     r"|.*Summary|.*IsInitialized|IsVariableInitialized"
 )
 _BOOKKEEPING_SCOPES = r"(?:.*/)?(?:gradients|save|report_uninitialized_\w+?)(?:_\d+)?/"
+_LOOP_ENTRIES = {"Enter", "RefEnter"}
 _TRAINING_FLAG = r"(?i).*(?:train|learning_phase|phase)"
 _DROPOUT_FLAGS = {r"(?i).*keep_?(?:prob|rate)": 1.0, r"(?i).*drop(?:out)?_?(?:rate|prob)": 0.0}
 
@@ -45,10 +46,7 @@ def detected_inputs(
 
 
 def _nodes_before(index: NodeIndex, tensors: Sequence[Tensor]) -> set[str]:
-    sources = {
-        name: [Tensor.parse(source).node for source in node_def.input if source[:1] != "^"]
-        for name, node_def in index.node_defs.items()
-    }
+    sources = {name: [tensor.node for tensor in inputs] for name, inputs in index.inputs.items()}
     return reachable((source for tensor in tensors for source in sources[tensor.node]), sources)
 
 
@@ -60,22 +58,28 @@ def likely_inputs(
     What a loop reads or decodes differs from step to step, so no input can stand for it.
     """
     in_loops = functools.cache(lambda: _nodes_in_loops(index))
+    # The nodes at which the search stops, each with its place in the file.
+    feeds = _with_ops(index.ops, lambda op: op in PLACEHOLDERS or op.startswith(_FEEDERS))
+    places = {name: place for place, name in enumerate(feeds)}
     found: set[Tensor] = set()
-    seen: set[Tensor] = set()
+    seen: set[str] = set()
     pending = list(outputs)
     while pending:
-        tensor = pending.pop()
-        if tensor in seen or tensor in fixed or tensor.node not in index.node_defs:
+        name, _ = tensor = pending.pop()
+        if name in seen or tensor in fixed:
             continue
-        seen.add(tensor)
-        node_def = index.node_defs[tensor.node]
-        is_feeder = node_def.op.startswith(_FEEDERS) and tensor.node not in in_loops()
-        if is_feeder or node_def.op in PLACEHOLDERS:
+        if name in places and (index.ops[name] in PLACEHOLDERS or name not in in_loops()):
             found.add(tensor)
         else:
-            pending += [Tensor.parse(name) for name in node_def.input if name[:1] != "^"]
-    places = {name: place for place, name in enumerate(index.node_defs)}
+            seen.add(name)
+            pending += index.inputs.get(name, ())
     return sorted(found, key=lambda tensor: (places[tensor.node], tensor.port))
+
+
+def _with_ops(ops: Mapping[str, str], is_wanted: Callable[[str], object]) -> list[str]:
+    """The nodes whose op is wanted, which is asked once for each op."""
+    wanted = set(filter(is_wanted, set(ops.values())))
+    return [name for name, op in ops.items() if op in wanted] if wanted else []
 
 
 class Outputs(NamedTuple):
@@ -86,29 +90,18 @@ class Outputs(NamedTuple):
 
 def likely_outputs(index: NodeIndex) -> Outputs:
     """The results that the model does not itself use. Prefers those that depend on an input."""
-    is_bookkeeping_op = functools.cache(re.compile(_BOOKKEEPING_OPS).match)
-    in_bookkeeping_scope = re.compile(_BOOKKEEPING_SCOPES).match
-    ops = {name: node_def.op for name, node_def in index.node_defs.items()}
-    readers: dict[str, list[str]] = {}
-    awaited: set[str] = set()
-    stored: set[str] = set()
-    for name, op in list(ops.items()):
-        sources = index.node_defs[name].input[:]
-        if op == "Assert" and sources:
-            awaited.add(Tensor.parse(sources[0]).node)
-        if is_write(op):
-            stored.update(Tensor.parse(source).node for source in sources)
-        if is_write(op) or is_bookkeeping_op(op) or ("/" in name and in_bookkeeping_scope(name)):
-            del ops[name]
-            continue
-        for source in sources:
-            if source[:1] == "^":
-                awaited.add(source[1:])
-            else:
-                readers.setdefault(Tensor.parse(source).node, []).append(name)
-    ends = [name for name in ops if name not in readers and name not in awaited]
-    in_loops = _inside_loops(ops, readers)
-    ends = [name for name in ends if name not in in_loops and not _is_dead_end(index, name)]
+    ops = _without_bookkeeping(index)
+    read = {tensor.node for name in ops for tensor in index.inputs[name]}
+    awaited = {node for name, nodes in index.controls.items() if name in ops for node in nodes}
+    for name in _with_ops(index.ops, lambda op: op == "Assert"):
+        awaited.update(condition.node for condition in index.inputs[name][:1])
+    stored = {x.node for name in _with_ops(index.ops, is_write) for x in index.inputs[name]}
+    ends = [name for name in ops if name not in read and name not in awaited]
+    ends = [name for name in ends if not _is_dead_end(index, name)]
+    readers = functools.cache(lambda: _readers(index, ops))
+    if not _LOOP_ENTRIES.isdisjoint(ops.values()):
+        in_loops = _inside_loops(ops, readers())
+        ends = [name for name in ends if name not in in_loops]
     ends = [name for name in ends if name not in stored] or ends
 
     if index.model.variables:
@@ -119,11 +112,33 @@ def likely_outputs(index: NodeIndex) -> Outputs:
         if guess.predictions:
             return Outputs(*([t for name in part for t in _results(index, name)] for part in guess))
 
-    feeders = [name for name, op in ops.items() if op.startswith(("Placeholder", *_FEEDERS))]
-    fed = reachable(feeders, readers)
-    computed = [name for name in ends if not ops[name].startswith("Placeholder")]
-    chosen = [name for name in computed if name in fed] or computed or ends
+    chosen = [name for name in ends if not ops[name].startswith("Placeholder")] or ends
+    if len(chosen) > 1:
+        feeders = _with_ops(ops, lambda op: op.startswith(("Placeholder", *_FEEDERS)))
+        fed = reachable(feeders, readers())
+        chosen = [name for name in chosen if name in fed] or chosen
     return Outputs([tensor for name in chosen for tensor in _results(index, name)])
+
+
+def _without_bookkeeping(index: NodeIndex) -> dict[str, str]:
+    """The op of each node that may compute a result of the model."""
+    is_bookkeeping_op = re.compile(_BOOKKEEPING_OPS).match
+    in_bookkeeping_scope = re.compile(_BOOKKEEPING_SCOPES).match
+    left_out = {op for op in set(index.ops.values()) if is_write(op) or is_bookkeeping_op(op)}
+    return {
+        name: op
+        for name, op in index.ops.items()
+        if op not in left_out and not ("/" in name and in_bookkeeping_scope(name))
+    }
+
+
+def _readers(index: NodeIndex, names: Iterable[str]) -> dict[str, list[str]]:
+    """For each node, those of `names` that read its results."""
+    readers: dict[str, list[str]] = {}
+    for name in names:
+        for tensor in index.inputs[name]:
+            readers.setdefault(tensor.node, []).append(name)
+    return readers
 
 
 def training_flags(index: NodeIndex, names: Collection[str]) -> dict[str, Any]:
@@ -158,17 +173,17 @@ def _is_dead_end(index: NodeIndex, name: str) -> bool:
 
 
 def _nodes_in_loops(index: NodeIndex) -> set[str]:
-    readers: dict[str, list[str]] = {}
-    for name, node_def in index.node_defs.items():
-        for source in node_def.input:
-            readers.setdefault(Tensor.parse(source.removeprefix("^")).node, []).append(name)
-    return _inside_loops({name: node.op for name, node in index.node_defs.items()}, readers)
+    readers = _readers(index, index.ops)
+    for name, controls in index.controls.items():
+        for source in controls:
+            readers.setdefault(source, []).append(name)
+    return _inside_loops(index.ops, readers)
 
 
 def _inside_loops(ops: dict[str, str], readers: dict[str, list[str]]) -> set[str]:
     """The nodes after an Enter and before its Exits."""
     steps = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
-    entries = [name for name, op in ops.items() if steps.get(op) == 1]
+    entries = [name for name, op in ops.items() if op in _LOOP_ENTRIES]
     inner = reachable((reader for name in entries for reader in readers.get(name, ())), readers)
     depths: dict[str, int] = {}
     pending = [(name, 0) for name in entries if name not in inner]

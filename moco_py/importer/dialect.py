@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from moco_py.importer.specs import Body, NodeSpec, Tensor
 from moco_py.reader.registry import MAX_ARGUMENTS, signature_of
 
 
+@functools.cache
 def tf_op(name: str) -> OpKind:
     return foreign_op(f"tf.{name}")
 
@@ -20,6 +22,12 @@ def tf_op(name: str) -> OpKind:
 def tf_name(node: Node) -> str:
     """The op as TensorFlow calls it."""
     return node.op.name.removeprefix("tf.")
+
+
+def behind_identities(value: Value) -> Value:
+    while (node := value.node) and tf_name(node) in ("Identity", "IdentityN"):
+        value = node.inputs[node.outputs.index(value)]
+    return value
 
 
 def build_graph(body: Body, outputs: Sequence[Tensor]) -> Graph:
@@ -32,13 +40,12 @@ def build_graph(body: Body, outputs: Sequence[Tensor]) -> Graph:
         return Node(graph, tf_op(op), [value], {}, [UNTYPED], tensor.node).output
 
     graph = Graph()
-    values = {
+    given = {
         tensor: marked("TFPull", graph.add_input(type, str(tensor)), tensor)
         for tensor, type in body.inputs.items()
     }
-    _add_nodes(graph, body, values, {})
-    named = zip(body.outputs, outputs, strict=True)
-    pushed = [marked("TFPush", values[tensor], name) for tensor, name in named]
+    named = zip(_add_nodes(graph, body, given, {}), outputs, strict=True)
+    pushed = [marked("TFPush", value, name) for value, name in named]
     graph.set_outputs(pushed, [str(name) for name in outputs])
     return graph
 
@@ -49,30 +56,50 @@ def _region(attr: Any, regions: dict[int, Graph]) -> Any:
         return tuple(_region(body, regions) for body in attr)
     if id(attr) not in regions:
         regions[id(attr)] = graph = Graph()
-        values = {tensor: graph.add_input(type) for tensor, type in attr.inputs.items()}
-        _add_nodes(graph, attr, values, regions)
-        graph.set_outputs([values[tensor] for tensor in attr.outputs])
+        given = {tensor: graph.add_input(type) for tensor, type in attr.inputs.items()}
+        graph.set_outputs(_add_nodes(graph, attr, given, regions))
     return regions[id(attr)]
 
 
 def _add_nodes(
-    graph: Graph, body: Body, values: dict[Tensor, Value], regions: dict[int, Graph]
-) -> None:
-    order, ports_read = schedule(body)
+    graph: Graph, body: Body, given: dict[Tensor, Value], regions: dict[int, Graph]
+) -> list[Value]:
+    """Builds the body on the values of its inputs, and gives those of its outputs."""
+    order = schedule(body)
+    ports_read: dict[str, int] = {}
+    results: dict[str, list[Value]] = {}
+
+    def values_of(tensors: list[Tensor]) -> list[Value]:
+        values = []
+        for tensor in tensors:
+            try:
+                values.append(given.get(tensor) or results[tensor.node][tensor.port])
+            except IndexError:
+                has = f"{body.nodes[tensor.node]} has {_outputs(len(results[tensor.node]))}"
+                raise InvalidGraphError(f"there is no tensor '{tensor}': {has}") from None
+        return values
+
     for spec in order:
         count = output_count(spec)
         if count is None:
+            ports_read = ports_read or _ports_read(body, order)
             count = min(ports_read[spec.name], MAX_ARGUMENTS)
-        if ports_read[spec.name] > count:
-            tensor = Tensor(spec.name, ports_read[spec.name] - 1)
-            raise InvalidGraphError(f"there is no tensor '{tensor}': {spec} has {_outputs(count)}")
         attrs = spec.attrs
         if spec.op in REGION_ATTRS:
             attrs = attrs | {key: _region(attrs[key], regions) for key in REGION_ATTRS[spec.op]}
-        inputs = [values[tensor] for tensor in spec.inputs]
+        inputs = values_of(spec.inputs)
         node = Node(graph, tf_op(spec.op), inputs, attrs, [UNTYPED] * count, spec.name)
-        for port, output in enumerate(node.outputs):
-            values.setdefault(Tensor(spec.name, port), output)
+        results[spec.name] = node.outputs
+    return values_of(body.outputs)
+
+
+def _ports_read(body: Body, specs: list[NodeSpec]) -> dict[str, int]:
+    """How many outputs each node must have for these nodes and the body's outputs."""
+    counts: dict[str, int] = {}
+    for tensor in (*body.outputs, *(tensor for spec in specs for tensor in spec.inputs)):
+        if tensor not in body.inputs:
+            counts[tensor.node] = max(counts.get(tensor.node, 0), tensor.port + 1)
+    return counts
 
 
 def output_count(spec: NodeSpec) -> int | None:
@@ -80,6 +107,8 @@ def output_count(spec: NodeSpec) -> int | None:
     signature = signature_of(spec.op)
     if signature is None:
         return None
+    if not signature.has_lists:
+        return len(signature.outputs)
     try:
         return sum([argument.length(spec.attrs) for argument in signature.outputs])
     except InvalidGraphError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from canonical.errors import InvalidGraphError, UnsupportedError, suggestion
 from moco_py.importer.examples import PARSERS, Feature, dense_features
-from moco_py.importer.specs import NodeSpec, Tensor, read_node
+from moco_py.importer.specs import NodeSpec, Tensor, read_attributes, read_edges
 from moco_py.options.customop import CustomOp
 from moco_py.reader.dtypes import spoken
 from moco_py.reader.model import Model
@@ -23,35 +24,45 @@ class NodeIndex:
         self.model = model
         self.custom_ops = custom_ops or {}
         self.node_defs: dict[str, Any] = {}
+        # Read out of the messages once, since each access to one is slow.
+        self.ops: dict[str, str] = {}
+        self.inputs: dict[str, list[Tensor]] = {}
+        # Only for the nodes that have control edges.
+        self.controls: dict[str, list[str]] = {}
         for node_def in model.graph_def.node:
-            first = self.node_defs.setdefault(node_def.name, node_def)
-            if first is not node_def:
+            name = node_def.name
+            if name in self.ops:
                 raise InvalidGraphError(
-                    f"two nodes are named '{first.name}' ({first.op} and {node_def.op})",
+                    f"two nodes are named '{name}' ({self.ops[name]} and {node_def.op})",
                     hint="rename one of them, or export the model again",
                 )
+            self.node_defs[name], self.ops[name] = node_def, sys.intern(node_def.op)
+            self.inputs[name], controls = read_edges(node_def)
+            if controls:
+                self.controls[name] = controls
         for name, custom in self.custom_ops.items():
-            actual = self.node_defs[self.find(name, "custom op").node].op
+            actual = self.ops[self.find(name, "custom op").node]
             if actual != custom.op:
                 raise InvalidGraphError(f"the custom op '{name}' is a {actual}, not a {custom.op}")
 
     @functools.cached_property
-    def _ops(self) -> set[str]:
+    def _all_ops(self) -> set[str]:
         functions = self.model.graph_def.library.function
-        bodies = [self.node_defs.values(), *(function.node_def for function in functions)]
-        return {node_def.op for body in bodies for node_def in body}
+        return {*self.ops.values(), *(node.op for one in functions for node in one.node_def)}
 
     @property
     def has_tables(self) -> bool:
-        return not self._ops.isdisjoint(TABLES)
+        return not self._all_ops.isdisjoint(TABLES)
 
     @functools.cached_property
     def features(self) -> dict[Tensor, Feature]:
         """The tensors that are parsed from an input of serialized Examples."""
-        return {} if self._ops.isdisjoint(PARSERS) else dense_features(self.node_defs)
+        return {} if self._all_ops.isdisjoint(PARSERS) else dense_features(self.node_defs)
 
     def read(self, name: str) -> NodeSpec:
-        spec = read_node(self.node_defs[name], self.model.contents.get(name))
+        inputs, controls = [*self.inputs[name]], [*self.controls.get(name, ())]
+        spec = NodeSpec(name, self.ops[name], inputs, controls, {})
+        read_attributes(spec, self.node_defs[name].attr, self.model.contents.get(name))
         return _as_custom_call(spec, self.custom_ops[name]) if name in self.custom_ops else spec
 
     def find(self, name: str, role: str) -> Tensor:
@@ -70,15 +81,15 @@ class NodeIndex:
 
     def _damage(self) -> Iterator[str]:
         """Faults anywhere in the graph, which may be why a tensor is missing."""
-        for name, node_def in self.node_defs.items():
-            sources = [Tensor.parse(source).node for source in node_def.input if source[:1] != "^"]
+        for name, op in self.ops.items():
+            sources = [tensor.node for tensor in self.inputs[name]]
             for source in sources:
                 if source not in self.node_defs:
-                    yield f"{node_def.op} '{name}' reads '{source}', which is not in it"
-            signature = signature_of(node_def.op)
+                    yield f"{op} '{name}' reads '{source}', which is not in it"
+            signature = signature_of(op)
             for argument in signature.inputs[len(sources) :] if signature else ():
                 if not argument.number_attr and not argument.type_list_attr:
-                    yield f"{node_def.op} '{name}' lacks its input '{argument.name}'"
+                    yield f"{op} '{name}' lacks its input '{argument.name}'"
 
     def needed_by(self, outputs: Iterable[Tensor], given: Container[Tensor]) -> dict[str, NodeSpec]:
         """The nodes on the way to `outputs`, by data or control edges, stopping at `given`."""
@@ -89,20 +100,22 @@ class NodeIndex:
             if name in specs:
                 continue
             specs[name] = spec = self.read(name)
-            sources = [tensor.node for tensor in spec.inputs if tensor not in given]
+            for tensor in spec.inputs:
+                if tensor not in given:
+                    self.check_source(spec, tensor.node)
+                    pending.append(tensor.node)
             if spec.controls:
                 spec.controls = [node for node in spec.controls if Tensor(node) not in given]
-            sources += spec.controls
-            self.check_sources(spec, sources)
-            pending += sources
+                for node in spec.controls:
+                    self.check_source(spec, node)
+                pending += spec.controls
         return specs
 
-    def check_sources(self, reader: object, sources: Iterable[str]) -> None:
-        for source in sources:
-            if source not in self.node_defs:
-                hint = suggestion(source, self.node_defs) or "export the model again"
-                message = f"{reader} reads '{source}', which is not in the graph"
-                raise InvalidGraphError(message, hint=hint)
+    def check_source(self, reader: object, source: str) -> None:
+        if source not in self.ops:
+            hint = suggestion(source, self.ops) or "export the model again"
+            message = f"{reader} reads '{source}', which is not in the graph"
+            raise InvalidGraphError(message, hint=hint)
 
 
 def _as_custom_call(spec: NodeSpec, custom: CustomOp) -> NodeSpec:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Any
 
 from canonical.errors import InvalidGraphError, UnsupportedError
@@ -62,34 +61,34 @@ def data_nodes(body: Body) -> dict[str, NodeSpec]:
     return found
 
 
-def schedule(body: Body) -> tuple[list[NodeSpec], dict[str, int]]:
-    """The nodes whose data the outputs need, in order, and how many ports of each are read."""
+def schedule(body: Body) -> list[NodeSpec]:
+    """The nodes whose data the outputs need, each after those that it reads."""
     order: list[NodeSpec] = []
-    ports_read: dict[str, int] = defaultdict(int)
     finished: dict[str, bool] = {}
-    pending: list[str] = []
+    pending: list[NodeSpec] = []
+    nodes, given = body.nodes, body.inputs
 
     def visit(tensors: list[Tensor], reader: object) -> None:
         for tensor in reversed(tensors):
-            if tensor in body.inputs:
+            if tensor in given:
                 continue
-            name, port = tensor
-            ports_read[name] = max(ports_read[name], port + 1)
-            if name not in body.nodes:
+            name = tensor.node
+            if name not in nodes:
                 raise InvalidGraphError(f"{reader} reads '{name}', which is not in the graph")
             if name not in finished:
-                pending.append(name)
+                pending.append(nodes[name])
             elif not finished[name]:
                 hint = "only a while loop may form a cycle; export the model again"
-                raise InvalidGraphError(f"{body.nodes[name]} is part of a cycle", hint=hint)
+                raise InvalidGraphError(f"{nodes[name]} is part of a cycle", hint=hint)
 
     visit(body.outputs, "an output")
     while pending:
-        name = pending[-1]
-        if name not in finished:
-            finished[name] = False
-            visit(body.nodes[name].inputs, body.nodes[name])
-        elif not finished[pending.pop()]:
-            finished[name] = True
-            order.append(body.nodes[name])
-    return order, ports_read
+        spec = pending.pop()
+        if spec.name not in finished:
+            finished[spec.name] = False
+            pending.append(spec)  # It comes up again once all that it reads is finished.
+            visit(spec.inputs, spec)
+        elif not finished[spec.name]:
+            finished[spec.name] = True
+            order.append(spec)
+    return order

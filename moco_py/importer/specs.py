@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from canonical.errors import Error, InvalidGraphError
 from canonical.ir import TensorType
+from moco_py.reader import dtypes
 from moco_py.reader.attributes import IS_LOWERED, RESULT_NAMES, decode
 from moco_py.reader.registry import Signature, signature_of
 from moco_py.reader.schema import AttrValue
@@ -24,7 +24,7 @@ class Tensor(NamedTuple):
     @classmethod
     def parse(cls, name: str) -> Tensor:
         if ":" not in name:
-            return cls(name)
+            return tuple.__new__(cls, (name, 0))  # Twice as fast as cls(name), for every edge.
         node, _, port = name.rpartition(":")
         return cls(node, int(port)) if port.isdecimal() and len(port) < 10 else cls(name)
 
@@ -55,36 +55,48 @@ class Body(NamedTuple):
 
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
+_UNKNOWN_OP = Signature([], [], {})
 
 
-def read_node(node_def: Any, content: memoryview | None = None) -> NodeSpec:
-    """The node with its defaults filled in. Type inference supplies types that inputs imply."""
-    names = node_def.input[:]
-    inputs = [Tensor.parse(name) for name in names if name[:1] != "^"]
-    controls = [name[1:] for name in names if name[:1] == "^"] if len(inputs) < len(names) else []
-    spec = NodeSpec(node_def.name, node_def.op, inputs, controls, {})
-    signature = signature_of(spec.op)
-    try:
-        _read_attributes(node_def.attr, content, signature.kinds if signature else {}, spec.attrs)
-    except Error as error:
-        raise type(error)(f"{spec}: {error.message}", hint=error.hint) from error
-    if signature is not None:
-        _fill_defaults(spec, signature)
+def read_edges(node_def: Any) -> tuple[list[Tensor], list[str]]:
+    """The tensors that the node reads, and the nodes that it waits for."""
+    inputs, controls = [], []
+    for name in node_def.input[:]:
+        if name[:1] == "^":
+            controls.append(name[1:])
+        else:
+            inputs.append(Tensor.parse(name))
+    return inputs, controls
+
+
+def read_node(node_def: Any) -> NodeSpec:
+    spec = NodeSpec(node_def.name, node_def.op, *read_edges(node_def), {})
+    read_attributes(spec, node_def.attr)
     return spec
 
 
-def _read_attributes(
-    stored: Any, content: memoryview | None, kinds: Mapping[str, str], attrs: dict[str, Any]
-) -> None:
-    for key in stored:
-        # The others are notes on placement and the like, which never change a result.
-        if key[:1] == "_" and key not in (IS_LOWERED, RESULT_NAMES):
-            continue
-        value = stored[key]
-        if key == "value" and value.HasField("tensor") and kinds.get(key, "tensor") == "tensor":
-            attrs[key] = to_array(value.tensor, content)
-        else:
-            attrs[key] = _decoded(key, kinds.get(key), value.SerializeToString())
+def read_attributes(spec: NodeSpec, stored: Any, content: memoryview | None = None) -> None:
+    """Fills in the defaults too. Type inference supplies the types that inputs imply."""
+    signature, attrs = signature_of(spec.op) or _UNKNOWN_OP, spec.attrs
+    attrs |= signature.fixed_defaults
+    try:
+        for key in stored:
+            # The others are notes on placement and the like, which never change a result.
+            if key[:1] != "_" or key in (IS_LOWERED, RESULT_NAMES):
+                attrs[key] = _attribute(key, signature.kinds.get(key), stored[key], content)
+    except Error as error:
+        raise type(error)(f"{spec}: {error.message}", hint=error.hint) from error
+    for argument in signature.inputs if signature.has_lists else ():
+        if argument.number_attr and argument.number_attr not in attrs:
+            attrs[argument.number_attr] = max(len(spec.inputs) - len(signature.inputs) + 1, 0)
+
+
+def _attribute(key: str, kind: str | None, value: Any, content: memoryview | None) -> Any:
+    if kind == "type" and (number := value.type):
+        return dtypes.from_number(number)
+    if key == "value" and kind in (None, "tensor") and value.HasField("tensor"):
+        return to_array(value.tensor, content)
+    return _decoded(key, kind, value.SerializeToString())
 
 
 @functools.lru_cache(maxsize=1024)
@@ -102,13 +114,3 @@ def _is_kind(value: Any, kind: str) -> bool:
     fields = {field.name for field, _ in value.list.ListFields()}
     element = kind[5:-1]
     return value.WhichOneof("value") in ("list", None) and fields <= {_FIELDS.get(element, element)}
-
-
-def _fill_defaults(spec: NodeSpec, signature: Signature) -> None:
-    attrs = spec.attrs
-    for key, default in signature.defaults.items():
-        if key not in attrs and key not in signature.input_type_attrs:
-            attrs[key] = default
-    for argument in signature.inputs:
-        if argument.number_attr and argument.number_attr not in attrs:
-            attrs[argument.number_attr] = max(len(spec.inputs) - len(signature.inputs) + 1, 0)

@@ -46,7 +46,7 @@ def has_excess_precision(lowered: Mapping[Value, Lowered]) -> bool:
         is_constant = isinstance(result, Value) and known(result) is not None
         return is_constant or _is_only_cast_back(node)
 
-    return any(
+    return BFLOAT16 in {value.dtype for value in lowered} and any(
         value.dtype == BFLOAT16 and value.node and not is_exact(value.node, result)
         for value, result in lowered.items()
     )

@@ -31,7 +31,7 @@ class Lowering:
         self, source: Graph, knobs: Knobs, progress: Progress, constant_state: Collection[str] = ()
     ) -> None:
         self._source = source
-        self._knobs = knobs
+        self._is_on = functools.cache(knobs.__getitem__)
         self._progress = progress
         self._b = b = Builder(folds=bool(knobs[ConstantFolding]))
         self._faults: dict[Node, Sequence[Leftover]] = {}
@@ -75,7 +75,10 @@ class Lowering:
         for node in source.nodes:
             b.origin = node.origin
             results = self._lower(node, [lowered[operand] for operand in node.operands])
-            lowered.update(zip(node.outputs, results, strict=False))
+            if len(results) == 1 == len(node.outputs):
+                lowered[node.output] = results[0]
+            else:
+                lowered.update(zip(node.outputs, results, strict=False))
         b.origin = outer_origin
         self.lowered |= lowered
         return [lowered[output] for output in source.outputs]
@@ -113,12 +116,12 @@ class Lowering:
             fault = Leftover(op.type, op.name, error.message, error.hint, is_invalid)
             return self._keep(op, [fault])
         knob = canonicalizer.knob
-        if not self._knobs[knob]:
+        if not self._is_on(knob):
             fault = Leftover(
                 op.type, op.name, f"{knob.name} is off", f"turn it on with --{knob.flag}"
             )
             return self._keep(op, [fault], results)
-        self._progress.canonicalized(knob.name, op.name)
+        self._progress.canonicalized(knob.name, node.name)
         return results
 
     def _copy(self, node: Node, operands: list[Value]) -> list[Value]:
@@ -153,7 +156,7 @@ class Lowering:
 
 def _checked_results(canonicalizer: Canonicalizer, b: Builder, op: TFOp) -> Sequence[Lowered]:
     built = (variant_for(op) or canonicalizer.build)(b, op)
-    results = [built] if isinstance(built, Value | Bundle) else built
+    results = [built] if isinstance(built, (Value, Bundle)) else built
     op.refuse_unread_attributes(canonicalizer.ignores)
     for position, output in enumerate(op.node.outputs):
         if position >= len(results):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from canonical.ir import Graph, Node, Value
 from canonical.ir.evaluate import SHORT
-from moco_py.importer.dialect import tf_name
+from moco_py.importer.dialect import behind_identities, tf_name
 from moco_py.importer.regions import CALLS, CASES, IFS, WHILES
 
 SAME_IN_EACH_CALL = "draws the same numbers in each call, from its seed"
@@ -114,7 +114,7 @@ class _Tracer:
     ) -> list[_Traced]:
         body, inner = node.attrs["body"], depth + 1
         carried = [
-            first if _source(new) is old else _Traced(object(), first.changes | {inner})
+            first if behind_identities(new) is old else _Traced(object(), first.changes | {inner})
             for first, old, new in zip(inputs, body.inputs, body.outputs, strict=False)
         ]
         self.trace(node.attrs["cond"], carried, inner, branches)
@@ -138,12 +138,6 @@ class _Tracer:
 
 def _changes(values: Sequence[_Traced]) -> frozenset[int]:
     return frozenset().union(*(x.changes for x in values))
-
-
-def _source(value: Value) -> Value:
-    while value.node is not None and tf_name(value.node) == "Identity":
-        value = value.node.inputs[0]
-    return value
 
 
 def _attributes(node: Node) -> Hashable:

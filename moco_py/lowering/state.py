@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from canonical import Builder, Graph, UnsupportedError
 from canonical.analysis.dependence import inputs_behind_outputs
+from moco_py.importer.reach import reachable
 
 
 def unchanged_state(graphs: Sequence[Graph]) -> set[str]:
@@ -19,7 +20,7 @@ def unchanged_state(graphs: Sequence[Graph]) -> set[str]:
 
 def unused_state(graphs: Sequence[Graph]) -> set[str]:
     """The state that no result of these graphs depends on, in this call or a later one."""
-    pending: list[str] = []
+    read_by_results: list[str] = []
     read_for: dict[str, list[str]] = defaultdict(list)
     for graph in graphs:
         if not graph.state:
@@ -27,14 +28,9 @@ def unused_state(graphs: Sequence[Graph]) -> set[str]:
         updates = {state.output: name for name, state in graph.state.items()}
         for output, positions in zip(graph.output_names, inputs_behind_outputs(graph), strict=True):
             read = [graph.input_names[position] for position in positions]
-            readers = read_for[updates[output]] if output in updates else pending
+            readers = read_for[updates[output]] if output in updates else read_by_results
             readers += [name for name in read if name in graph.state]
-    unused = {name for graph in graphs for name in graph.state}
-    while pending:
-        if (name := pending.pop()) in unused:
-            unused.remove(name)
-            pending += read_for[name]
-    return unused
+    return {name for graph in graphs for name in graph.state} - reachable(read_by_results, read_for)
 
 
 def drop_state(graph: Graph, names: Collection[str]) -> None:

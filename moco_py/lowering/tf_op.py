@@ -66,7 +66,7 @@ class Caller(Protocol):
 class TFOp:
     """`op["name"]` reads an attribute. One that is never read must be at its default."""
 
-    __slots__ = ("_b", "_read", "arguments", "caller", "node", "type")
+    __slots__ = ("_b", "_read", "_signature", "arguments", "caller", "node", "type")
 
     def __init__(self, caller: Caller, b: Builder, node: Node, arguments: list[Lowered]) -> None:
         self.caller = caller
@@ -76,6 +76,7 @@ class TFOp:
         self.arguments = arguments
         self._b = b
         self._read: set[str] = set()
+        self._signature = signature_of(self.type)
 
     @property
     def name(self) -> str:
@@ -90,7 +91,7 @@ class TFOp:
 
     def get(self, attr: str, default: Any = None) -> Any:
         """For an attribute that only some of a canonicalizer's ops have."""
-        signature = signature_of(self.type)
+        signature = self._signature
         if signature and attr not in signature.kinds and attr not in signature.structural:
             return default
         self._read.add(attr)
@@ -125,7 +126,9 @@ class TFOp:
         return 1 if self.channels_first else -1
 
     def refuse_unread_attributes(self, ignored: Collection[str]) -> None:
-        signature = signature_of(self.type)
+        signature = self._signature
+        if signature and signature.structural.issuperset(self.node.attrs):
+            return
         unread = self.node.attrs.keys() - self._read
         if signature is None:  # No registry says what a plug-in's op takes, or its defaults.
             if unread := unread - {"T", RESULT_NAMES, *ignored}:
@@ -145,15 +148,10 @@ class TFOp:
 
     @property
     def inputs(self) -> list[Value]:
-        return [self.input(position) for position in range(len(self.arguments))]
+        return [_as_tensor(argument) for argument in self.arguments]
 
     def input(self, position: int) -> Value:
-        argument = self.arguments[position]
-        if not isinstance(argument, Value):
-            raise UnsupportedError(f"reads {argument.noun}")
-        if not argument.ranked:
-            raise BlockedError
-        return argument
+        return _as_tensor(self.arguments[position])
 
     def constant(self, position: int) -> Array:
         """An input that must be known before run time."""
@@ -201,3 +199,11 @@ class TFOp:
         is_long = any(isinstance(dim, int) and dim > MAX_LIST_LENGTH for dim in value.shape)
         if is_long or value.rank > 2:
             raise InvalidGraphError(f"its input {position} must be a short list, not {value.type}")
+
+
+def _as_tensor(argument: Lowered) -> Value:
+    if not isinstance(argument, Value):
+        raise UnsupportedError(f"reads {argument.noun}")
+    if not argument.ranked:
+        raise BlockedError
+    return argument

@@ -40,8 +40,11 @@ class Argument(NamedTuple):
         length = self.length(attrs)
         if self.type_list_attr:
             return list(attrs[self.type_list_attr])
-        dtype = attrs.get(self.type_attr, dtypes.UNKNOWN) if self.dtype is None else self.dtype
-        return [dtype] * length
+        return [self.dtype_given(attrs)] * length
+
+    def dtype_given(self, attrs: Mapping[str, Any]) -> DType:
+        """For an argument without a `type_list_attr`."""
+        return attrs.get(self.type_attr, dtypes.UNKNOWN) if self.dtype is None else self.dtype
 
 
 class Signature:
@@ -57,7 +60,11 @@ class Signature:
         # Each attribute's type as TensorFlow spells it, such as "list(int)".
         self.kinds = kinds
         self.defaults = defaults or {}
-        self.input_type_attrs = {argument.type_attr for argument in inputs} - {""}
+        # Where the file leaves out the type of an input, the input decides and not the default.
+        implied = {argument.type_attr for argument in inputs}
+        self.fixed_defaults = {k: v for k, v in self.defaults.items() if k not in implied}
+        # Without lists, each argument is one tensor.
+        self.has_lists = any(x.number_attr or x.type_list_attr for x in (*inputs, *outputs))
         # The attributes that say no more than the number and types of inputs and outputs.
         self.structural: set[str] = set()
         for argument in (*inputs, *outputs):

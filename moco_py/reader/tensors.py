@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ from canonical.ir import Array, DType
 from canonical.ir.strings import unpacked
 from canonical.ir.types import F16, F32, U16, U32
 from moco_py.reader import dtypes
+from moco_py.reader.schema import message_class
 from moco_py.reader.wire import read_varint
 
 # One repeated value takes no memory, but a short list that is padded does.
@@ -41,29 +43,43 @@ def to_array(tensor: Any, content: memoryview | None = None) -> Array | None:
     `content` stands for a tensor_content that was left in the file. Quantized types come as plain
     integers, bfloat16 as float32, and strings as objects.
     """
-    dtype = dtypes.from_number(tensor.dtype)
-    name = dtypes.spoken(dtype if dtype == dtypes.BFLOAT16 else dtypes.storage(dtype))
-    if name not in _FIELDS:
+    name, stored = _storage(tensor.dtype)
+    if stored is None:
         return None
-    shape = [dim.size for dim in tensor.tensor_shape.dim]
+    shape = _shape(tensor.tensor_shape.SerializeToString())
     count = math.prod(shape)
-    if min(shape, default=0) < 0 or len(shape) > MAX_AXES:
-        raise InvalidGraphError(f"a constant cannot have the shape {shape}")
-    if math.prod(filter(None, shape)) > MAX_ELEMENTS:
-        raise UnsupportedError(f"a constant of shape {shape} has over {MAX_ELEMENTS:,} elements")
-    stored: DType = np.dtype({"bfloat16": "uint16", "string": "object"}.get(name, name))
     data = tensor.tensor_content if content is None else content
     if len(data) and name == "string":
         flat = _encoded_strings(memoryview(data), count)
     elif len(data):
         if len(data) != count * stored.itemsize:
-            raise InvalidGraphError(f"{len(data)} bytes do not make a {name} constant {shape}")
+            raise InvalidGraphError(f"{len(data)} bytes do not make a {name} constant {[*shape]}")
         flat = np.frombuffer(data, stored)
     else:
         flat = _listed(getattr(tensor, _FIELDS[name]), name, stored)[:count]
     if name == "bfloat16":
         flat = (flat.astype(U32) << 16).view(F32)
     return _filled(flat, shape)
+
+
+@functools.cache
+def _storage(number: int) -> tuple[str, DType | None]:
+    """The name of a DataType's elements, and the dtype of their bytes if they have any."""
+    dtype = dtypes.from_number(number)
+    name = dtypes.spoken(dtype if dtype == dtypes.BFLOAT16 else dtypes.storage(dtype))
+    stored = {"bfloat16": "uint16", "string": "object"}.get(name, name)
+    return name, np.dtype(stored) if name in _FIELDS else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _shape(message: bytes) -> tuple[int, ...]:
+    """A graph repeats a few shapes many times, and reading one is slower than serializing it."""
+    shape = [dim.size for dim in message_class("TensorShapeProto").FromString(message).dim]
+    if min(shape, default=0) < 0 or len(shape) > MAX_AXES:
+        raise InvalidGraphError(f"a constant cannot have the shape {shape}")
+    if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+        raise UnsupportedError(f"a constant of shape {shape} has over {MAX_ELEMENTS:,} elements")
+    return tuple(shape)
 
 
 def _encoded_strings(data: memoryview, count: int) -> Array:
@@ -88,7 +104,7 @@ def _listed(values: Any, name: str, stored: DType) -> Array:
     return np.array(values, stored) if stored.itemsize >= 4 else np.array(values).astype(stored)
 
 
-def _filled(flat: Array, shape: list[int]) -> Array:
+def _filled(flat: Array, shape: tuple[int, ...]) -> Array:
     """A list that is too short goes on with its last value, and an empty one with zeros."""
     count = math.prod(shape)
     if len(flat) < count and len(flat) <= 1:
@@ -99,5 +115,5 @@ def _filled(flat: Array, shape: list[int]) -> Array:
                 f"{len(flat)} values would be padded to over {MAX_PADDED_ELEMENTS:,} elements"
             )
         flat = np.pad(flat, (0, count - len(flat)), "edge")
-    flat.flags.writeable = False
+    flat.setflags(write=False)
     return flat.reshape(shape)

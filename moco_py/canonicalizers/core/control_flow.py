@@ -9,7 +9,7 @@ from canonical.builder import Builder
 from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.ir import Graph, Value, known
 from canonical.ir.types import BOOL
-from moco_py.importer.dialect import tf_name
+from moco_py.importer.dialect import behind_identities, tf_name
 from moco_py.importer.regions import CALLS, CASES, IFS, WHILES
 from moco_py.lowering.region_arguments import CarriedValues, RetraceError
 from moco_py.lowering.table import canonicalizer
@@ -172,7 +172,7 @@ def _loop(
 ) -> list[Lowered]:
     step, carried = op["body"], CarriedValues(b, op)
     pairs = zip(step.inputs, step.outputs, op.arguments, strict=False)
-    initial = {i: x for i, (old, new, x) in enumerate(pairs) if _behind_identities(new) is not old}
+    initial = {i: x for i, (old, new, x) in enumerate(pairs) if behind_identities(new) is not old}
 
     def arguments(state: Sequence[Value]) -> list[Lowered]:
         restored = carried.restore(state)
@@ -193,9 +193,3 @@ def _loop(
             carried.reopen()
         except BlockedError as blocked:
             raise BlockedError([*blocked.values, *carried.blocked.values()]) from None
-
-
-def _behind_identities(value: Value) -> Value:
-    while (node := value.node) and tf_name(node) in ("Identity", "IdentityN"):
-        value = node.inputs[node.outputs.index(value)]
-    return value

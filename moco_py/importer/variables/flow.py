@@ -65,7 +65,7 @@ class _Scope:
         self._accesses: list[Access] = []
 
     def threaded(self) -> Threaded:
-        order, _ = schedule(self._body)
+        order = schedule(self._body)
         for spec in order:
             self._add(spec)
         for culprit, other in find_races(order, self._accesses):
