@@ -73,7 +73,7 @@ def _blank_outputs(layer: Node, threshold: float) -> Array:
     assert weights is not None
     _, output_axis = layers.weight_axes(layer)
     by_output = compact(weights).swapaxes(output_axis, -1)
-    blank = np.abs(by_output[(0,) * (weights.ndim - 1)]) <= threshold
+    blank: Array = np.abs(by_output[(0,) * (weights.ndim - 1)]) <= threshold
     if np.count_nonzero(blank):
         leading = tuple(range(weights.ndim - 1))
         blank[blank] = (np.abs(by_output[..., blank]) <= threshold).all(leading)

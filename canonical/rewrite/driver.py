@@ -109,7 +109,7 @@ class Driver:
         """Those that are not idle, and whose patterns have only ops that the graph may have."""
         present = frozenset(graph.ops)
         if present not in self._indexed:
-            self._indexed[present] = rules = {}
+            rules = self._indexed.setdefault(present, {})
             for name, roots, rule in self._rules:
                 if name not in self._idle and may_match(rule, graph):
                     for op in _ops_of(roots, present):
