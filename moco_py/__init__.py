@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from moco_py.pipeline import canonicalize, convert, import_graph, infer
     from moco_py.plugins import canonicalizer
     from moco_py.signatures import convert_signatures
-    from moco_py.verification.verdict import Verdict, verify
+    from moco_py.verification.comparison import verify
+    from moco_py.verification.verdict import Verdict
 
 __all__ = [
     "TFOp",
@@ -26,7 +27,8 @@ __all__ = [
 
 _MODULES = {
     **dict.fromkeys(("convert", "import_graph", "infer", "canonicalize"), "pipeline"),
-    **dict.fromkeys(("verify", "Verdict"), "verification.verdict"),
+    "verify": "verification.comparison",
+    "Verdict": "verification.verdict",
     "convert_signatures": "signatures",
     "canonicalizer": "plugins",
     "TFOp": "lowering.tf_op",

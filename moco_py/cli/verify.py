@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from moco_py.cli.arguments import Arguments, Parser
+import json
+
+from moco_py.cli.arguments import Arguments, Parser, add_switch
 from moco_py.cli.shared_flags import add_source_flags, add_verify_flags, verify_arguments
 from moco_py.cli.terminal import progress_display, show
-from moco_py.verification.verdict import verify
+from moco_py.verification.comparison import verify
+from moco_py.verification.file_interface import InterfaceError
+from moco_py.verification.verdict import misfit_as_json
 
 
 def parser() -> Parser:
@@ -13,17 +17,23 @@ def parser() -> Parser:
     add_source_flags(parser)
     about = "run the file in onnxruntime, opencv, openvino or micro; by default in the file's own"
     add_verify_flags(parser).add_argument("--runtime", metavar="NAME", help=about)
+    add_switch(parser, "json", "print the verdict as JSON")
     return parser
 
 
 def main(arguments: Arguments) -> int:
-    with progress_display() as progress:
-        verdict = verify(
-            arguments.MODEL,
-            arguments.CONVERTED,
-            **verify_arguments(arguments),
-            runtime=arguments.runtime,
-            progress=progress,
-        )
-    show(str(verdict))
+    try:
+        with progress_display() as progress:
+            verdict = verify(
+                arguments.MODEL,
+                arguments.CONVERTED,
+                **verify_arguments(arguments),
+                runtime=arguments.runtime,
+                progress=progress,
+            )
+    except InterfaceError as error:
+        if arguments.json:
+            show(json.dumps(misfit_as_json(error), indent=2))
+        raise
+    show(json.dumps(verdict.to_json(), indent=2) if arguments.json else str(verdict))
     return 0 if verdict.matches else 1

@@ -46,18 +46,18 @@ class NodeIndex:
                 raise InvalidGraphError(f"the custom op '{name}' is a {actual}, not a {custom.op}")
 
     @functools.cached_property
-    def _all_ops(self) -> set[str]:
+    def all_ops(self) -> set[str]:
         functions = self.model.graph_def.library.function
         return {*self.ops.values(), *(node.op for one in functions for node in one.node_def)}
 
     @property
     def has_tables(self) -> bool:
-        return not self._all_ops.isdisjoint(TABLES)
+        return not self.all_ops.isdisjoint(TABLES)
 
     @functools.cached_property
     def features(self) -> dict[Tensor, Feature]:
         """The tensors that are parsed from an input of serialized Examples."""
-        return {} if self._all_ops.isdisjoint(PARSERS) else dense_features(self.node_defs)
+        return {} if self.all_ops.isdisjoint(PARSERS) else dense_features(self.node_defs)
 
     def read(self, name: str) -> NodeSpec:
         inputs, controls = [*self.inputs[name]], [*self.controls.get(name, ())]

@@ -23,7 +23,8 @@ from canonical.rewrite.passes import PASSES, Pass, Phase
 from canonical.runtimes import Feeds
 from moco_py.importer.dialect import tf_name
 from moco_py.pipeline import run_stages
-from moco_py.verification.oracle import Call, Oracle
+from moco_py.verification.oracle import FEW_JITTERED_RUNS, MAX_JITTERED_RUNS, Call, Jittered, Oracle
+from moco_py.verification.pinned_files import pinned_graph
 
 
 class Fault(NamedTuple):
@@ -62,7 +63,7 @@ def diagnose(oracle: Oracle, earlier: Sequence[Call], call: Call, output: str) -
     """`output` is wrong in `call`, which came after the `earlier` ones."""
     trial = call.trial
     own = [one for one in earlier if one.trial is trial]
-    case = _Case(oracle, own, call)
+    case = _Case(oracle, own, call, output)
     outputs, knobs = trial.outputs, trial.knobs
     if len(own) < len(earlier) and not case.differs(trial.reloaded().run, outputs):
         return Fault("sharing")
@@ -80,7 +81,7 @@ def diagnose(oracle: Oracle, earlier: Sequence[Call], call: Call, output: str) -
     if case.is_wrong(outputs, plain := case.only([])):
         if (variable := case.misread_variable()) or case.is_misinlined():
             return Fault("reading", variable)
-        is_right_at_first = own and not _Case(oracle, [], call).is_wrong(outputs, plain)
+        is_right_at_first = own and not _Case(oracle, [], call, output).is_wrong(outputs, plain)
         stage = "state" if is_right_at_first else "lowering"
         return Fault(stage, case.first_wrong_node(output, plain))
     suspects = case.smallest_wrong_set()
@@ -101,10 +102,12 @@ class _FiringOrder(Observer):
 class _Case:
     """A call, and those of the same signature that lead up to it."""
 
-    def __init__(self, oracle: Oracle, earlier: Sequence[Call], call: Call) -> None:
-        self._oracle, self._earlier, self._call = oracle, earlier, call
+    def __init__(self, oracle: Oracle, earlier: Sequence[Call], call: Call, output: str) -> None:
+        """The wrong `output` sets the tolerance for the tensors on the way to it."""
+        self._oracle, self._earlier, self._call, self._output = oracle, earlier, call, output
         self._trial, self._feeds = call
         self._answers = functools.cache(lambda *tensors: oracle.answers(earlier, call, tensors))
+        self._jittered = functools.cache(lambda *tensors: Jittered(oracle, earlier, call, tensors))
 
     def is_wrong(
         self, tensors: Sequence[str], knobs: Mapping[str, Any], exported: bool = False
@@ -116,6 +119,7 @@ class _Case:
         graph = trial.convert(list(dict.fromkeys(outputs)), knobs)
         if not exported:
             restore_float_ends(graph)
+            graph = graph if trial.draw is None else pinned_graph(graph, trial.draw)
             return self.differs(_carrying_state(graph), tensors)
         with tempfile.TemporaryDirectory() as folder:
             try:
@@ -130,12 +134,20 @@ class _Case:
         try:
             for call in self._earlier:
                 run(call.feeds)
-            return not self._agree(run(self._feeds)[: len(wanted)], wanted)
+            results = run(self._feeds)
         except RunError:
             return True
+        outputs, jittered = self._trial.outputs, self._jittered(*tensors)
+        runs = MAX_JITTERED_RUNS if list(tensors) == outputs else FEW_JITTERED_RUNS
+        for position, (tensor, got, want) in enumerate(zip(tensors, results, wanted, strict=False)):
+            output = self._trial.file_name(tensor if tensor in outputs else self._output)
+            if not self._trial.compare(output, got, want, jittered.of(position, runs)).is_small:
+                return True
+        return False
 
     def _agree(self, got: Sequence[Array], wanted: Sequence[Array]) -> bool:
-        return all(self._trial.compare(x, y).is_small for x, y in zip(got, wanted, strict=True))
+        output, pairs = self._trial.file_name(self._output), zip(got, wanted, strict=True)
+        return all(self._trial.compare(output, x, y).is_small for x, y in pairs)
 
     def starts_wrong(self) -> bool:
         """Whether the first values that lie beside the file are not those of a fresh conversion."""
@@ -224,9 +236,7 @@ class _Case:
             found = trial.reloaded().trace(self._feeds)
         except RunError:
             return None
-        changed = (
-            n for n, x in right.items() if n in found and not trial.compare(found[n], x).is_small
-        )
+        changed = (n for n, x in right.items() if n in found and not self._agree([found[n]], [x]))
         name = next(changed, None) or next((name for name in right if name not in found), None)
         return name and f"'{name}'"
 

@@ -12,6 +12,8 @@ from moco_py.reader.dtypes import spoken
 
 # A float result may be off by this share of its largest magnitude.
 TOLERANCE = 1e-4
+# A mask is this many times as far from zero as all other elements, and as 1.
+MASK_GAP = 1000
 
 
 class Difference(NamedTuple):
@@ -41,7 +43,21 @@ def difference(got: Array, want: Array, tolerance: float = TOLERANCE) -> Differe
     if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
         return Difference(np.inf, 0, "has NaN or infinity in other places")
     got, want = got[finite], want[finite]
-    scale = float(np.abs(want).max(initial=0)) or 1.0
-    error = float(np.abs(got.astype(np.float64) - want).max(initial=0)) / scale
+    error = float((np.abs(got.astype(np.float64) - want) / magnitudes(want)).max(initial=0))
     limit = max(tolerance, 4 * float(np.finfo(want.dtype).eps))
     return Difference(error, limit, f"error {error:.1e} of the largest value")
+
+
+def magnitudes(want: Array) -> Array:
+    """What errors are measured against: the largest finite magnitude.
+
+    Where scores are masked with a number such as −10⁹, that would hide every error. So a mask is
+    held to its own size, and the other elements to the largest among them.
+    """
+    sizes = np.where(np.isfinite(want), np.abs(want), 0).astype(np.float64)
+    largest = sizes.max(initial=0)
+    is_mask = (want < 0) & (sizes > largest / MASK_GAP**0.5)
+    rest = sizes[~is_mask].max(initial=0)
+    if rest and largest > MASK_GAP * max(rest, 1):
+        return np.where(is_mask, sizes, rest)
+    return np.asarray(largest or 1.0)

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import copy
 import json
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import canonical
-from canonical import Graph, Knobs, Progress, formats, runtimes
+from canonical import Builder, Error, Graph, Knobs, Progress, formats, runtimes
 from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.preprocessing import noted_preprocessing
 from canonical.calibration.pipeline import split_knobs
 from canonical.formats.state import STATE_ENTRY
-from canonical.ir import Array
+from canonical.ir import Array, Shape
 from canonical.ir.types import I32, I64
+from canonical.passes.interface.batch_size import OLD_BATCH_NOTE, ChangeBatchSize
 from canonical.passes.interface.channel_order import colour_axis
+from canonical.passes.quantization.float_ends import restore_float_ends
 from canonical.runtimes import Feeds, Session
 from canonical.targets import target_named
+from moco_py.importer import to_dialect
 from moco_py.importer.index import NodeIndex
 from moco_py.importer.interface import Interface, declared_shape, settle_interface
 from moco_py.importer.specs import Tensor
@@ -28,10 +33,15 @@ from moco_py.options.tensor_names import InputRequest
 from moco_py.pipeline import run_stages
 from moco_py.reader.model import Model
 from moco_py.renaming import rename_ends
+from moco_py.verification.batches import run_in_parts
 from moco_py.verification.calibrated import accuracy_on, calibrated_difference
 from moco_py.verification.difference import TOLERANCE, Difference, difference
+from moco_py.verification.file_interface import blaming_the_interface
+from moco_py.verification.losses import QUANTIZING_OPS, losses_by_model, losses_by_passes
+from moco_py.verification.pinned_files import pinned_copy
 from moco_py.verification.reference import Entry, Reference
 from moco_py.verification.reference.examples import Examples
+from moco_py.verification.rounding import allowing_for_rounding
 
 # Where values are quantized or rounded to half precision, float noise flips some of them.
 LOSSY_TOLERANCE = 0.05
@@ -83,16 +93,49 @@ class Trial:
             for name, type in self._inputs.items()
             if (steps := noted_preprocessing(file.notes, name, type))
         }
-        fixed = self.interface(self.outputs).fixed
+        self._known_shapes: dict[object, list[Shape]] = {}
+        with blaming_the_interface(path):
+            fixed = self.interface(self.outputs).fixed
         self._fixed = {str(tensor): array for tensor, (_, array) in fixed.items()}
         self._examples = Examples(self.index, self._inputs)
         self.entry = Entry(self.index, [*self._examples.fed, *self._fixed], self.outputs)
-        self.why_lossy = (
-            None if self.figures else file.notes.get("lossy")
-        ) or self._quantizing_op()
         self.judges_by_figures = self.figures is not None and tolerance is None
-        default = LOSSY_TOLERANCE if self.why_lossy else TOLERANCE
-        self.tolerance = default if tolerance is None else tolerance
+        self.tolerance = tolerance
+        # What every random op draws, in this file and in TensorFlow. None leaves them as they are.
+        self.draw: float | None = None
+        # Why moco cannot convert the model with this file's inputs and outputs.
+        self.refusal: Error | None = None
+        # It has the file's inputs. The model's own graph also says which sizes they may have.
+        self.graph = self._graph_or_interface()
+        # By output, what rounds on purpose on the way to it.
+        self.losses = self._losses() if tolerance is None else {}
+
+    def _graph_or_interface(self) -> Graph:
+        try:
+            graph = self.convert(self.outputs, self.knobs)
+            restore_float_ends(graph)
+        except Error as error:  # Another converter may have written the file.
+            self.refusal, graph = error, Builder().graph
+            for name, type in self.file.inputs.items():
+                graph.add_input(type, name)
+        return graph
+
+    def _losses(self) -> dict[str, str]:
+        by_passes = {} if self.figures else losses_by_passes(self.graph, self.file.notes)
+        if not any(op.startswith(QUANTIZING_OPS) for op in self.index.all_ops):
+            return by_passes
+        try:
+            with self.index.model.unchanged():
+                imported = to_dialect(self.index, self.interface(self.outputs))
+        except Error:
+            return by_passes
+        return {self.file_name(y): ops for y, ops in losses_by_model(imported).items()} | by_passes
+
+    def with_draw(self, draw: float, path: Path, file: Session) -> Trial:
+        """The trial of a copy of the file whose random ops are pinned."""
+        pinned = copy.copy(self)
+        pinned.draw, pinned.path, pinned.file = draw, path, file
+        return pinned
 
     def file_name(self, tensor: str) -> str:
         return self._file_names.get(tensor, tensor)
@@ -104,12 +147,13 @@ class Trial:
         """The file in its first state."""
         return runtimes.load_signatures(self.path, runtime=self._runtime)[self.key]
 
-    def interface(self, outputs: Sequence[str]) -> Interface:
-        inputs = []
+    def interface(self, outputs: Sequence[str], shapes: Mapping[str, Shape] = {}) -> Interface:
+        """`shapes` take the place of the file's."""
+        inputs, old_batch = [], self._frozen_batch()
         for name, type in self._inputs.items():
-            sizes = tuple(dim if isinstance(dim, int) else None for dim in type.shape)
+            sizes = tuple(n if isinstance(n, int) else None for n in shapes.get(name, type.shape))
             if "batch" in self.file.notes and sizes:
-                sizes = (self._own_batch(name), *sizes[1:])
+                sizes = (old_batch, *sizes[1:])
             inputs.append(InputRequest(name, sizes))
         return with_found_shapes(
             self.index, settle_interface(self.index, inputs, outputs, self._fix)
@@ -139,6 +183,8 @@ class Trial:
         canonical.save(
             graph, path, opset=opset, inputs_as_nchw=inputs, outputs_as_nchw=outputs, state=state
         )
+        if self.draw is not None:
+            path = pinned_copy(path, self.draw, Path(tempfile.mkdtemp(dir=folder)))
         return runtimes.load(path, runtime=self._runtime)
 
     def as_raw(self, name: str, drawn: Array) -> Array:
@@ -157,32 +203,49 @@ class Trial:
         def run(fed: Mapping[str, Array]) -> list[Array]:
             return reference.run(self.key, tensors, self._examples.serialized(fed) | self._fixed)
 
-        if "batch" not in self.file.notes:
+        new = int(self.file.notes.get("batch", 0))
+        if (old := self._frozen_batch()) in (None, new):
             return run(feeds)
-        batch = int(self.file.notes["batch"])
-        batched = [name for name, x in feeds.items() if x.shape[:1] == (batch,)]
-        step = next(filter(None, map(self._own_batch, batched)), 1)
-        runs = []
-        for start in range(0, batch, step):
-            rows = {
-                name: feeds[name].take(range(start, start + step), 0, mode="wrap")
-                for name in batched
-            }
-            runs.append(run({**feeds, **rows}))
-        return [
-            np.concatenate(parts)[: len(parts[0]) * batch // step] if parts[0].ndim else parts[0]
-            for parts in zip(*runs, strict=True)
-        ]
+        assert old is not None
+        return run_in_parts(run, feeds, old, new, self._result_shapes(tensors, feeds))
 
-    def judge(self, output: str, got: Array, want: Array, is_random: bool) -> Difference:
-        """For an output of the file itself."""
+    def _frozen_batch(self) -> int | None:
+        """The batch size that --batch has changed, if the model had one."""
+        if "batch" not in self.file.notes:
+            return None
+        if OLD_BATCH_NOTE in self.file.notes:
+            return int(self.file.notes[OLD_BATCH_NOTE])
+        shapes = (declared_shape(self.index, Tensor.parse(name)) for name in self._inputs)
+        return next((shape[0] for shape in shapes if shape and shape[0] > 0), None)
+
+    def _result_shapes(self, tensors: Sequence[str], feeds: Feeds) -> list[Shape]:
+        shapes = {name: feeds[name].shape for name in self._inputs}
+        key = (*tensors, *shapes.values())
+        if key not in self._known_shapes:
+            knobs = Knobs({ChangeBatchSize.name: self.file.notes["batch"]})
+            with self.index.model.unchanged():
+                graph = run_stages(self.index, self.interface(tensors, shapes), knobs, Progress())
+            self._known_shapes[key] = [y.shape for y in graph.outputs[: len(tensors)]]
+        return self._known_shapes[key]
+
+    def judge(
+        self, output: str, got: Array, want: Array, is_random: bool, jittered: Iterable[Array] = ()
+    ) -> Difference:
+        """For an output of the file itself, by the file's name for it."""
         if self.figures is None or not self.judges_by_figures:
-            return self.compare(got, want)
+            return self.compare(output, got, want, jittered)
         measured = accuracy_on(self.figures, output, is_random)
         return calibrated_difference(self._in_dtype_of(want, got), want, measured)
 
-    def compare(self, got: Array, want: Array) -> Difference:
-        return difference(self._in_dtype_of(want, got), want, self.tolerance)
+    def compare(
+        self, output: str, got: Array, want: Array, jittered: Iterable[Array] = ()
+    ) -> Difference:
+        """At the tolerance of that output. A tolerance that the user gave is final."""
+        got = self._in_dtype_of(want, got)
+        if self.tolerance is not None:
+            return difference(got, want, self.tolerance)
+        found = difference(got, want, LOSSY_TOLERANCE if output in self.losses else TOLERANCE)
+        return allowing_for_rounding(found, got, want, jittered)
 
     def _in_dtype_of(self, want: Array, got: Array) -> Array:
         """Undoes a change of dtype that the flags or the runtime called for."""
@@ -190,11 +253,3 @@ class Trial:
             self.target
         ).has_int64
         return got.astype(want.dtype) if is_narrowed or self.knobs.get("ConvertPrecision") else got
-
-    def _own_batch(self, name: str) -> int | None:
-        shape = declared_shape(self.index, Tensor.parse(name))
-        return shape[0] if shape and shape[0] > 0 else None
-
-    def _quantizing_op(self) -> str | None:
-        ops = {node.op for node in self.index.node_defs.values()}
-        return next((op for op in sorted(ops) if op.startswith(("FakeQuant", "Quantize"))), None)

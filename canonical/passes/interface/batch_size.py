@@ -9,6 +9,9 @@ from canonical.ir import Dim, Graph
 from canonical.rewrite import Knobs, Pass, Phase
 from canonical.rewrite.rebuilder import Rebuilder
 
+# The note with the fixed batch size that the model had, in which TensorFlow must be fed.
+OLD_BATCH_NOTE = "old_batch"
+
 
 def _batch_size(text: str) -> int:
     if not text.strip().isdecimal() or not 0 < int(text) < 2**31:
@@ -62,6 +65,7 @@ def change_batch_size(graph: Graph, knobs: Knobs) -> int:
         from canonical.passes.interface.rebatching import Rebatcher
 
         rebatcher = Rebatcher(goal, fixed.pop(), new)
+        graph.notes.setdefault(OLD_BATCH_NOTE, str(rebatcher.old))
         shapes = [(new, *x.shape[1:]) if x.rank else () for x in graph.inputs]
         inputs = rebatcher.inputs(graph, shapes)
         rebatcher.axes |= {x: 0 for x in inputs if x.rank}

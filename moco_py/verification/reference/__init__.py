@@ -19,7 +19,9 @@ from moco_py.reader import dtypes
 from moco_py.reader.composites import has_dummy_body
 from moco_py.reader.registry import DETECTION_POSTPROCESS
 from moco_py.sources.tensorflow_package import import_tensorflow
+from moco_py.verification.reference.draws import pin_draws
 from moco_py.verification.reference.harmless_ops import VARIABLE_OPS
+from moco_py.verification.reference.jitter import add_jitter
 from moco_py.verification.reference.programs import Program, flat_program, original_program
 from moco_py.verification.reference.restoring import PREFIX, StoredVariables, text_constant
 from moco_py.verification.reference.sandbox import Part, Sandbox, fed_name
@@ -40,8 +42,18 @@ class Entry(NamedTuple):
 class Reference:
     """Runs entries as written and on the CPU, in one session, so that they share variables."""
 
-    def __init__(self, entries: Mapping[str, Entry], flat: bool = False) -> None:
-        """With `flat`, it runs moco's flat graph of a TF2 SavedModel, and not the saved one."""
+    def __init__(
+        self,
+        entries: Mapping[str, Entry],
+        flat: bool = False,
+        draw: float | None = None,
+        jitters: bool = False,
+    ) -> None:
+        """With `flat`, it runs moco's flat graph of a TF2 SavedModel, and not the saved one.
+
+        `draw` pins the random ops. If it `jitters`, each run rounds a little differently.
+        """
+        self._draw, self._jitters = draw, jitters
         models = [entry.nodes.model for entry in entries.values()]
         self._stored = None
         for model in models:
@@ -106,6 +118,13 @@ class Reference:
                     raise RunError(message, hint=hint)
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         config.graph_options.rewrite_options.disable_meta_optimizer = True
+        if self._jitters:  # On the caller's thread alone, the noise comes in a fixed order.
+            config.inter_op_parallelism_threads = -1
+        for part in parts.values():
+            if self._jitters:
+                add_jitter(tf, part.graph_def)
+            if self._draw is not None:
+                pin_draws(tf, part.graph_def, self._draw)
         with tf.Graph().as_default() as graph, self._failing_to("load"):
             for key, part in parts.items():
                 for node in _nodes(part.graph_def):

@@ -31,6 +31,10 @@ _ASSET = "moco_asset"
 _FRAME_OPS = {prefix + op for op in FLOW_OPS if op != "Switch" for prefix in ("", "Ref")}
 
 
+class MissingInputError(UnsupportedError):
+    """An output needs a Placeholder that is not fed."""
+
+
 class Part(NamedTuple):
     graph_def: Any
     # Whether a call changes a variable.
@@ -177,7 +181,7 @@ def fed_name(tensor: Tensor) -> str:
 
 def _refusal(fault: Any) -> UnsupportedError:
     if fault.op in _PLACEHOLDERS:
-        return UnsupportedError(f"the model needs '{fault.name}', which is no input of the file")
+        return MissingInputError(f"the model needs '{fault.name}', which is no input of the file")
     return UnsupportedError(
         f"will not run {fault.op} '{fault.name}', which may do more than compute",
         hint="convert with --inputs or --outputs that cut it off",

@@ -138,9 +138,7 @@ def test_ops_that_touch_files_or_call_code_never_run(write, tmp_path):
     assert (planted.exists(), calls) == (False, [])
 
 
-def test_what_cannot_be_verified_says_why(model, write, tmp_path):
-    noisy = write("n.pb", trace(lambda x: x + tf.random.uniform([3]), floats(3)).data)
-    assert "draws random numbers" in fails("convert", noisy, "-o", tmp_path / "n.onnx", "--verify")
+def test_a_file_that_does_not_load_is_named(model, write):
     for suffix in ("onnx", "tflite", "canon"):
         assert f"junk.{suffix}" in fails("verify", model, write(f"junk.{suffix}", "junk"))
 

@@ -1,0 +1,65 @@
+"""Only a loss that reaches an output widens the tolerance, and only for that output."""
+
+import pytest
+import tensorflow as tf
+
+from tests.support.harness import floats, ints, weights
+
+IMAGE, KERNEL = floats(1, 6, 6, 3), weights(3, 3, 3, 40) / 20
+quantized = tf.quantization.fake_quant_with_min_max_args
+
+
+def conv(x, gain=1.0):
+    return tf.nn.conv2d(x, KERNEL * gain, 1, "SAME")
+
+
+def limits(verdict):
+    return [found.limit for found in verdict.runs[0].differences.values()]
+
+
+@pytest.mark.parametrize("flag", ["--reverse_input_channels", "--convert_precision=i64:i32"])
+def test_a_flag_that_does_not_round_widens_nothing(verdict_on, flag):
+    def build(gain):
+        return lambda x, k: conv(x, gain) + tf.cast(k + k, tf.float32)
+
+    feeds = IMAGE, ints(1).astype("int64")
+    assert verdict_on(build(1.0), *feeds, flags=[flag]).warnings == []
+    assert not verdict_on(build(1.0), *feeds, file_of=build(1.04), flags=[flag]).matches
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: [conv(x), quantized(x)][0],
+        lambda x: tf.nn.conv2d(x, quantized(KERNEL), 1, "SAME"),
+    ],
+    ids=["unread", "on weights"],
+)
+def test_a_quantizer_that_rounds_no_activation_widens_nothing(verdict_on, build):
+    assert limits(verdict_on(build, IMAGE, flags=["--outputs=y0"])) == [1e-4]
+
+
+def test_a_quantizer_widens_only_the_output_that_it_reaches(verdict_on):
+    def build(gain):
+        return lambda x: [quantized(conv(x)), conv(x, gain)]
+
+    right = verdict_on(build(1.0), IMAGE, flags=["--rename=y0:0=rounded"])
+    assert limits(right) == [0.05, 1e-4]
+    assert right.warnings == [
+        "the tolerance is 0.05 for 'rounded', for the rounding in FakeQuantWithMinMaxArgs"
+    ]
+    assert not verdict_on(build(1.0), IMAGE, file_of=build(1.04)).matches
+
+
+@pytest.mark.parametrize("flag", ["--quantize_weights", "--compress_weights_to_half"])
+@pytest.mark.parametrize("suffix", ["onnx", "tflite"])
+def test_a_lossy_pass_widens_only_the_output_that_it_reaches(verdict_on, flag, suffix):
+    found = verdict_on(lambda x: [tf.tanh(x), conv(x)], IMAGE, flags=[flag], suffix=suffix)
+    assert (found.matches, limits(found)) == (True, [1e-4, 0.05])
+
+
+def test_a_loss_reaches_out_of_a_loop(verdict_on):
+    def build(x):
+        return tf.while_loop(lambda y: y[0] < 9, lambda y: [quantized(y) + 4], [x])
+
+    assert limits(verdict_on(build, floats(3), flags=["--outputs=y0"])) == [0.05]
