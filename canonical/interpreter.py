@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from canonical.errors import RunError, suggestion
-from canonical.ir import Array, Dim, Graph, Node, Trait, Value, known
+from canonical.ir import Array, Dim, Graph, Node, TensorType, Trait, Value, known
 from canonical.ir.casting import checked_cast
 from canonical.ir.evaluate import run_kernel
 from canonical.ir.graph import dependencies
@@ -41,31 +41,40 @@ def evaluate(value: Value) -> Array | None:
 
 def checked_feeds(graph: Graph, feeds: Mapping[str, Any]) -> list[Array]:
     """One array for each input, converted where that loses no more than float precision."""
-    names = graph.input_names
-    by_name = {name if name in names else f"{name}:0": feed for name, feed in feeds.items()}
+    types = {name: x.type for name, x in zip(graph.input_names, graph.inputs, strict=True)}
+    defaults = {name: state.initial for name, state in graph.state.items()}
+    return checked_arrays(types, feeds, defaults)
+
+
+def checked_arrays(
+    types: Mapping[str, TensorType], feeds: Mapping[str, Any], defaults: Mapping[str, Array]
+) -> list[Array]:
+    """As `checked_feeds`, for inputs of these names and types."""
+    names = list(types)
+    by_name = {name if name in types else f"{name}:0": feed for name, feed in feeds.items()}
     for name in feeds:
-        if name not in names and f"{name}:0" not in names:
+        if name not in types and f"{name}:0" not in types:
             hint = suggestion(name, names) or f"the inputs are: {', '.join(names) or 'none'}"
             raise RunError(f"the graph has no input '{name}'", hint=hint)
-        if name not in names and f"{name}:0" in feeds:
+        if name not in types and f"{name}:0" in feeds:
             raise RunError(f"the input '{name}:0' is fed twice, also as '{name}'")
-    by_name = {name: state.initial for name, state in graph.state.items()} | by_name
+    by_name = {**defaults, **by_name}
     arrays = []
     sizes: dict[Dim, int] = {}
-    for name, value in zip(names, graph.inputs, strict=True):
+    for name, type in types.items():
         if name not in by_name:
-            raise RunError(f"the input '{name}' ({value.type}) is not fed")
+            raise RunError(f"the input '{name}' ({type}) is not fed")
         try:
             # Real data has tails that round to zero, as they do when fed to TensorFlow.
-            array = checked_cast(by_name[name], value.dtype, may_underflow=True)
+            array = checked_cast(by_name[name], type.dtype, may_underflow=True)
         except ValueError as error:
-            message = f"the input '{name}' is {value.type}, and cannot hold its feed: {error}"
+            message = f"the input '{name}' is {type}, and cannot hold its feed: {error}"
             raise RunError(message) from error
-        if not shapes_may_equal(array.shape, value.shape):
+        if type.ranked and not shapes_may_equal(array.shape, type.shape):
             given = "string" if array.dtype == STRING else np.asarray(by_name[name]).dtype
             shown = f"{given}{format_shape(array.shape)}"
-            raise RunError(f"the input '{name}' is {value.type}, but is fed {shown}")
-        for dim, size in zip(value.shape, array.shape, strict=True):
+            raise RunError(f"the input '{name}' is {type}, but is fed {shown}")
+        for dim, size in zip(type.shape, array.shape, strict=type.ranked):
             if sizes.setdefault(dim, size) != size:
                 raise RunError(f"the size '{dim}' is {sizes[dim]}, but in '{name}' it is {size}")
         arrays.append(array)

@@ -61,7 +61,7 @@ def load(path: str | os.PathLike[str]) -> Graph:
     path = Path(path)
     format = FORMATS.get(path.suffix.lower())
     if format and format.module not in ("canon", "text") and os.path.isfile(path):
-        hint = "convert the model to .canon, or check this file with `moco verify`"
+        hint = "convert the model to .canon, or give this file to `moco run`, `inspect` or `verify`"
         raise UsageError(f"'{path}' is an exported file; only .canon and .txt load", hint=hint)
     try:
         path.open("rb").close()  # So that a missing file fails alike in both formats.

@@ -1,12 +1,16 @@
-"""Answers a newcomer's questions about a model or a canonical file."""
+"""Answers a newcomer's questions about a model or a converted file."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from canonical import Graph, Value, ops
+from canonical.analysis.integer_ends import Quantization, integer_ends
+from canonical.formats.exported import Signature, read_exported, reading
+from canonical.ir import TensorType
 from canonical.ir.dims import format_dim
 from moco_py.importer import to_dialect
 from moco_py.importer.index import NodeIndex
@@ -28,6 +32,35 @@ def describe_graph(graph: Graph) -> Facts:
         "ops": _counted([node.op.name for node in nodes if node.op is not ops.Const]),
         "parameters": sum(n.output.data.size for n in nodes if n.output.data is not None),
         "notes": graph.notes,
+    }
+
+
+def describe_exported(path: Path, signature: str | None) -> Facts:
+    """An ONNX, TFLite or Circle file, of any converter's making."""
+    file = read_exported(path)
+    chosen = file.signatures[file.chosen_key(signature)]
+    with reading(path):
+        state = {name: chosen.inputs[name] for name in chosen.state} | file.variables()
+        return {
+            "format": file.format,
+            "producer": file.producer,
+            "versions": file.versions,
+            **_exported_ends(chosen),
+            "state": _tensors(state),
+            "signatures": {key: _exported_ends(one) for key, one in file.signatures.items() if key},
+            "ops": _counted(list(file.operators().elements())),
+            "parameters": file.parameters(),
+            "notes": chosen.notes,
+        }
+
+
+def _exported_ends(signature: Signature) -> Facts:
+    state = signature.state
+    inputs = {name: type for name, type in signature.inputs.items() if name not in state}
+    outputs = {name: type for name, type in signature.outputs.items() if name not in state.values()}
+    return {
+        "inputs": _tensors(inputs, signature.quantization),
+        "outputs": _tensors(outputs, signature.quantization),
     }
 
 
@@ -63,11 +96,11 @@ def describe_model(index: NodeIndex, interface: Interface) -> Facts:
 
 def _ends(graph: Graph, outputs: Mapping[str, Value] | None = None) -> Facts:
     """The state is listed by itself, and not among the inputs and outputs."""
-    ends = graph.ends()
+    ends, scaled = graph.ends(), integer_ends(graph.notes)
     return {
-        "inputs": [_tensor(name, value) for name, value in ends.inputs.items()],
-        "outputs": [_tensor(name, value) for name, value in (outputs or ends.outputs).items()],
-        "state": [_tensor(name, value) for name, value, _ in graph.state_values()],
+        "inputs": _tensors({name: x.type for name, x in ends.inputs.items()}, scaled),
+        "outputs": _tensors({n: y.type for n, y in (outputs or ends.outputs).items()}, scaled),
+        "state": _tensors({name: value.type for name, value, _ in graph.state_values()}),
     }
 
 
@@ -82,13 +115,16 @@ def _signature(signature: ModelSignature) -> Facts:
     }
 
 
-def _tensor(name: str, value: Value) -> Facts:
-    shape = [dim if isinstance(dim, int) else format_dim(dim) for dim in value.shape]
-    return {
-        "name": name,
-        "dtype": dtypes.spoken(value.dtype),
-        "shape": shape if value.ranked else None,
-    }
+def _tensors(
+    types: Mapping[str, TensorType], scaled: Mapping[str, Quantization] | None = None
+) -> list[Facts]:
+    described = []
+    for name, type in types.items():
+        shape = [dim if isinstance(dim, int) else format_dim(dim) for dim in type.shape]
+        facts = {"name": name, "dtype": dtypes.spoken(type.dtype)}
+        quantization = scaled[name]._asdict() if scaled and name in scaled else {}
+        described.append({**facts, "shape": shape if type.ranked else None, **quantization})
+    return described
 
 
 def _counted(names: list[str]) -> dict[str, int]:

@@ -27,6 +27,7 @@ class Format(NamedTuple):
                 raise UsageError(f"{option} does not apply to a {path.suffix} file")
 
 
+DEFAULT_SIGNATURE = "serving_default"
 C_SUFFIXES = (".cc", ".cpp", ".c")
 FORMATS = {
     ".canon": Format("canon", "canon"),

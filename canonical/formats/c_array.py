@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from canonical.errors import Error
-from canonical.formats import tflite
+from canonical.formats import DEFAULT_SIGNATURE, tflite
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import state_path
 from canonical.ir import Graph
@@ -51,7 +51,7 @@ const unsigned char {name}[{size}] = {{
 
 
 def write(graph: Graph, path: Path, files: OutputFiles, **options: Any) -> None:
-    write_signatures({tflite.DEFAULT_SIGNATURE: graph}, path, files, **options)
+    write_signatures({DEFAULT_SIGNATURE: graph}, path, files, **options)
 
 
 def write_signatures(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import canonical
 from canonical.errors import UsageError
 from canonical.formats import format_of
+from canonical.formats.exported import is_exported, read_exported
 from canonical.runtimes import packages
-from canonical.runtimes.flatbuffer import FlatbufferSession
 from canonical.runtimes.interpreter import InterpreterSession
 from canonical.runtimes.isolated import (
     ENGINES,
@@ -16,7 +17,6 @@ from canonical.runtimes.isolated import (
     IsolatedOnnxSession,
 )
 from canonical.runtimes.litert import LiteRtSession
-from canonical.runtimes.onnx_file import OnnxSession
 from canonical.runtimes.onnx_runtime import OnnxRuntimeSession
 from canonical.runtimes.session import Feeds, Session, Settings, failing_as
 from canonical.targets import target_named
@@ -25,19 +25,24 @@ __all__ = ["Feeds", "Session", "load", "load_signatures", "why_unavailable"]
 
 
 def load(
-    path: Path, *, threads: int | None = None, guarded: bool = True, runtime: str | None = None
+    path: Path,
+    *,
+    threads: int | None = None,
+    guarded: bool = True,
+    runtime: str | None = None,
+    in_file_layout: bool = False,
 ) -> Session:
     """The file in `runtime`. `Settings` explains the other arguments.
 
     By default that is the runtime which the file was tailored to, if it can run here, and otherwise
     its format's own: moco's interpreter, ONNX Runtime, LiteRT or onert.
     """
-    settings = Settings(threads, guarded)
+    settings = Settings(threads, guarded, in_file_layout)
     with failing_as(f"cannot load '{path.name}'"):
         path.open("rb").close()  # Runtimes are vague about a file that they cannot open.
         format = format_of(path).target
         if runtime is None:
-            runtime = _tailored_to(path, format, settings)
+            runtime = _tailored_to(path)
         else:
             target_named(format, runtime)  # It refuses a runtime that does not load the format.
             if reason := why_unavailable(runtime):
@@ -66,16 +71,17 @@ def why_unavailable(runtime: str) -> str | None:
     return None
 
 
-def _tailored_to(path: Path, format: str, settings: Settings) -> str | None:
-    readers = {"onnx": OnnxSession, "tflite": FlatbufferSession}
-    runtime = readers[format](path, settings).notes.get("runtime") if format in readers else None
+def _tailored_to(path: Path) -> str | None:
+    if not is_exported(path):
+        return None
+    runtime = next(iter(read_exported(path).signatures.values())).notes.get("runtime")
     return None if runtime is None or why_unavailable(runtime) else runtime
 
 
 def _session(path: Path, format: str, runtime: str | None, settings: Settings) -> Session:
     engine = ONERT if format == "circle" else ENGINES.get(runtime or "")
     if format == "canon":
-        return InterpreterSession(path, settings)
+        return InterpreterSession(canonical.load(path), path)
     if format == "onnx":
         if engine is None:
             return OnnxRuntimeSession(path, settings)

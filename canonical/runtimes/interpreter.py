@@ -1,11 +1,13 @@
-"""A .canon or text file in moco's own interpreter."""
+"""A canonical graph in moco's own interpreter."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import canonical
-from canonical import ops
+from canonical import Graph, ops
+from canonical.analysis.integer_ends import integer_ends
 from canonical.interpreter import Program, checked_feeds
 from canonical.ir import Array, copy_graph
 from canonical.runtimes.session import Feeds, Session, Settings
@@ -14,17 +16,27 @@ from canonical.runtimes.session import Feeds, Session, Settings
 class InterpreterSession(Session):
     runtime = "moco's interpreter"
 
-    def __init__(self, path: Path, settings: Settings) -> None:
-        super().__init__(path, settings)
-        self._graph = graph = canonical.load(path)
-        self.notes = graph.notes
+    def __init__(self, graph: Graph, path: Path = Path()) -> None:
+        super().__init__(path, Settings())
+        self._graph, self.notes = graph, graph.notes
         self._updates = {name: state.output for name, state in graph.state.items()}
         self._state = {name: state.initial for name, state in graph.state.items()}
         types = {n: x.type for n, x in zip(graph.input_names, graph.inputs, strict=True)}
-        self._set_ends(types, graph.output_names)
+        self._set_ends(types, graph.output_names, integer_ends(graph.notes))
+
+    @classmethod
+    def sharing_state(cls, graphs: Mapping[str, Graph]) -> dict[str, Session]:
+        """A session for each signature of one model."""
+        sessions = {key: cls(graph) for key, graph in graphs.items()}
+        state: dict[str, Array] = {}
+        for session in sessions.values():
+            state |= session._state
+            session._state = state
+        return dict(sessions)
 
     def _run(self, feeds: Feeds) -> list[Array]:
-        return list(canonical.run(self._graph, feeds).values())
+        results = canonical.run(self._graph, feeds)
+        return [results[name] for name in self._all_outputs]
 
     def _trace(self, feeds: Feeds) -> dict[str, Array]:
         graph = copy_graph(self._graph)

@@ -46,12 +46,12 @@ class IsolatedFlatbufferSession(FlatbufferSession):
         # onert reads the file again for each new size, by when the original may be gone.
         folder = Path(tempfile.mkdtemp())
         weakref.finalize(self, shutil.rmtree, folder)
-        copy = folder / f"model{self._suffix}"
-        copy.write_bytes(self._content)
+        copy = folder / f"model.{self._flatbuffer.format}"
+        copy.write_bytes(self._flatbuffer.data)
         self._file = _LoadedFile(engine, copy, self._all_outputs, settings)
 
     def signatures(self) -> dict[str, Session]:
-        if self._model.SignatureDefsLength() > 1:
+        if len(self._flatbuffer.signatures) > 1:
             raise RunError(f"{self.runtime} runs only the first signature of '{self._path.name}'")
         return super().signatures()
 
@@ -83,7 +83,7 @@ def as_declared(results: Sequence[Array], types: Sequence[TensorType]) -> list[A
     """OpenCV gives integers in other dtypes, and adds axes of size 1 to scalars and vectors."""
     restored = []
     for result, type in zip(map(np.asarray, results), types, strict=True):
-        shape = static_shape(type.shape)
+        shape = static_shape(type.shape) if type.ranked else None
         if shape is not None and result.squeeze().shape == tuple(n for n in shape if n != 1):
             result = result.reshape(shape)
         cast = result.astype(type.dtype)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from canonical.formats.tflite.file.encoding import NOTES_ENTRY
 from canonical.ir import Array
 from canonical.ir.types import STRING
 from canonical.runtimes import packages
@@ -20,24 +19,24 @@ class LiteRtSession(FlatbufferSession):
 
     def __init__(self, path: Path, settings: Settings) -> None:
         super().__init__(path, settings)
+        packages.require("ai_edge_litert", "to run a TFLite file")
         self.native = self._open()
         self._input_indices = [detail["index"] for detail in self.native.get_input_details()]
         self._output_indices = [detail["index"] for detail in self.native.get_output_details()]
         self._allocated_shapes: list[tuple[int, ...]] | None = None
 
     def signatures(self) -> dict[str, Session]:
-        defined = list(map(self._model.SignatureDefs, range(self._model.SignatureDefsLength())))
-        if len(defined) < 2:
+        if len(self._flatbuffer.signatures) < 2:
             return super().signatures()
         state: dict[str, Array] = {}
-        return {one.SignatureKey().decode(): _Signature(self, one, state) for one in defined}
+        return {key: _Signature(self, key, state) for key in self._flatbuffer.signatures}
 
     def _open(self, **options: bool) -> Any:
         from ai_edge_litert.interpreter import Interpreter
 
         threads = self._settings.threads
         with packages.silenced():
-            return Interpreter(model_content=self._content, num_threads=threads, **options)
+            return Interpreter(model_content=self._flatbuffer.data, num_threads=threads, **options)
 
     def _allocate(self, native: Any, arrays: list[Array]) -> None:
         for detail, array in zip(native.get_input_details(), arrays, strict=True):
@@ -73,16 +72,15 @@ class LiteRtSession(FlatbufferSession):
         return {names[index]: _tensor(native, index) for index in results}
 
 
-class _Signature(FlatbufferSession):
+class _Signature(Session):
     """One of a file's several. They have one interpreter, and carry one `state`."""
 
     runtime = LiteRtSession.runtime
 
-    def __init__(self, file: LiteRtSession, defined: Any, state: dict[str, Array]) -> None:
-        Session.__init__(self, file._path, file._settings)
-        self._model, self.native = file._model, file.native
-        key, subgraph = defined.SignatureKey().decode(), defined.SubgraphIndex()
-        self._read_signature(subgraph, f"{NOTES_ENTRY}/{key}" if subgraph else NOTES_ENTRY)
+    def __init__(self, file: LiteRtSession, key: str, state: dict[str, Array]) -> None:
+        super().__init__(file._path, file._settings)
+        self.native = file.native
+        self._set_signature(file._flatbuffer.signatures[key])
         state |= self._state
         self._state = state
         with packages.silenced():

@@ -9,6 +9,7 @@ from canonical.errors import RunError, UsageError
 from canonical.ir import Array
 from canonical.ir.strings import as_strings, map_elements
 from canonical.ir.types import STRING
+from canonical.runtimes import packages
 from canonical.runtimes.onnx_file import OnnxSession
 from canonical.runtimes.session import Feeds, Settings
 
@@ -33,6 +34,7 @@ class OnnxRuntimeSession(OnnxSession):
 
     def __init__(self, path: Path, settings: Settings) -> None:
         super().__init__(path, settings)
+        packages.require("onnxruntime", "to run an ONNX file")
         self.native = self._open(str(path))
 
     def _open(self, model: str | bytes) -> Any:
@@ -51,6 +53,7 @@ class OnnxRuntimeSession(OnnxSession):
         return self._invoke(self.native, feeds)
 
     def _trace(self, feeds: Feeds) -> dict[str, Array]:
+        packages.require("onnx", "to look inside an ONNX file as it runs")
         import onnx
 
         model = onnx.load(self._path)

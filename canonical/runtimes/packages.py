@@ -13,6 +13,12 @@ from canonical.errors import Error
 
 _Result = TypeVar("_Result")
 _PIP_NAMES = {"PIL": "pillow", "cv2": "opencv-python-headless"}
+# The extra of moco's that installs each format's runtime.
+_EXTRAS = {"onnxruntime": "onnx", "ai_edge_litert": "tflite", "onert": "circle"}
+
+
+class MissingPackageError(Error):
+    pass
 
 
 def is_installed(module: str) -> bool:
@@ -31,7 +37,10 @@ def require_all(modules: Sequence[str], purpose: str) -> None:
         names = [_PIP_NAMES.get(module, module.replace("_", "-")) for module in absent]
         verb = "is" if len(names) == 1 else "are"
         message = f"{' and '.join(names)} {verb} needed {purpose}"
-        raise Error(message, hint=f"pip install {' '.join(names)}")
+        hint = f"pip install {' '.join(names)}"
+        if len(absent) == 1 and absent[0] in _EXTRAS:
+            hint = f"install the extra moco-tf[{_EXTRAS[absent[0]]}], or: {hint}"
+        raise MissingPackageError(message, hint=hint)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 

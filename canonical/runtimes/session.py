@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from canonical.analysis.integer_ends import integer_ends, quantized_feed
+from canonical.analysis.integer_ends import Quantization, quantized_feed
 from canonical.errors import Error, RunError
+from canonical.formats.exported import Signature
 from canonical.formats.npz import read_arrays
-from canonical.formats.state import STATE_ENTRY, state_path
+from canonical.formats.state import state_path
+from canonical.interpreter import checked_arrays
 from canonical.ir import Array, TensorType
 from canonical.ir.types import F32
 from canonical.runtimes import packages
@@ -24,9 +25,11 @@ MAX_CAUSE_LENGTH = 300
 
 class Settings(NamedTuple):
     # None leaves the count to the runtime. moco's interpreter has no threads of its own.
-    threads: int | None
+    threads: int | None = None
     # A guarded call hears signals and prints nothing. That takes a thread, which skews timings.
-    guarded: bool
+    guarded: bool = True
+    # With this, what --inputs_as_nchw or --outputs_as_nchw has moved is fed and given so.
+    in_file_layout: bool = False
 
 
 class Session:
@@ -34,8 +37,8 @@ class Session:
 
     Inputs and outputs are in TensorFlow's layout, whatever the file's. For ONNX Runtime and LiteRT,
     `native` is the runtime's own session or interpreter. State is carried from each run to the
-    next, and is neither among the inputs nor among the outputs. Those that `--io_type` has made
-    integers are floats here: feeds are quantized, and results dequantized.
+    next, and is neither among the inputs nor among the outputs. Those that `--io_type` or another
+    converter has made integers are floats here: feeds are quantized, and results dequantized.
     """
 
     runtime: str
@@ -52,15 +55,24 @@ class Session:
         # What FILE.state.npz has for it.
         self.first_state: dict[str, Array] = {}
 
-    def _set_ends(self, inputs: dict[str, TensorType], outputs: list[str]) -> None:
-        """Takes all of the file's inputs and outputs, once `notes` is set."""
-        self._all_inputs, self._all_outputs = inputs, outputs
-        if STATE_ENTRY in self.notes:
-            self._updates = json.loads(self.notes[STATE_ENTRY])
-            self.first_state = _read_first_state(self._path, {n: inputs[n] for n in self._updates})
+    def _set_signature(self, signature: Signature) -> None:
+        for name, type in (signature.inputs | signature.outputs).items():
+            if type.dtype.names:
+                raise RunError(f"'{name}' is of type {type.dtype.names[0]}, which moco cannot run")
+        self.notes, self._updates = signature.notes, signature.state
+        self._output_types = list(signature.outputs.values())
+        if self._updates:
+            types = {name: signature.inputs[name] for name in self._updates}
+            self.first_state = _read_first_state(self._path, types)
             self._state = dict(self.first_state)
+        self._set_ends(signature.inputs, list(signature.outputs), signature.quantization)
+
+    def _set_ends(
+        self, inputs: dict[str, TensorType], outputs: list[str], scaled: dict[str, Quantization]
+    ) -> None:
+        """Takes all of the file's inputs and outputs, once its state is set."""
+        self._all_inputs, self._all_outputs, self._integer_ends = inputs, outputs, scaled
         self.inputs = {name: type for name, type in inputs.items() if name not in self._updates}
-        self._integer_ends = integer_ends(self.notes)
         for name in self._integer_ends.keys() & self.inputs.keys():
             self.inputs[name] = inputs[name]._replace(dtype=F32)
         self.outputs = [name for name in outputs if name not in self._updates.values()]
@@ -70,10 +82,30 @@ class Session:
 
     def run(self, feeds: Feeds) -> list[Array]:
         with failing_as(f"{self.runtime} cannot run the file"):
-            results = dict(zip(self._all_outputs, self._run(self._all_feeds(feeds)), strict=True))
+            results = self._step(self._all_feeds(feeds))
+        return [results[name] for name in self.outputs]
+
+    def call(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
+        """Runs on a user's feeds, which are checked and cast as `canonical.run` does.
+
+        They may also set the state that the caller carries, and the results include its new value.
+        """
+        types, fed = self._all_inputs, dict(feeds)
+        for key, feed in feeds.items():
+            name = key if key in types else f"{key}:0"
+            if name in self._integer_ends and name in types:
+                fed[key] = quantized_feed(name, feed, self._integer_ends[name], types[name].dtype)
+        arrays = checked_arrays(types, fed, self._state)
+        with failing_as(f"{self.runtime} cannot run the file"):
+            return self._step(dict(zip(types, arrays, strict=True)))
+
+    def _step(self, all_feeds: Feeds) -> dict[str, Array]:
+        results = dict(zip(self._all_outputs, self._run(all_feeds), strict=True))
         self._state.update({name: results[output] for name, output in self._updates.items()})
         ends = self._integer_ends
-        return [ends[n].dequantize(results[n]) if n in ends else results[n] for n in self.outputs]
+        return {
+            name: ends[name].dequantize(y) if name in ends else y for name, y in results.items()
+        }
 
     def _all_feeds(self, feeds: Feeds) -> Feeds:
         """As the file takes them, and with its state."""

@@ -14,10 +14,10 @@ from moco_py.cli.terminal import say
 
 COMMANDS = {
     "convert": "convert a TensorFlow model to ONNX, TFLite, Circle or canonical form",
-    "inspect": "show a model's inputs, outputs and ops, and the command that converts it",
-    "run": "run a canonical file on NumPy",
+    "inspect": "show the inputs, outputs and ops of a model or a converted file",
+    "run": "run a converted file in its runtime",
     "verify": "compare a converted file with TensorFlow, and find what is at fault",
-    "golden": "record or check golden outputs for a folder of models",
+    "golden": "record what a folder of models converts to, or check that it still does",
     "knobs": "list the switches that steer a conversion",
     "ops": "list the TensorFlow ops that convert",
 }

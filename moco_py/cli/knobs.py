@@ -8,15 +8,16 @@ from typing import Any
 from canonical.rewrite.knobs import Knob, Knobs, all_knobs
 from canonical.rewrite.passes import Pass
 from canonical.targets import TARGETS
-from moco_py.cli.arguments import Arguments, Parser, add_switch
-from moco_py.cli.shared_flags import add_plugin_flag
+from moco_py.cli.arguments import Arguments, Parser
+from moco_py.cli.shared_flags import add_json_flag, add_plugin_flag
 from moco_py.cli.terminal import show_table
 
 
 def parser() -> Parser:
-    parser = Parser("knobs")
-    add_switch(parser, "json", "print JSON")
-    add_plugin_flag(parser)
+    about = "Lists the knobs: the switches and settings that `convert` and `golden` take as flags."
+    parser = Parser("knobs", about=about, examples=("moco knobs", "moco knobs --json"))
+    add_json_flag(parser)
+    add_plugin_flag(parser.add_argument_group("adding ops of your own"))
     return parser
 
 

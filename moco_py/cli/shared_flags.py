@@ -57,6 +57,11 @@ def given_model_flags(arguments: Arguments) -> list[str]:
     return [f"--{name}" for name in _MODEL_FLAGS if getattr(arguments, name) not in (None, [])]
 
 
+def converted_already_error(flag: str, path: str | Path) -> UsageError:
+    message = f"{flag} applies only to a TensorFlow model, and '{path}' is converted already"
+    return UsageError(message, hint="leave it out, or name the model that the file was made from")
+
+
 def signature_keys(arguments: Arguments) -> list[str]:
     return list(dict.fromkeys(arguments.signature))
 

@@ -1,8 +1,10 @@
 """What works with only the required dependencies, and what says which package it lacks."""
 
+import sys
+
 import pytest
 
-from tests.support.command import DIGITS, process
+from tests.support.command import DIGITS, fails, process, succeeds
 
 
 def without(*packages):
@@ -16,9 +18,17 @@ def test_converting_needs_neither_onnx_nor_ml_dtypes(suffix, tmp_path):
     assert output.exists(), result.err
 
 
-@pytest.mark.parametrize("absent", [("onnx",), ("onnx", "onnxruntime")])
-def test_verifying_an_onnx_file_says_what_to_install(absent, tmp_path):
-    output = tmp_path / "digits.onnx"
-    process("convert", DIGITS, "-o", output)
-    result = process("verify", DIGITS, output, prelude=without(*absent))
-    assert f"pip install {' '.join(absent)}\n" in result.err
+@pytest.mark.parametrize(
+    ("format", "package"),
+    [("onnx", "onnxruntime"), ("tflite", "ai_edge_litert"), ("circle", "onert")],
+)
+def test_a_file_is_inspected_without_its_runtime_and_running_names_the_extra(
+    format, package, tmp_path, monkeypatch
+):
+    succeeds("convert", DIGITS, "-o", output := tmp_path / f"digits.{format}")
+    for name in (package, "onnx", "circle_schema"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert "image:0  float32" in succeeds("inspect", output)
+    hint = f"install the extra moco-tf[{format}], or: pip install {package.replace('_', '-')}\n"
+    assert fails("run", output).endswith(hint)
+    assert fails("verify", DIGITS, output).endswith(hint)

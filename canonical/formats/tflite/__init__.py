@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from canonical.analysis.integer_ends import is_integer_only
 from canonical.analysis.quantization import DYNAMIC_RANGE_NOTE
 from canonical.errors import UnsupportedError, UsageError
+from canonical.formats import DEFAULT_SIGNATURE
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import notes_with_state, write_initial_state
 from canonical.formats.tflite import ops as ops
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 # Sizes are stored as i32, and the kernels count elements in one.
 MAX_ELEMENTS = 2**31 - 1
-DEFAULT_SIGNATURE = "serving_default"
 
 
 def write(

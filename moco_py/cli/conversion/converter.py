@@ -14,6 +14,7 @@ from moco_py.cli.arguments import Arguments
 from moco_py.cli.conversion.outputs import Output
 from moco_py.cli.shared_flags import (
     calibration_arguments,
+    converted_already_error,
     given_model_flags,
     model_arguments,
     naming_arguments,
@@ -120,10 +121,7 @@ class Converter:
 
     def _check_flags(self, outputs: Sequence[Output]) -> None:
         if self.is_from_canonical_file and (flags := given_model_flags(self._arguments)):
-            raise UsageError(
-                f"{flags[0]} applies only to a TensorFlow model, and '{self._path}' is converted",
-                hint="give it to the command that writes that file",
-            )
+            raise converted_already_error(flags[0], self._path)
         if len(self._keys) < 2:
             return
         if any(output.path and output.target.format != "tflite" for output in outputs):

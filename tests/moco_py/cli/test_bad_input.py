@@ -53,7 +53,7 @@ def test_a_bad_model(write, tmp_path, fault):
 )
 def test_a_model_in_another_format(tmp_path, suffix, name):
     succeeds("convert", DIGITS, "-o", tmp_path / f"m.{suffix}")
-    assert name in fails("convert", tmp_path / f"m.{suffix}")
+    assert name in fails("convert", (tmp_path / f"m.{suffix}").rename(tmp_path / "m.pb"))
 
 
 def test_wrong_paths_and_names(tmp_path):
@@ -110,4 +110,4 @@ def test_bad_feeds(tmp_path, write):
     assert "but is fed float64[8,8]" in run(image=np.zeros((8, 8)))
     assert "not an .npz file" in fails("run", model, f"--feeds={write('in.npz', 'text')}")
     assert "not a .canon file" in fails("run", DIGITS)
-    assert "only .canon and .txt load" in fails("run", write("m.onnx", ""), status=2)
+    assert "not a .onnx file" in fails("run", write("m.onnx", ""))

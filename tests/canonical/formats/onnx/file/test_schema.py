@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from canonical.formats.onnx.file import schema
+from canonical.formats.onnx.file import reading, schema
 from canonical.ir.types import DTYPES_WITH_STRING
 
 NESTED = {
@@ -31,6 +31,13 @@ def test_enums():
         dtype: onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES_WITH_STRING.values()
     }
     assert types == schema.ELEMENT_TYPES
+
+
+def test_the_types_that_are_only_read():
+    for number, name in reading.OTHER_ELEMENT_TYPES.items():
+        assert onnx.TensorProto.DataType.Name(number) == name.upper()
+    for number, kind in reading.OTHER_KINDS.items():
+        assert onnx.TypeProto.DESCRIPTOR.fields_by_number[number].name == f"{kind}_type"
 
 
 @pytest.mark.parametrize(("opset", "version"), schema.IR_VERSIONS.items())

@@ -7,7 +7,7 @@ import re
 import pytest
 from ai_edge_litert import schema_py_generated
 
-from canonical.formats.tflite.file import encoding, schema, tables, versions
+from canonical.formats.tflite.file import encoding, other_codes, reading, schema, tables, versions
 from moco_py.reader.dtypes import spoken
 from tests.canonical.formats.tflite.files import members
 
@@ -88,6 +88,18 @@ def test_enums(package):
     assert modes == enum(package, "MirrorPadMode")
     assert enum(package, "Padding") == schema.PADDINGS
     assert schema.ACTIVATIONS.items() <= enum(package, "ActivationFunctionType").items()
+
+
+def test_every_code_that_a_file_may_hold_has_its_name():
+    codes = enum(tflite, "BuiltinOperator") | enum(circle, "BuiltinOperator")
+    assert {(name, code) for code, name in other_codes.OTHER_BUILTINS.items()} <= codes.items()
+    assert enum(circle, "BuiltinOperator").keys() - schema.BUILTINS.keys() <= {
+        *other_codes.OTHER_BUILTINS.values(),
+        "PLACEHOLDER_FOR_GREATER_OP_CODES",
+    }
+    types = {(name.upper(), number) for number, name in other_codes.OTHER_TENSOR_TYPES.items()}
+    assert types <= enum(tflite, "TensorType").items()
+    assert dict(enumerate(reading.BUFFER_FIELDS)) == fields(tflite, "Buffer")
 
 
 def test_versions_are_given_only_for_builtins():
