@@ -11,9 +11,11 @@ import tensorflow as tf
 
 import tests.conftest  # noqa: F401 - it quiets TensorFlow
 from canonical.rewrite.knobs import knob_named
-from tests.fuzz import engine
-from tests.fuzz.draw import RECIPES
-from tests.fuzz.stability import reference
+from tests.fuzz.cases.case import UnfitError
+from tests.fuzz.cases.frozen import FrozenCase
+from tests.fuzz.feeds import ordinary
+from tests.fuzz.kinds import FROZEN_RECIPES
+from tests.fuzz.plans import Plan, exact_passes
 from tests.support.harness import floats, ints, strings, trace, weights
 
 FOLDER = Path("testdata/golden")
@@ -117,8 +119,12 @@ def save(name, model, flags=()):
 def candidates(recipe, optional):
     """Models of one recipe with the flags they need, and the passes that fire on them."""
     for seed in SEEDS:
-        model, inner = engine.grow(engine.Plan(seed, ((recipe, seed),), ()))
-        if len(inner) == len(model.inputs) or reference(model, inner) is None:
+        try:
+            case = FrozenCase(Plan(seed, ((recipe, seed),), ()), ordinary, FOLDER)
+        except UnfitError:
+            continue
+        model = case.model
+        if len(case.inner) == len(model.inputs) or case.is_unfit():
             continue
         yield model, [], set(model.convert().rewrites)
         forced = sorted(model.convert(**optional).rewrites)
@@ -133,8 +139,8 @@ def main():
         save(name, model := trace(build, feed), flags)
         knobs = {flag[2:].partition("=")[0]: flag.partition("=")[2] or True for flag in flags}
         covered.update(model.convert(**knobs).rewrites)
-    optional = dict.fromkeys(engine.exact_passes(), True)
-    for recipe in RECIPES:
+    optional = dict.fromkeys(exact_passes(), True)
+    for recipe in FROZEN_RECIPES:
         found = list(candidates(recipe, optional))
         for number in range(1, len(found)):
             useful = [one for one in found if one[2] - covered] or found[: number == 1]

@@ -4,6 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tests.support.harness import strings
+
+CALLS = 5
+CALIBRATION_SAMPLES = 16
+# Feeds and tables draw from these, so that most keys are found and some are not.
+WORDS = ["", "a", "A", "b", "a\0", "two words", " Pad\t", "naïve", "東京", "a,b,,c", "12", "-3"]
 INTEGERS = ("int8", "uint8", "int16", "int32", "int32", "int64", "int64")
 
 
@@ -63,6 +69,46 @@ def integer_ends(rng):
         return _mixed(rng, ends, rng.integers(max(limits.min, -9), 10, shape).astype(dtype))
 
     return Feeds(_runs(_two_shapes(rng), 2, draw), tuple(ends.tolist()))
+
+
+def calibration_samples(rng):
+    """Centred or not, and with channels that may differ much in size. Only the batch varies."""
+    shape, count = _shape(rng), rng.integers(1, 3)
+    centre = rng.choice([0, 0, 0, 2, -3])
+    scales = 10 ** rng.uniform(-1.5, 0.5, shape[-1]) if rng.random() < 0.3 else 1
+
+    def draw(shape):
+        return ((rng.uniform(-2, 2, shape) + centre) * scales).astype(np.float32)
+
+    return Feeds(_runs(_batches(rng, shape, CALIBRATION_SAMPLES), count, draw))
+
+
+def calls(rng):
+    """For a model with state, which meets them one after another."""
+    return Feeds(_runs(_batches(rng, _shape(rng), CALLS), 1, lambda shape: _moderate(rng, shape)))
+
+
+def words_and_keys(rng):
+    """The keys lie close together, far apart, or at the ends of their type."""
+    dtype = np.dtype(rng.choice(["int32", "int64", "int64"]))
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    keys = [
+        np.arange(12) + rng.choice([0, 0, -5, 1000, low, high - 11]),
+        rng.integers(-2000, 2000, 12),
+        rng.integers(low, high, 12),
+        [low, low + 1, -1, 0, 1, high - 1, high, high // 2, low // 2, 2**24 + 1],
+    ][rng.integers(4)]
+    keys = np.unique(np.array(keys, dtype))
+    runs = [
+        [strings(*shape, words=WORDS, seed=int(rng.integers(1 << 30))), rng.choice(keys, shape)]
+        for shape in _batches(rng, rng.integers(1, 5, rng.integers(1, 4)).tolist(), 3)
+    ]
+    return Feeds(runs, tuple(keys.tolist()))
+
+
+def _batches(rng, shape, count):
+    varies = rng.random() < 0.3
+    return [[shape[0] + varies * (number % 2), *shape[1:]] for number in range(count)]
 
 
 def _shape(rng):

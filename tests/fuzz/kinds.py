@@ -1,30 +1,35 @@
-"""The kinds of plan: what each feeds, what it is built from, and when TensorFlow can judge it."""
+"""The kinds of plan: what each feeds, what it is built from, and how it is judged."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.fuzz import (
+from tests.fuzz import feeds
+from tests.fuzz.cases.calibrated import CalibratedCase
+from tests.fuzz.cases.frozen import BatchCase, ExactCase, FrozenCase, TailoredCase
+from tests.fuzz.cases.saved import StateCase, TextCase
+from tests.fuzz.recipes import (
     control,
     ends,
     extremes,
-    feeds,
     formulas,
     layers,
     movement,
     quantizers,
     rarities,
+    tables,
+    text,
+    variables,
 )
-from tests.fuzz.draw import RECIPES
+from tests.fuzz.recipes.draw import RECIPES
 
 
 class Kind(NamedTuple):
     share: float
+    case: type
     draw_feeds: Callable
     # How often each recipe is chosen, by name.
     recipes: dict
     steps: range
-    # Whether the feeds count as exact, so that no nudge and no size makes a graph unfit.
-    is_exact: bool = False
 
 
 def _recipes_of(*modules, share=1.0):
@@ -35,6 +40,13 @@ def _recipes_of(*modules, share=1.0):
     return {name: share * weight / sum(weights.values()) for name, weight in weights.items()}
 
 
+def _evenly(*recipes, share=1.0):
+    return {recipe.__name__: share / len(recipes) for recipe in recipes}
+
+
+FROZEN_RECIPES = _recipes_of(
+    control, ends, extremes, formulas, layers, movement, quantizers, rarities
+)
 _ORDINARY = _recipes_of(control, formulas, layers, movement, quantizers, rarities)
 _EXTREME = (
     _recipes_of(extremes, share=0.6)
@@ -44,15 +56,35 @@ _EXTREME = (
 # It casts floats to integers, which is undefined for the large ones.
 del _EXTREME["decide"]
 
+_CALIBRATED = (
+    _recipes_of(layers, share=0.55)
+    | _recipes_of(formulas, movement, share=0.35)
+    | _evenly(rarities.unusual_window, rarities.sequence_window, rarities.product, share=0.07)
+    | _evenly(control.loop, control.recurrent, control.lone_cell, share=0.03)
+)
+# No rounding of an input may flip a decision.
+del _CALIBRATED["decide"]
+
+_STATE = _recipes_of(variables, share=0.8) | _evenly(
+    layers.layer, layers.affine_chain, movement.cut, movement.join, control.loop, share=0.2
+)
+_TEXT = (
+    _recipes_of(tables, share=0.5)
+    | _recipes_of(text, share=0.35)
+    | _evenly(*text.MOVEMENTS, share=0.15)
+)
+
 KINDS = {
-    "ordinary": Kind(0.5, feeds.ordinary, _ORDINARY, range(2, 8)),
+    "ordinary": Kind(0.42, FrozenCase, feeds.ordinary, _ORDINARY, range(2, 8)),
     # Most long graphs mix their samples somewhere, and are refused.
-    "batch": Kind(0.2, feeds.parts_of_a_batch, _ORDINARY, range(1, 5)),
-    "extremes": Kind(0.2, feeds.at_landmarks, _EXTREME, range(1, 4), is_exact=True),
-    "float_ends": Kind(
-        0.04, feeds.float_ends, {ends.on_float_ends.__name__: 1}, range(1, 4), is_exact=True
-    ),
+    "batch": Kind(0.17, BatchCase, feeds.parts_of_a_batch, _ORDINARY, range(1, 5)),
+    "extremes": Kind(0.2, ExactCase, feeds.at_landmarks, _EXTREME, range(1, 4)),
+    "float_ends": Kind(0.04, ExactCase, feeds.float_ends, _evenly(ends.on_float_ends), range(1, 4)),
     "integer_ends": Kind(
-        0.06, feeds.integer_ends, {ends.on_integer_ends.__name__: 1}, range(1, 5), is_exact=True
+        0.06, ExactCase, feeds.integer_ends, _evenly(ends.on_integer_ends), range(1, 5)
     ),
+    "runtimes": Kind(0.05, TailoredCase, feeds.ordinary, _ORDINARY, range(1, 6)),
+    "state": Kind(0.02, StateCase, feeds.calls, _STATE, range(2, 6)),
+    "text": Kind(0.02, TextCase, feeds.words_and_keys, _TEXT, range(1, 5)),
+    "calibrated": Kind(0.02, CalibratedCase, feeds.calibration_samples, _CALIBRATED, range(1, 5)),
 }

@@ -1,131 +1,84 @@
 """Fuzzes at length: python -m tests.fuzz.run --graphs 20000. With --replay, shows one plan."""
 
 import argparse
-import gc
-import multiprocessing
-import multiprocessing.connection
-import re
+import ast
+import contextlib
+import math
+import os
 import signal
 import sys
-from collections import Counter
+import tempfile
+from pathlib import Path
 
+import canonical
 import tests.conftest  # noqa: F401 - it quiets the runtimes
+from tests.fuzz import workers
+from tests.fuzz.tally import FAILURES, Tally
 
-# Seconds for one graph and its shrinking, after which the worker counts as hung.
-PATIENCE = 300
-UNCOUNTED = ("unfit", "unstable", "skipped")
-
-
-def work(connection, targets, kind):
-    from tests.fuzz import engine
-
-    gc.freeze()  # Else every full collection walks all of TensorFlow's modules.
-    gc.set_threshold(20_000)
-    connection.send(engine.exact_passes())
-    while True:
-        try:
-            plan = engine.make_plan(connection.recv(), kind)
-        except EOFError:
-            return
-        signal.alarm(PATIENCE)
-        outcome = engine.judge(plan, targets)
-        if outcome.verdict in engine.FAILURES:
-            plan, outcome = engine.shrink(plan, outcome)
-        connection.send((tuple(plan), tuple(outcome)))
+SEEDS_BETWEEN_LINES = 1000
+SEEDS_BETWEEN_TABLES = 10_000
+# Each graph makes several files and folders, which a disk takes long over.
+MEMORY_FOLDER = "/dev/shm"
 
 
-class Worker:
-    """A process of its own, since a runtime may abort on a malformed file."""
-
-    def __init__(self, targets, kind):
-        self.targets, self.kind = targets, kind
-        context = multiprocessing.get_context("spawn")
-        self.connection, far_end = context.Pipe()
-        context.Process(target=work, args=[far_end, targets, kind], daemon=True).start()
-        far_end.close()
-        self.passes = self.connection.recv()
-        self.seed = None
-
-
-def outcomes(first_seed, workers):
-    seed = first_seed
-    while True:
-        for worker in workers:
-            if worker.seed is None:
-                worker.connection.send(seed)
-                worker.seed, seed = seed, seed + 1
-        ready = multiprocessing.connection.wait([worker.connection for worker in workers])
-        for position, worker in enumerate(workers):
-            if worker.connection in ready:
-                try:
-                    yield worker.connection.recv()
-                    worker.seed = None
-                except EOFError:
-                    yield worker.seed, ("CRASH", "the process aborts or hangs", (), (), ())
-                    workers[position] = Worker(worker.targets, worker.kind)
+def fuzz(args):
+    tally = Tally(args.seed)
+    crew = [workers.Worker(args.targets, args.kind) for _ in range(args.processes)]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        for count, result in enumerate(workers.results(args.seed, crew), start=1):
+            tally.add(result)
+            if result.verdict in (*FAILURES, "unstable"):
+                print(f'{result.verdict} {result.detail.strip()}\n  --replay "{result.replay}"')
+            if tally.compared == args.graphs or tally.cpu_seconds > 60 * args.cpu_minutes:
+                break
+            if count % SEEDS_BETWEEN_TABLES == 0:
+                print(tally.tables())
+            if count % SEEDS_BETWEEN_LINES == 0:
+                print(tally.progress())
+    for worker in crew:
+        worker.stop()
+    print(tally.refusals())
+    print("never fired:", ", ".join(name for name in crew[0].passes if not tally.fired[name]))
+    print(tally.tables())
+    print(tally.progress())
+    return tally.verdicts["right"] == tally.compared > 0
 
 
-def fuzz(graphs, first_seed, processes, targets, kind):
-    workers = [Worker(targets, kind) for _ in range(processes)]
-    tally, fired, refused, compared = Counter(), Counter(), Counter(), Counter()
-    for plan, (verdict, detail, passes, refusals, formats) in outcomes(first_seed, workers):
-        tally[verdict] += 1
-        fired.update(passes)
-        compared.update(formats)
-        refused.update({_without_names(refusal) for refusal in refusals})
-        if verdict not in ("right", "unfit", "skipped"):
-            print(f'{verdict} {detail.strip()}\n  --replay "{plan}"', flush=True)
-        if tally.total() - sum(tally[verdict] for verdict in UNCOUNTED) == graphs:
-            break
-    for refusal, count in refused.most_common():
-        print(f"refused {count} times: {refusal}")
-    print("never fired:", ", ".join(name for name in workers[0].passes if not fired[name]))
-    print("compared:", ", ".join(f"{count} as {target}" for target, count in compared.items()))
-    verdicts = "right", "WRONG", "CRASH", "REFUSED", *UNCOUNTED
-    print(", ".join(f"{tally[verdict]} {verdict}" for verdict in verdicts))
-    return tally["right"] == graphs
-
-
-def _without_names(refusal):
-    """Drops the target, the node and the batch size, so that like refusals count together."""
-    return re.sub(r"^\w+: |'[^']*' | to \d+", "", refusal)
-
-
-def replay(text, targets, kind):
-    import ast
-
-    import canonical
-    from tests.fuzz import engine
-
-    given = ast.literal_eval(text)
-    plan = engine.make_plan(given, kind) if isinstance(given, int) else engine.Plan(*given)
-    model, _ = engine.grow(plan)
-    print(canonical.to_text(model.convert(Optimize=False).graph, 0), flush=True)
-    outcome = engine.judge(plan, targets)
-    target = outcome.detail.partition(":")[0] or "canon"
+def replay(args, scratch):
+    engine = workers.prepare()
+    given = ast.literal_eval(args.replay)
+    plan = engine.make_plan(given, args.kind) if isinstance(given, int) else engine.Plan(*given)
+    folder = args.keep or scratch
+    Path(folder).mkdir(exist_ok=True)
+    case = engine.make_case(plan, folder)
+    outcome = engine.judge_case(case, args.targets or case.targets)
     print(outcome.verdict, outcome.detail, *outcome.refusals)
-    print(canonical.to_text(model.convert(target, **engine.knobs_of(plan, model)).graph, 0))
+    print(case.unoptimized_text())
+    converted = case.convert(outcome.failed_target or (args.targets or case.targets)[0])
+    for graph in converted.values() if isinstance(converted, dict) else [converted]:
+        print(canonical.to_text(graph, 0))
     return outcome.verdict == "right"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", type=int, default=1000, help="how many to compare")
+    parser.add_argument("--cpu_minutes", type=float, default=math.inf, help="stop after so many")
     parser.add_argument("--seed", type=int, default=0, help="of the first graph")
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--kind", help="one of tests/fuzz/kinds.py, instead of a mix of all")
-    parser.add_argument("--replay", help="a seed, or a plan as a failure prints it")
     parser.add_argument(
-        "--targets",
-        nargs="+",
-        choices=("canon", "onnx", "tflite", "circle"),
-        default=("canon", "onnx", "tflite"),
-        help="circle takes only graphs of known sizes, and starts a process for each",
+        "--targets", nargs="+", help="of tests/fuzz/cases/deployment.py, instead of the kind's own"
     )
+    parser.add_argument("--replay", help="a seed, or a plan as a failure prints it")
+    parser.add_argument("--keep", help="a new folder for the files of --replay")
     args = parser.parse_args()
-    if args.replay:
-        return int(not replay(args.replay, args.targets, args.kind))
-    return int(not fuzz(args.graphs, args.seed, args.processes, args.targets, args.kind))
+    sys.stdout.reconfigure(line_buffering=True)
+    parent = MEMORY_FOLDER if os.access(MEMORY_FOLDER, os.W_OK) else None
+    with tempfile.TemporaryDirectory(dir=parent) as scratch:
+        os.environ["TMPDIR"] = scratch  # So that what a killed worker leaves is removed too.
+        return int(not (replay(args, scratch) if args.replay else fuzz(args)))
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ import tensorflow as tf
 from canonical import UnsupportedError, ops
 from canonical.passes.simplify.constant_folding import ConstantFolding
 from tests.fuzz import engine
-from tests.fuzz.kinds import KINDS
-from tests.fuzz.stability import amplifies_rounding, distance
-from tests.support.harness import Model, floats, trace
+from tests.fuzz.cases.case import PLAIN_TARGETS
+from tests.fuzz.cases.frozen import FrozenCase
+from tests.fuzz.cases.stability import amplifies_rounding, distance
+from tests.support.harness import floats, trace
 
 GRAPHS_IN_A_ROUND = 20
 ROUNDS = {"ordinary": 6, "batch": 2, "extremes": 3, "float_ends": 1, "integer_ends": 1}
@@ -21,24 +22,24 @@ def check_round(kind, number):
     seeds = range(number * GRAPHS_IN_A_ROUND, (number + 1) * GRAPHS_IN_A_ROUND)
     outcomes = {plan: engine.judge(plan) for plan in (engine.make_plan(s, kind) for s in seeds)}
     assert {plan: o.detail for plan, o in outcomes.items() if o.verdict in engine.FAILURES} == {}
-    right_in_every_target = sum(o.targets == engine.TARGETS for o in outcomes.values())
+    right_in_every_target = sum(o.targets == PLAIN_TARGETS for o in outcomes.values())
     assert right_in_every_target >= MIN_RIGHT[kind], Counter(o.verdict for o in outcomes.values())
 
 
-@pytest.mark.parametrize(("kind", "number"), [(k, n) for k in KINDS for n in range(ROUNDS[k])])
+@pytest.mark.parametrize(("kind", "number"), [(k, n) for k in ROUNDS for n in range(ROUNDS[k])])
 def test_random_graphs_match_tensorflow(kind, number):
     check_round(kind, number)
 
 
 def refuse(monkeypatch, message, targets):
-    convert = Model.convert
+    convert = FrozenCase.convert
 
-    def refusing(model, target, **knobs):
+    def refusing(case, target):
         if target in targets:
             raise UnsupportedError(message)
-        return convert(model, target, **knobs)
+        return convert(case, target)
 
-    monkeypatch.setattr(Model, "convert", refusing)
+    monkeypatch.setattr(FrozenCase, "convert", refusing)
 
 
 def test_a_refusal_by_one_target_is_a_failure(monkeypatch):
@@ -48,7 +49,7 @@ def test_a_refusal_by_one_target_is_a_failure(monkeypatch):
 
 
 def test_skipped_graphs_do_not_pass_a_round(monkeypatch):
-    refuse(monkeypatch, "cannot change the batch size to 2", engine.TARGETS)
+    refuse(monkeypatch, "cannot change the batch size to 2", PLAIN_TARGETS)
     with pytest.raises(AssertionError, match="skipped"):
         check_round("batch", 0)
 

@@ -9,7 +9,7 @@ import canonical
 from canonical import Builder, Knobs, ops
 from canonical.ir.dims import named
 from canonical.passes.pipeline import built_in_passes
-from tests.fuzz.engine import INTERFACE_EDITS
+from tests.fuzz.plans import INTERFACE_EDITS
 from tests.support.harness import floats, op_counts, weights
 
 

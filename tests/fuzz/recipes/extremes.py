@@ -3,9 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.fuzz.draw import recipe
-from tests.fuzz.formulas import ACTIVATIONS
-from tests.fuzz.layers import linear_map
+from tests.fuzz.recipes.draw import recipe
+from tests.fuzz.recipes.formulas import ACTIVATIONS
+from tests.fuzz.recipes.layers import linear_map
 
 MASKS = (-1e4, -1e9, -1e30, float(np.finfo(np.float32).min), -np.inf)
 

@@ -1,9 +1,12 @@
 """The random choices that recipes make while a graph grows."""
 
+import contextlib
+
 import numpy as np
 import tensorflow as tf
 
 RECIPES = {}
+MAX_ELEMENTS = 20_000
 
 
 class MisfitError(Exception):
@@ -28,12 +31,27 @@ def need(condition):
 class Growth:
     """What all the steps of one graph share."""
 
-    def __init__(self, inputs, landmarks):
+    def __init__(self, inputs, landmarks, resources=None):
         self.inputs = inputs
         self.landmarks = landmarks
+        # The variables and tables of a SavedModel, which its signatures share.
+        self.resources = resources
         self.pool = list(inputs)
         self.extra_outputs = []
         self.constants = {}
+        # Once this is computed, so is every access to a variable so far.
+        self.last_access = inputs[0]
+
+    def grow(self, steps):
+        """Takes each step that fits, and gives the outputs."""
+        for name, seed in steps:
+            with contextlib.suppress(MisfitError, ValueError, TypeError, IndexError):
+                y = RECIPES[name][0](Draw(self, seed))
+                sizes = [8 if size is None else size for size in y.shape.as_list()]
+                if 0 < np.prod(sizes) <= MAX_ELEMENTS and len(sizes) <= 5:
+                    self.pool.append(y)
+        unread = [y for y in self.pool[len(self.inputs) : -1] if not y.consumers()]
+        return [self.pool[-1], *unread, *self.extra_outputs]
 
 
 class Draw:
@@ -52,7 +70,7 @@ class Draw:
     def number(self, low, high):
         return int(self.rng.integers(low, high, endpoint=True))
 
-    def tensor(self, *ranks, static=False, channels=False):
+    def tensor(self, *ranks, static=False, channels=False, dtypes=None):
         """Mostly the newest that fits, so that patterns follow one another."""
         fitting = [
             x
@@ -60,6 +78,7 @@ class Draw:
             if (x.shape.rank in ranks if ranks else x.shape.rank)
             and (not static or None not in x.shape[1:].as_list())
             and (not channels or x.shape[-1] is not None)
+            and (dtypes is None or x.dtype in dtypes)
         ]
         need(fitting)
         return fitting[-1] if self.chance(0.75) else self.pick(*fitting)

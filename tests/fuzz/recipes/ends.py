@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from tests.fuzz.draw import recipe
-from tests.fuzz.formulas import ACTIVATIONS
+from tests.fuzz.recipes.draw import recipe
+from tests.fuzz.recipes.formulas import ACTIVATIONS
 
 COMPARISONS = (tf.less, tf.less_equal, tf.equal, tf.not_equal)
 # Beyond this, LiteRT's kernels are wrong, as docs/reference/limits.md says.

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tests.fuzz.draw import need, recipe
+from tests.fuzz.recipes.draw import need, recipe
 
 
 def step(d, x):

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.fuzz.draw import need, recipe
+from tests.fuzz.recipes.draw import need, recipe
 
 v1 = tf.compat.v1
 

@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.fuzz.draw import need, recipe
-from tests.fuzz.layers import affine
+from tests.fuzz.recipes.draw import need, recipe
+from tests.fuzz.recipes.layers import affine
 
 v1 = tf.compat.v1
 

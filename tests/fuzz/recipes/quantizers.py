@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.fuzz.draw import need, recipe
-from tests.fuzz.layers import affine, convolve, max_or_average_pool, zero_pad
+from tests.fuzz.recipes.draw import need, recipe
+from tests.fuzz.recipes.layers import affine, convolve, max_or_average_pool, zero_pad
 
 quantization = tf.quantization
 

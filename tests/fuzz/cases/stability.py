@@ -44,47 +44,58 @@ def distance(got, want, tolerance=TOLERANCE):
     return difference(np.asarray(got / units), np.asarray(want / units), tolerance)
 
 
-def reference(model, inner):
-    """TensorFlow's answers, or None if it fails, or a value is extreme or moves with a nudge."""
+def is_moderate(y):
+    return y.size and np.abs(y).max() <= LARGEST_VALUE
+
+
+def moves_with_a_nudge(run_all, samples):
+    """`run_all` gives TensorFlow's results for each of a list of feeds."""
     rng = np.random.default_rng(0)
-    samples = []
-    for feeds in model.samples:
-        nudges = {
+    nudges = [
+        {
             name: np.maximum(abs(x), 1) * rng.choice([-NUDGE, NUDGE], x.shape).astype(x.dtype)
             for name, x in feeds.items()
         }
-        samples += [{n: x + sign * nudges[n] for n, x in feeds.items()} for sign in (0, 1, -1)]
+        for feeds in samples
+    ]
+
+    def nudged(sign):
+        pairs = zip(samples, nudges, strict=True)
+        return [{name: x + sign * by[name] for name, x in feeds.items()} for feeds, by in pairs]
+
+    plain = run_all(samples)
     try:
-        runs = Model(model.graph_def, samples, [*model.outputs, *inner]).answers
-    except (tf.errors.OpError, ValueError):
-        return None
-    if not all(y.size and np.abs(y).max() <= LARGEST_VALUE for run in runs for y in run):
-        return None
-    if not all(_agree(run, runs[at - at % 3]) for at, run in enumerate(runs) if at % 3):
-        return None
-    return [run[: len(model.outputs)] for run in runs[::3]]
+        return not all(all(map(_agree, run_all(nudged(sign)), plain)) for sign in (1, -1))
+    except tf.errors.OpError:
+        return True
 
 
-def exact_reference(model):
-    """TensorFlow's answers for the very feeds, or None if it fails or computes on with a NaN.
-
-    A nudge would move an input off the 0 or 1 that an epsilon guards. So only
-    `amplifies_rounding` can set such a graph aside for its rounding.
-    """
+def computes_on_with_nan(model):
+    """Or with an infinity that is no mask."""
     readers = _readers(model)
-    try:
-        runs = Model(model.graph_def, model.samples, [*model.outputs, *readers]).answers
-    except (tf.errors.OpError, ValueError):
-        return None
-    count = len(model.outputs)
-    for run in runs:
-        for y, op_types in zip(run[count:], readers.values(), strict=True):
+    for run in Model(model.graph_def, model.samples, list(readers)).answers:
+        for y, op_types in zip(run, readers.values(), strict=True):
             if np.isnan(y).any() and op_types != {"Identity"}:
-                return None
+                return True
             if np.isinf(y).any() and not op_types <= OPS_FOR_INFINITY:
-                return None
-    answers = [run[:count] for run in runs]
-    return answers if all(y.size for run in answers for y in run) else None
+                return True
+    return False
+
+
+def computed_floats(graph, outputs):
+    """The float tensors that the outputs need and that depend on an input, outside control flow."""
+    needed, pending = set(), [graph.get_tensor_by_name(name).op for name in outputs]
+    while pending:
+        if (op := pending.pop()) not in needed:
+            needed.add(op)
+            pending += [x.op for x in op.inputs]
+    computed, floats = set(), []
+    for op in filter(needed.__contains__, graph.get_operations()):
+        if op.type == "Placeholder" or any(x.op in computed for x in op.inputs):
+            computed.add(op)
+            is_inside = op._control_flow_context is not None or op.type in ("Switch", "Exit")
+            floats += [y for y in op.outputs[:1] if y.dtype == tf.float32 and not is_inside]
+    return floats
 
 
 def _readers(model):
@@ -103,13 +114,18 @@ def amplifies_rounding(make_model, answers):
 
     A nudge misses this where equal values cancel, or where a step function has absorbed it.
     """
-    op_callbacks.add_op_callback(_jitter)
-    try:
-        model = make_model()
-    finally:
-        op_callbacks.remove_op_callback(_jitter)
+    model = with_op_callback(_jitter, make_model)
     runs = Model(model.graph_def, model.samples * JITTERED_RUNS, model.outputs).answers
     return not all(map(_agree, runs, answers * JITTERED_RUNS))
+
+
+def with_op_callback(callback, make_model):
+    """The callback may replace the results of each op as it is built."""
+    op_callbacks.add_op_callback(callback)
+    try:
+        return make_model()
+    finally:
+        op_callbacks.remove_op_callback(callback)
 
 
 def _jitter(op_type, inputs, attrs, outputs, op_name=None, graph=None):

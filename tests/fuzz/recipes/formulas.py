@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from tests.fuzz.draw import recipe
+from tests.fuzz.recipes.draw import recipe
 
 v1 = tf.compat.v1
 
