@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from canonical import Graph, RunError
 from canonical.interpreter import checked_feeds
-from canonical.ir import Array, TensorType
+from canonical.ir import Array
 from canonical.runtimes import Feeds
 from moco_py.importer.specs import Tensor
 from moco_py.verification.calibrated import drawn_in_range
+from moco_py.verification.feeds.branches.coverage import Coverage
+from moco_py.verification.feeds.drawer import Drawer
+from moco_py.verification.feeds.numbers import PLAIN, Style
+from moco_py.verification.feeds.sizes import Sizes, Types, admitted_sizes, types_at, types_of
+from moco_py.verification.feeds.subject import tf_nodes, unoptimized
+from moco_py.verification.feeds.variety import rounds_coarsely, sweeps, varied_runs
 from moco_py.verification.oracle import Call, Oracle
-from moco_py.verification.samples import all_finite, random_feeds, sample_types
+from moco_py.verification.samples import all_finite
 from moco_py.verification.trial import Trial
 
 # At a random rate, TensorFlow's Mfcc logs an error and goes on with an empty filterbank.
 SAMPLE_RATE = np.array(44100, np.int32)
+# A runtime's sigmoid or tanh has an absolute error, which would swamp a result that has died away.
+FADED = 1e-2
+MAX_REFUSALS_PER_BRANCH, MAX_NAMED = 4, 5
 
 
 class Sample(NamedTuple):
@@ -41,10 +51,20 @@ class Schedule:
         self.is_random = feeds is None
         self.samples: list[Sample] = []
         self.warnings: list[str] = []
+        self._drawers = {t: Drawer(unoptimized(t, graph), seed) for t, graph in graphs.items()}
+        nodes = {trial: tf_nodes(trial, drawer.graph) for trial, drawer in self._drawers.items()}
+        state: dict[str, Array] | None = {} if oracle.keeps_state and any(nodes.values()) else None
+        self._coverage = {t: Coverage(self._drawers[t], nodes[t], state) for t in graphs}
         if feeds is None:
-            self._add_random(graphs)
+            self._add_random()
         else:
             self._add_given(_checked(graphs, feeds))
+        # Such as "the false branch of 'cond'".
+        self.untaken_branches: list[str] = list(
+            dict.fromkeys(name for one in self._coverage.values() for name in one.untaken)
+        )
+        if self.untaken_branches:
+            self._warn_unchecked(f"no run took {_listed(self.untaken_branches)}")
 
     def _order(self, trials: Sequence[Trial], repeated: Sequence[Trial]) -> list[Trial]:
         """With state, each signature runs after another and after itself, four times in all."""
@@ -52,35 +72,55 @@ class Schedule:
             return [*trials, *(trial for trial in trials for _ in range(2)), *reversed(trials)]
         return [*trials, *repeated]
 
-    def _add_random(self, graphs: Mapping[Trial, Graph]) -> None:
-        """At one size, and then once at another if any size is unknown."""
-        types = {trial: sample_types(graph) for trial, graph in graphs.items()}
+    def _add_random(self) -> None:
+        """At one size, then once at another if any size is unknown, and then the further runs."""
+        sizes = {trial: admitted_sizes(graph, 0) for trial, graph in self._graphs.items()}
+        types = {trial: types_at(graph, sizes[trial]) for trial, graph in self._graphs.items()}
         for trial in self._order(list(types), [trial for trial in types if types[trial]]):
-            self._add(trial, self._drawn(trial, types[trial], self._seed + len(self.samples)))
-        for trial in graphs:
-            self._warn_of_weak_outputs(trial, self._answers_to(trial))
-        for trial, graph in graphs.items():
-            if (others := sample_types(graph, variant=1)) != types[trial]:
-                drawn = self._drawn(trial, others, self._seed + len(self.samples))
+            self._add(trial, self._drawn(trial, types[trial]))
+        for trial, graph in self._graphs.items():
+            if (others := types_at(graph, admitted_sizes(graph, 1))) != types[trial]:
                 try:
-                    self.samples.append(self._first_accepted(trial, drawn, self.samples))
+                    self._keep(
+                        self._first_accepted(trial, self._drawn(trial, others), self.samples)
+                    )
                 except RunError:
                     self.warnings.append("TensorFlow ran the model at only one of the sizes tried")
+        for trial in self._graphs:
+            # A calibrated file's figures hold only for the kind of draw that they were measured on.
+            if types[trial] and not trial.figures:
+                self._add_further(trial, sizes[trial])
+            self._warn_of_weak_outputs(trial, self._answers_to(trial))
+
+    def _add_further(self, trial: Trial, sizes: Sizes) -> None:
+        graph, drawer = self._graphs[trial], self._drawers[trial]
+        usual = [max(map(_peak, runs)) for runs in zip(*self._answers_to(trial), strict=True)]
+        keeps_scale = "lossy" in trial.file.notes or rounds_coarsely(graph)
+        for types, style in varied_runs(graph, sizes, keeps_scale):
+            self._add_if_sound(trial, self._drawn(trial, types, style), usual)
+        for types in sweeps(graph, sizes, drawer):
+            self._add_if_sound(trial, self._drawn(trial, types), usual)
+        unread = [(name, deck) for name, deck in drawer.tables if deck.unseen]
+        if counts := [f"{deck.unseen} of {deck.size} for '{name}'" for name, deck in unread]:
+            self._warn_unchecked(f"some rows of a table were never read ({_listed(counts)})")
+        for found in self._coverage[trial].searches():
+            self._add_if_sound(trial, itertools.islice(found, MAX_REFUSALS_PER_BRANCH))
 
     def _add_given(self, given: Mapping[Trial, Feeds]) -> None:
         for trial in self._order(list(given), []):
             self._add(trial, [given[trial]])
         for trial, feeds in given.items():
-            types = {name: TensorType(x.dtype, x.shape) for name, x in feeds.items()}
+            drawn = self._drawn(trial, types_of(feeds))
+            ending = itertools.filterfalse(self._coverage[trial].is_endless, drawn)
             try:
-                nearby = self._first_accepted(trial, self._drawn(trial, types, self._seed), [])
+                nearby = self._first_accepted(trial, ending, [])
             except RunError:
                 continue
             self._warn_of_weak_outputs(trial, [*self._answers_to(trial), nearby.answers])
 
     def _add(self, trial: Trial, candidates: Iterable[Feeds]) -> None:
         try:
-            self.samples.append(self._first_accepted(trial, candidates, self.samples))
+            self._keep(self._first_accepted(trial, candidates, self.samples))
         except RunError as error:
             # A cache may be full by now, but a signature that never ran has not been compared.
             if not self._oracle.keeps_state or not self._answers_to(trial):
@@ -89,47 +129,96 @@ class Schedule:
             warning = f"a call after run {len(self.samples)} is left out: {error.message}"
             self.warnings += [warning] * (warning not in self.warnings)
 
+    def _add_if_sound(
+        self, trial: Trial, candidates: Iterable[Feeds], usual: Sequence[float] = ()
+    ) -> None:
+        """The first whose results are finite, and have not faded from their `usual` peaks."""
+        earlier = [sample.call for sample in self.samples]
+        for feeds in itertools.filterfalse(self._coverage[trial].is_endless, candidates):
+            call = Call(trial, feeds)
+            try:
+                answers = self._oracle.answers(earlier, call)
+            except RunError:
+                continue
+            if all_finite(answers):
+                peaks = zip(map(_peak, answers), usual, strict=False)
+                if not any(0 < peak < min(FADED, before / 4) for peak, before in peaks):
+                    self._keep(Sample(call, answers))
+                return
+
+    def _keep(self, sample: Sample) -> None:
+        self.samples.append(sample)
+        self._drawers[sample.call.trial].strike_last_draw()
+        self._coverage[sample.call.trial].record(sample.call.feeds)
+
     def _first_accepted(
         self, trial: Trial, candidates: Iterable[Feeds], earlier: Sequence[Sample]
     ) -> Sample:
         """The first feeds that TensorFlow accepts, best with finite results."""
-        accepted, failures = [], []
-        for call in (Call(trial, feeds) for feeds in candidates):
+        accepted, failure = [], RunError("there are no inputs to try")
+        for call in (Call(trial, feeds) for feeds in self._endless_last(trial, candidates)):
             try:
                 answers = self._oracle.answers([sample.call for sample in earlier], call)
             except RunError as error:
-                failures.append(error)
+                failure = error
                 continue
             if all_finite(answers):
                 return Sample(call, answers)
             accepted.append(Sample(call, answers))
         if not accepted:
-            raise failures[-1]
+            raise failure
         return accepted[0]
+
+    def _endless_last(self, trial: Trial, candidates: Iterable[Feeds]) -> Iterator[Feeds]:
+        """A loop that seems not to end may only be long, so such feeds are a last resort."""
+        suspect = []
+        for feeds in candidates:
+            if self._coverage[trial].is_endless(feeds):
+                suspect.append(feeds)
+            else:
+                yield feeds
+        yield from reversed(suspect)
 
     def _answers_to(self, trial: Trial) -> list[list[Array]]:
         return [sample.answers for sample in self.samples if sample.call.trial is trial]
+
+    def _warn_unchecked(self, what: str) -> None:
+        advice = "try --feeds" if self.is_random else "try other feeds"
+        self.warnings.append(f"{what}, so that part is unchecked; {advice}")
 
     def _warn_of_weak_outputs(self, trial: Trial, answers: Sequence[list[Array]]) -> None:
         """Outputs that stay within the tolerance whatever is fed would match by luck."""
         if len(answers) < 2 or not trial.file.inputs:
             return
         for name, first, *others in zip(trial.file.outputs, *answers, strict=True):
-            found = [trial.judge(name, first, other, self.is_random) for other in others]
+            # A larger batch is compared with the first run's rows, over and over.
+            pairs = ((np.resize(first, other.shape), other) for other in others)
+            found = (trial.judge(name, *pair, self.is_random) for pair in pairs)
             if all(one.error <= 2 * one.limit for one in found):
                 cause = "hardly depends on the inputs"
                 if trial.judges_by_figures:
                     cause = "depends on these inputs less than quantization may change it"
                 self.warnings.append(f"'{name}' {cause}, so a match proves little; try --feeds")
 
-    def _drawn(self, trial: Trial, types: Mapping[str, TensorType], seed: int) -> Iterable[Feeds]:
+    def _drawn(self, trial: Trial, types: Types, style: Style = PLAIN) -> Iterator[Feeds]:
+        seed = self._seed + len(self.samples) * self.is_random
         readers = (node for node in trial.index.node_defs.values() if node.op == "Mfcc")
         names = [trial.file_name(str(Tensor.parse(n))) for node in readers for n in node.input[1:2]]
         rates = {name: SAMPLE_RATE for name in names if name in types}
         in_range = drawn_in_range(trial.figures, types, seed) if trial.figures else {}
-        for drawn in random_feeds(self._graphs[trial], types, seed):
-            raw = {name: trial.as_raw(name, feed) for name, feed in drawn.items()}
-            yield raw | rates | in_range
+        for drawn in self._drawers[trial].candidates(types, seed, style):
+            if not style.is_natural:
+                drawn = {name: trial.as_raw(name, feed) for name, feed in drawn.items()}
+            yield drawn | rates | in_range
+
+
+def _peak(result: Array) -> float:
+    return float(np.abs(result).max(initial=0)) if result.dtype.kind == "f" else 0
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = f" and {len(items) - MAX_NAMED} more" if len(items) > MAX_NAMED else ""
+    return ", ".join(items[:MAX_NAMED]) + more
 
 
 def _checked(graphs: Mapping[Trial, Graph], feeds: Mapping[str, Any]) -> dict[Trial, Feeds]:

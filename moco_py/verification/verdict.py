@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from typing import Any, NamedTuple
 
 from canonical.errors import aligned_rows
@@ -12,6 +13,9 @@ from moco_py.verification.diagnosis import Fault
 from moco_py.verification.difference import Difference
 from moco_py.verification.file_interface import InterfaceError
 from moco_py.verification.rounding import WithinRounding
+
+# Of each signature. Later runs are summed up, but for the first that differs.
+MAX_RUNS_SHOWN = 4
 
 
 class Run(NamedTuple):
@@ -29,6 +33,14 @@ class Run(NamedTuple):
         return all(found.is_small for found in self.differences.values())
 
 
+def _worst_rows(runs: list[Run]) -> str:
+    rows = []
+    for name in runs[0].differences:
+        found = max((run.differences[name] for run in runs), key=_badness)
+        rows.append((name, "ok" if found.is_small else "DIFFERS", found.text))
+    return aligned_rows(rows)
+
+
 class Verdict(NamedTuple):
     runtime: str
     runs: list[Run]
@@ -42,14 +54,22 @@ class Verdict(NamedTuple):
 
     def __str__(self) -> str:
         lines = []
+        wrong = next((run for run in self.runs if not run.matches), None)
+        counts: Counter[str | None] = Counter()
+        further: dict[str | None, list[Run]] = {}
         for number, run in enumerate(self.runs, start=1):
+            counts[run.signature] += 1
+            if counts[run.signature] > MAX_RUNS_SHOWN and run is not wrong:
+                further.setdefault(run.signature, []).append(run)
+                continue
             fed = ", ".join(name + format_shape(shape) for name, shape in run.shapes.items())
-            rows = [
-                (n, "ok" if d.is_small else "DIFFERS", d.text) for n, d in run.differences.items()
-            ]
             of = f" of {run.signature}" if run.signature else ""
             state = f" and the state after run {number - 1}" if run.continues else ""
-            lines += [f"run {number}{of}, with {fed or 'no inputs'}{state}:", aligned_rows(rows)]
+            lines += [f"run {number}{of}, with {fed or 'no inputs'}{state}:", _worst_rows([run])]
+        for signature, runs in further.items():
+            of = f" of {signature}" if signature else ""
+            heading = "1 more run" if len(runs) == 1 else f"the worst of {len(runs)} more runs"
+            lines += [f"{heading}{of}:", _worst_rows(runs)]
         lines += [f"warning: {warning}" for warning in self.warnings]
         if self.fault is None:
             return "\n".join([*lines, f"verified: {self.runtime} gives TensorFlow's results"])

@@ -2,59 +2,90 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from canonical import Graph, ops
-from canonical.ir import Array, Node
+from canonical import ops
+from canonical.ir import Array, Node, Value
 from canonical.ir.strings import as_bytes, as_strings, as_text, is_utf8
 from canonical.ir.types import STRING
+from moco_py.verification.feeds.decks import Deck
 
 MAX_WORDS_IN_A_TEXT = 8
 _UNKNOWN_WORDS = ("", "a", "Two Words", "naïve", "ÉCOLE", "東京", "-1", "nul\0", "long" * 20)
 
 
-def random_strings(
-    rng: np.random.Generator, shape: Sequence[int], graph: Graph, name: str, known_share: float
-) -> Array:
-    """Arbitrary ones would miss every vocabulary and separator, and so prove little."""
-    readers = _readers(graph, name)
-    kinds = {node.op for node in readers}
-    # Where every word must be known, one that is only compared, such as "", may be in no table.
-    lookups = [node for node in readers if node.op is ops.Lookup]
-    sources = lookups if lookups and known_share == 1 else readers
-    constants = (x.data for node in sources for x in node.inputs if x.dtype == STRING)
-    vocabularies = [data for data in constants if data is not None and data.size]
-    splits = [node["separators"] for node in readers if node.op is ops.StringSplit]
-    splits = list(filter(None, splits))
+class Texts:
+    """Arbitrary strings would miss every vocabulary and separator, and so prove little."""
 
-    def word() -> bytes:
-        if ops.StringToNumber in kinds:
-            return b"%d" % rng.integers(100)
-        if not vocabularies or rng.random() > known_share:
-            return as_bytes(_UNKNOWN_WORDS[rng.integers(len(_UNKNOWN_WORDS))])
-        vocabulary = vocabularies[rng.integers(len(vocabularies))]
-        known: bytes = vocabulary.flat[rng.integers(vocabulary.size)]
-        return known.title() if ops.StringLower in kinds and rng.random() < 0.5 else known
+    def __init__(self, x: Value, rng: np.random.Generator) -> None:
+        readers = _readers(x)
+        self._kinds = {node.op for node in readers}
+        splits = [node["separators"] for node in readers if node.op is ops.StringSplit]
+        self._splits = list(filter(None, splits))
+        constants = {y: y.data for node in readers for y in node.inputs if y.data is not None}
+        self._vocabularies = {
+            y: Deck(data.ravel(), rng)
+            for y, data in constants.items()
+            if y.dtype == STRING and data.size
+        }
+        keys = dict.fromkeys(node.inputs[1] for node in readers if node.op is ops.Lookup)
+        self.tables = [self._vocabularies[y] for y in keys if y in self._vocabularies]
+        self._dealt: list[bytes] = []
 
-    def text() -> bytes:
-        result = word()
-        for _ in range(rng.integers(MAX_WORDS_IN_A_TEXT) if splits else 0):
-            separators = splits[rng.integers(len(splits))]
-            result += as_bytes(separators[rng.integers(len(separators))]) + word()
-        # ONNX Runtime's Python API takes nothing but UTF-8.
-        return result if is_utf8(as_text(result)) else b""
+    def draw(self, rng: np.random.Generator, shape: Sequence[int], known_share: float) -> Array:
+        count = math.prod(shape)
+        lengths = rng.integers(MAX_WORDS_IN_A_TEXT if self._splits else 1, size=count) + 1
+        words = iter(self._words(rng, int(lengths.sum()), known_share))
 
-    return as_strings([text() for _ in np.ndindex(*shape)]).reshape(shape)
+        def text(length: int) -> bytes:
+            result = next(words)
+            for _ in range(length - 1):
+                separators = self._splits[rng.integers(len(self._splits))]
+                result += as_bytes(separators[rng.integers(len(separators))]) + next(words)
+            # ONNX Runtime's Python API takes nothing but UTF-8.
+            return result if is_utf8(as_text(result)) else b""
+
+        return as_strings([text(length) for length in lengths]).reshape(shape)
+
+    def strike_last_draw(self) -> None:
+        for deck in self._vocabularies.values():
+            deck.strike(self._dealt)
+
+    def _words(self, rng: np.random.Generator, count: int, known_share: float) -> list[bytes]:
+        if ops.StringToNumber in self._kinds:
+            return [b"%d" % number for number in rng.integers(100, size=count)]
+        # Where every word must be known, one that is only compared, such as "", may be in no table.
+        decks = (known_share == 1 and self.tables) or list(self._vocabularies.values())
+        known_count = int(rng.binomial(count, known_share)) if decks else 0
+        choices = rng.integers(len(decks) or 1, size=known_count)
+        self._dealt = [
+            word
+            for n, deck in enumerate(decks)
+            for word in deck.deal(rng, int((choices == n).sum()))
+        ]
+        words = [self._recased(rng, word) for word in self._dealt]
+        words += [self._unknown_word(rng) for _ in range(count - known_count)]
+        return [words[place] for place in rng.permutation(count)]
+
+    def _recased(self, rng: np.random.Generator, word: bytes) -> bytes:
+        return word.title() if ops.StringLower in self._kinds and rng.random() < 0.5 else word
+
+    def _unknown_word(self, rng: np.random.Generator) -> bytes:
+        if ops.StringHash in self._kinds and rng.random() < 0.75:  # To reach every bucket.
+            return b"w%x" % rng.integers(1 << 32)
+        return as_bytes(_UNKNOWN_WORDS[rng.integers(len(_UNKNOWN_WORDS))])
 
 
-def _readers(graph: Graph, name: str) -> list[Node]:
+def _readers(x: Value) -> list[Node]:
     """The nodes that read the input or strings made from it, and all in their regions."""
-    reached = {graph.inputs[graph.input_names.index(name)]}
-    readers = []
-    for node in graph.nodes:
-        if not reached.isdisjoint(node.inputs):
-            reached.update(y for y in node.outputs if y.dtype == STRING)
-            readers += [node, *(inner for region in node.regions for inner in region.all_nodes())]
-    return readers
+    strings, readers = [x], dict[Node, None]()
+    for string in strings:
+        for node in string.users:
+            if node not in readers and node.outputs:
+                strings += [y for y in node.outputs if y.dtype == STRING]
+                inner = (one for region in node.regions for one in region.all_nodes())
+                readers |= dict.fromkeys([node, *inner])
+    return list(readers)

@@ -35,7 +35,10 @@ def verdict(model, output, *flags, source=None, **options):
 
 
 def matches(found):
-    return [run.matches for run in found.runs]
+    """Of the first four calls. The later ones are right too if these all are."""
+    first = [run.matches for run in found.runs[:4]]
+    assert found.matches == all(first)
+    return first
 
 
 @pytest.mark.parametrize(
@@ -82,7 +85,7 @@ def test_feeds_that_are_passed_over_leave_no_trace_in_the_state(tmp_path):
         return {"y": m.count.assign_add(1.0) * tf.math.log(x)}
 
     model = save_module(tmp_path / "m", serve, [tf.TensorSpec([None])], count=tf.Variable(1.0))
-    assert matches(verdict(model, tmp_path / "m.onnx")) == [True] * 5
+    assert matches(verdict(model, tmp_path / "m.onnx")) == [True] * 4
 
 
 def test_idle_writes_may_use_ops_that_do_not_convert(tmp_path):
@@ -93,7 +96,7 @@ def test_idle_writes_may_use_ops_that_do_not_convert(tmp_path):
 
     model = save_module(tmp_path / "m", serve, seed=tf.Variable([1, 2]), log=tf.Variable(""))
     found = verdict(model, tmp_path / "m.onnx")
-    assert (matches(found), found.warnings) == ([True] * 5, [])
+    assert (matches(found), found.warnings) == ([True] * 4, [])
 
 
 def test_a_missing_or_wrong_state_file_is_named(model, tmp_path):

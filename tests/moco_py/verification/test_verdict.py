@@ -68,7 +68,7 @@ def test_fixed_values_and_given_feeds_are_used(write, tmp_path):
 
 
 def test_outputs_that_ignore_the_inputs_prove_nothing(write):
-    model = write("m.pb", trace(lambda x: [tf.sigmoid(x + 40), -x], floats(3)).data)
+    model = write("m.pb", trace(lambda x: [tf.sigmoid(x * x + 40), -x], floats(3)).data)
     (warning,) = verdict(model).warnings
     assert warning.startswith("'y0:0' hardly depends on the inputs")
 

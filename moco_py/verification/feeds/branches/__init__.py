@@ -1,0 +1,1 @@
+"""Which branches a run takes, and feeds that take the others."""

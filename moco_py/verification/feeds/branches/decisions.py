@@ -1,0 +1,93 @@
+"""Finds where a model chooses between two ways, and names them as TensorFlow's user would."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from canonical import Graph, ops
+from canonical.ir import Node, Value
+from moco_py.importer.regions import CASES, IFS, WHILES
+from moco_py.verification.feeds.influence import CHANCE, Influence
+
+_SELECTS = ("Select", "SelectV2")
+DECIDING_OPS = (ops.If, ops.While, ops.Select)
+
+# The name and the op of each TF node.
+TFNodes = Collection[tuple[str, str]]
+
+
+class Branch(NamedTuple):
+    """For a While, True is a first step, and False is no step at all."""
+
+    node: Node
+    outcome: bool
+
+
+def condition_of(node: Node) -> Value:
+    condition: Value = node["condition"].outputs[0] if node.op is ops.While else node.inputs[0]
+    return condition
+
+
+def named_branches(
+    graph: Graph, influence: Influence, tf_nodes: TFNodes
+) -> dict[Branch, str | None]:
+    """Outer ones come first. One without a name is worth a try, and no warning.
+
+    `tf_nodes` tells the model's own choices from those that moco has made in lowering another op.
+    """
+    names: dict[Branch, str | None] = {}
+    # A function's nodes have names of their own, so each region adds that of the node it is in.
+    regions = [(graph, "")]
+    for region, scope in regions:
+        for node in region.nodes:
+            if node.op not in DECIDING_OPS:
+                continue
+            if Branch(node, True) in names:  # It is part of a Case.
+                regions += [(inner, scope) for inner in node.regions]
+                continue
+            regions += [(inner, f" in '{node.name}'") for inner in node.regions]
+            if not influence.causes(condition_of(node)) & CHANCE:
+                parts = _parts(node, influence, tf_nodes).items()
+                names |= {one: part and f"{part} of '{node.name}'{scope}" for one, part in parts}
+    return names
+
+
+def _parts(node: Node, influence: Influence, tf_nodes: TFNodes) -> dict[Branch, str | None]:
+    def came_from(tf_ops: Collection[str]) -> bool:
+        return any((node.name, op) in tf_nodes for op in tf_ops)
+
+    condition = condition_of(node)
+    if node.op is ops.While:
+        is_chosen = came_from(WHILES) and influence.inputs(condition)
+        return {Branch(node, True): "the body", Branch(node, False): None} if is_chosen else {}
+    if node.op is ops.If and came_from(CASES):
+        return _case_parts(node, influence)
+    if node.op is ops.If:
+        is_chosen = came_from(IFS)
+    else:
+        is_flag = all(size == 1 for size in condition.shape)
+        is_chosen = is_flag and came_from(_SELECTS) and influence.causes(condition)
+    both = {Branch(node, True): "the true branch", Branch(node, False): "the false branch"}
+    return {**both} if is_chosen else {}
+
+
+def _case_parts(root: Node, influence: Influence) -> dict[Branch, str | None]:
+    """A Case has become a tree of Ifs on one index, whose leaves are its branches in order."""
+
+    def index_of(node: Node) -> Value | None:
+        test = node.op is ops.If and influence.outermost(node.inputs[0]).produced_by(ops.Less)
+        return influence.outermost(test.inputs[0]) if test else None
+
+    def walk(node: Node) -> Iterator[tuple[Branch, bool]]:
+        for outcome, region in zip((True, False), node.regions, strict=True):
+            inner = [one for one in region.nodes if index and index_of(one) is index]
+            yield Branch(node, outcome), not inner
+            for one in inner:
+                yield from walk(one)
+
+    index = index_of(root)
+    found = dict(walk(root))
+    leaves = [branch for branch, is_leaf in found.items() if is_leaf]
+    names = {leaf: f"branch {number}" for number, leaf in enumerate(leaves)}
+    return {branch: names.get(branch) for branch in found}
