@@ -12,7 +12,10 @@ for name in [name for name in os.environ if name.startswith("MOCO_")]:
     del os.environ[name]
 
 pytest.register_assert_rewrite(
-    "tests.support.command", "tests.support.harness", "tests.support.refusals"
+    "tests.support.command",
+    "tests.support.harness",
+    "tests.support.refusals",
+    "tests.support.reports",
 )
 
 

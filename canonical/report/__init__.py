@@ -4,51 +4,74 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.costs import multiply_adds, parameters
 from canonical.ir import Graph
-from canonical.report.picture import picture
-from canonical.rewrite.knobs import knob_named
+from canonical.report.fates import add_fates, left_out
+from canonical.report.history import History
+from canonical.report.picture import Picture
+from canonical.rewrite.knobs import find_knob
 
-_FOLDER = Path(__file__).parent
+__all__ = ["History", "render_report"]
+
+_PAGE = Path(__file__).parent / "page"
 
 
 def render_report(
     title: str,
-    source: Graph,
-    lowered: Graph,
+    history: History,
     result: Graph,
-    rewrites: Mapping[str, int],
+    unoptimized: Graph | None = None,
+    file_nodes: Iterable[tuple[str, str]] = (),
     verification: tuple[bool, str] | None = None,
 ) -> str:
-    """`source` is the typed TF dialect, and `lowered` the same in canonical ops, unoptimized."""
-    before, after = picture(source), picture(result)
-    by_count = sorted(rewrites.items(), key=lambda entry: (-entry[1], entry[0]))
+    """The page for the conversion that `history` has traced, and that gave `result`.
+
+    `unoptimized` is the model in canonical ops with nothing folded, whose costs are those "before".
+    `file_nodes` has the name and op of each node in the model's file.
+    """
+    history.finish(result)
+    before, after = Picture(history.source), Picture(result)
+    add_fates(history, before, after)
+    totals = [["operators", before.operator_count, after.operator_count]]
+    if unoptimized is not None:
+        totals.append(["parameters", parameters(unoptimized), parameters(result)])
+        totals.append(["multiply-adds", multiply_adds(unoptimized), multiply_adds(result)])
     data = {
         "title": title,
-        "before": before,
-        "after": after,
-        "totals": [
-            ["operators", before["operators"], after["operators"]],
-            ["parameters", parameters(lowered), parameters(result)],
-            ["multiply-adds", multiply_adds(lowered), multiply_adds(result)],
-        ],
-        "passes": [[name, count, knob_named(name).help] for name, count in by_count],
+        "before": before.as_json(),
+        "after": after.as_json(),
+        "leftOut": left_out(file_nodes, history.source, before),
+        "totals": totals,
+        "steps": _steps(history),
         "verification": verification,
         "calibration": str(figures) if (figures := noted_figures(result.notes)) else None,
     }
-    parts = {
-        "style": _asset("report.css"),
-        "layout": _asset("vendor/dagre.min.js"),
-        "script": _asset("report.js"),
-        # With no "<" in it, nothing in the model's names can end the element that holds them.
-        "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-    }
-    return re.sub(r"\{\{(\w+)\}\}", lambda found: parts[found[1]], _asset("report.html"))
+    return _page(data)
 
 
-def _asset(name: str) -> str:
-    return (_FOLDER / name).read_text("utf-8")
+def _steps(history: History) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "help": knob.help if (knob := find_knob(name)) else "",
+            "rewrites": history.rewrites.get(name),
+            "operators": change,
+        }
+        for name, change in history.operator_changes.items()
+    ]
+
+
+def _page(data: dict[str, Any]) -> str:
+    """Each {{name}} in the template is a file of its folder, or the data."""
+    # With no "<" in it, nothing in the model's names can end the element that holds them.
+    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+
+    def part(found: re.Match[str]) -> str:
+        return text if found[1] == "data" else (_PAGE / found[1]).read_text("utf-8")
+
+    return re.sub(r"\{\{([\w./]+)\}\}", part, (_PAGE / "report.html").read_text("utf-8"))

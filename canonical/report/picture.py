@@ -1,107 +1,206 @@
-"""A graph as the page draws it: nodes, the edges between them, and a tree of name scopes."""
+"""A graph as the page draws it: numbered nodes, each after those that it reads, in groups."""
 
 from __future__ import annotations
 
-import math
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from canonical.ir import Graph, Node, Value
 from canonical.ir.types import dtype_name
+from canonical.report.groups import Item, grouped, scope_path
+from canonical.report.operators import (
+    MARKERS,
+    behind_identities,
+    constant_behind,
+    is_operator,
+    op_name,
+)
 
-# A scope with more members is cut into runs, which open one at a time.
-MAX_MEMBERS = 40
-MAX_SCOPE_DEPTH = 12
 MAX_ATTRIBUTE_LENGTH = 200
+MAX_ELEMENTS_SHOWN = 8
 
-_CONSTANTS = ("Const", "tf.Const")
-_MARKERS = ("tf.TFPull", "tf.TFPush")
+# The frame's label for each attribute whose region takes the node's inputs, in the order drawn.
+_REGION_LABELS = {
+    **dict.fromkeys(("cond", "condition"), "condition"),
+    "body": "body",
+    **dict.fromkeys(("then", "then_branch"), "then"),
+    **dict.fromkeys(("otherwise", "else_branch"), "else"),
+    "branches": "branch",
+    "f": "function",
+}
 
-# A node's number, or a label with members.
-Member = int | dict[str, Any]
 
-
-def picture(graph: Graph) -> dict[str, Any]:
+class Picture:
     """Constants are not drawn; the nodes that read them list them."""
-    drawing = _Drawing()
-    for name, value in zip(graph.input_names, graph.inputs, strict=True):
-        drawing.add_terminal(name, "input", value)
-    drawing.add_nodes(graph)
-    for name, value in zip(graph.output_names, graph.outputs, strict=True):
-        drawing.add_terminal(name, "output", value)
-    operators = [node for node in graph.all_nodes() if node.op.name not in _CONSTANTS + _MARKERS]
-    counts = Counter(node.op.name.removeprefix("tf.") for node in operators)
-    return {
-        "nodes": drawing.nodes,
-        "tree": _members(list(enumerate(drawing.paths)), 0),
-        "operators": len(operators),
-        "ops": counts.most_common(),
-    }
 
-
-class _Drawing:
-    def __init__(self) -> None:
+    def __init__(self, graph: Graph) -> None:
         self.nodes: list[dict[str, Any]] = []
-        self.paths: list[list[str]] = []
+        # The number of each operator, and of each input and output by name.
+        self.operators: dict[Node, int] = {}
+        self.inputs: dict[str, int] = {}
+        self.outputs: dict[str, int] = {}
+        # For a region's input or a marker's result, the outer value that it stands for.
+        self._aliases: dict[Value, Value] = {}
         self._drawn_by: dict[Value, int] = {}
-        self._regions: set[Graph] = set()
+        self._drawn_regions: set[Graph] = set()
 
-    def add_terminal(self, name: str, kind: str, value: Value) -> None:
-        sources = self._sources([value])
-        self._add({"name": name, "op": kind, "outputs": [str(value.type)], "reads": sources}, [])
-        if kind == "input":
-            self._drawn_by[value] = len(self.nodes) - 1
+        for name, value in zip(graph.input_names, graph.inputs, strict=True):
+            self.inputs[name] = self._drawn_by[value] = self._add_terminal("input", name, value, [])
+        items = [self._item(number) for number in self.inputs.values()]
+        items += self._add_operators(graph)
+        for name, value in zip(graph.output_names, graph.outputs, strict=True):
+            self.outputs[name] = self._add_terminal("output", name, value, [value])
+            items.append(self._item(self.outputs[name]))
+        self._tree = grouped(items)
 
-    def add_nodes(self, graph: Graph) -> None:
+    @property
+    def operator_count(self) -> int:
+        return len(self.operators)
+
+    def number_of(self, node: Node) -> int | None:
+        """A marker has the number of what it marks."""
+        return self._drawn_by.get(self._resolved(node.output))
+
+    def as_json(self) -> dict[str, Any]:
+        counts = Counter(map(op_name, self.operators))
+        return {"nodes": self.nodes, "tree": self._tree, "ops": counts.most_common()}
+
+    def _add_operators(self, graph: Graph) -> list[Item]:
+        items = []
         for node in graph.nodes:
-            aliases_constant = (
-                node.op.name == "tf.Identity" and node.inputs[0] not in self._drawn_by
-            )
-            if node.op.name in _MARKERS:
-                self._forward(node.inputs, node.outputs)
-            elif node.op.name not in _CONSTANTS and not aliases_constant:
-                self._add_node(node)
+            if node.op.name in MARKERS:
+                self._aliases[node.output] = self._resolved(node.inputs[0])
+            elif node.regions and self._drawn_regions.isdisjoint(node.regions):
+                items.append(self._add_control_flow(node))
+            elif is_operator(node):
+                number = self._add_operator(node, self._sources(node.operands))
+                items.append(self._item(number, scope_path(node.name)))
+        return items
 
-    def _add_node(self, node: Node) -> None:
-        read = list(node.operands)
-        for region in node.regions:
-            if region not in self._regions:
-                self._regions.add(region)
-                # The region arguments are the node's last inputs; an If's first is its condition.
-                self._forward(node.inputs[::-1], region.inputs[::-1])
-                self.add_nodes(region)
-            read += region.outputs
+    def _add_operator(self, node: Node, reads: Iterable[int]) -> int:
         names = sorted(name for name, attr in node.attrs.items() if not isinstance(attr, Graph))
-        entry = {
-            "name": node.name,
-            "op": node.op.name.removeprefix("tf."),
-            "inputs": [self._input_label(x) for x in node.inputs],
-            "outputs": [str(value.type) for value in node.outputs],
-            "attrs": [[name, _shown(node[name])] for name in names],
-            "origins": [] if node.op.is_foreign else node.origins,
-            "reads": self._sources(read),
-        }
-        *scopes, _ = node.name.split("/")
-        self._add(entry, scopes[:MAX_SCOPE_DEPTH])
-        self._drawn_by |= dict.fromkeys(node.outputs, len(self.nodes) - 1)
+        self.operators[node] = number = len(self.nodes)
+        self._drawn_by |= dict.fromkeys(node.outputs, number)
+        self.nodes.append(
+            {
+                "kind": "operator",
+                "name": node.name,
+                "op": op_name(node),
+                "inputs": [self._input(x) for x in node.operands],
+                "outputs": [str(value.type) for value in node.outputs],
+                "firstRead": next(n for n, value in enumerate(node.outputs) if value.users),
+                "attrs": [[name, _shown(node[name])] for name in names],
+                "reads": sorted(reads),
+            }
+        )
+        return number
 
-    def _input_label(self, x: Value) -> str:
-        return str(x.type) if x in self._drawn_by else f"{x.type} constant"
+    def _add_terminal(self, kind: str, name: str, value: Value, inputs: Sequence[Value]) -> int:
+        self.nodes.append(
+            {
+                "kind": kind,
+                "name": name,
+                "op": kind,
+                "inputs": [self._input(x) for x in inputs],
+                "outputs": [str(value.type)],
+                "reads": sorted(self._sources(inputs)),
+            }
+        )
+        return len(self.nodes) - 1
 
-    def _add(self, entry: dict[str, Any], path: list[str]) -> None:
-        self.nodes.append(entry)
-        self.paths.append(path)
+    def _add_control_flow(self, node: Node) -> Item:
+        """A group with a frame for each region, above the node that takes their results."""
+        first = len(self.nodes)
+        frames = [self._add_region(node, *named) for named in _named_regions(node)]
+        read_inside = {source for entry in self.nodes[first:] for source in entry["reads"]}
+        results = self._sources(y for region in node.regions for y in region.outputs)
+        if "body" in node.attrs:  # TensorFlow's loops return their invariants too.
+            results = {number for number in results if number >= first}
+        number = self._add_operator(node, results | (self._sources(node.operands) - read_inside))
+        members = [*(frame for frame in frames if frame["members"]), number]
+        group = {"kind": "control", "label": op_name(node), "members": members}
+        reads = {source for entry in self.nodes[first:] for source in entry["reads"]}
+        return Item(group, range(first, number + 1), reads, scope_path(node.name))
 
-    def _forward(self, sources: list[Value], targets: list[Value]) -> None:
-        """Draws an edge from each target as if it came from its source."""
-        for source, target in zip(sources, targets, strict=False):
-            if source in self._drawn_by:
-                self._drawn_by[target] = self._drawn_by[source]
+    def _add_region(self, node: Node, attribute: str, label: str, region: Graph) -> dict[str, Any]:
+        items: list[Item] = []
+        variables: dict[int, int] = {}
+        # A region takes the node's last inputs; an If's first is its condition.
+        operands = node.inputs[len(node.inputs) - len(region.inputs) :]
+        for place, argument in enumerate(region.inputs):
+            if attribute not in _REGION_LABELS:  # A reducer's arguments are single elements.
+                number = self._add_terminal("argument", f"argument {place}", argument, [])
+            elif not _is_loop_variable(node, place):
+                self._aliases[argument] = self._resolved(operands[place])
+                continue
+            elif argument.users:
+                initial = operands[place]
+                typed = argument if argument.ranked else initial
+                number = self._add_terminal("variable", f"variable {place}", typed, [initial])
+                variables[place] = number
+            else:
+                continue
+            self._drawn_by[argument] = number
+            items.append(self._item(number))
+        if region not in self._drawn_regions:
+            self._drawn_regions.add(region)
+            items += self._add_operators(region)
+        if attribute == "body":
+            for place, number in variables.items():
+                self.nodes[number]["next"] = self._input(region.outputs[place])
+        return {"kind": "region", "label": label, "members": grouped(items)}
 
-    def _sources(self, values: list[Value]) -> list[int]:
-        return sorted({self._drawn_by[value] for value in values if value in self._drawn_by})
+    def _item(self, number: int, path: Sequence[str] = ()) -> Item:
+        return Item(number, range(number, number + 1), self.nodes[number]["reads"], path)
+
+    def _resolved(self, value: Value) -> Value:
+        return self._aliases.get(value, value)
+
+    def _sources(self, values: Iterable[Value]) -> set[int]:
+        return {self._drawn_by[x] for x in map(self._resolved, values) if x in self._drawn_by}
+
+    def _input(self, operand: Value) -> dict[str, Any]:
+        """Its type, and either the node that it comes `from` or what `constant` it is."""
+        value = self._resolved(operand)
+        entry: dict[str, Any] = {"type": str(value.type)}
+        if constant := constant_behind(value):
+            entry["constant"] = _elements(constant.attrs.get("value", constant.output.data))
+            if constant.op.is_foreign and value.node is not None:
+                entry["names"] = list(dict.fromkeys([constant.name, value.node.name]))
+        elif value in self._drawn_by:
+            entry["from"] = self._drawn_by[value]
+        return entry
+
+
+def _named_regions(node: Node) -> list[tuple[str, str, Graph]]:
+    """Each region with its attribute and its label."""
+    named = []
+    for attribute in dict.fromkeys([*_REGION_LABELS, *node.attrs]):
+        attr, label = node.attrs.get(attribute), _REGION_LABELS.get(attribute, attribute)
+        if isinstance(attr, Graph):
+            named.append((attribute, label, attr))
+        elif isinstance(attr, tuple):
+            regions = [one for one in attr if isinstance(one, Graph)]
+            named += [(attribute, f"{label} {n}", region) for n, region in enumerate(regions)]
+    return named
+
+
+def _is_loop_variable(node: Node, place: int) -> bool:
+    """Whether the node is a loop whose body changes that input."""
+    body = node.attrs.get("body")
+    if not isinstance(body, Graph) or place >= len(body.outputs):
+        return False
+    return behind_identities(body.outputs[place]) is not body.inputs[place]
+
+
+def _elements(array: Any) -> str:
+    """Those of a short constant, as text."""
+    if not isinstance(array, np.ndarray) or array.size > MAX_ELEMENTS_SHOWN:
+        return ""
+    return _shown(tuple(array.flat) if array.ndim else array[()])
 
 
 def _shown(attr: Any) -> str:
@@ -110,20 +209,3 @@ def _shown(attr: Any) -> str:
     if isinstance(attr, Value | Graph):
         return "…"
     return dtype_name(attr) if isinstance(attr, np.dtype) else str(attr)[:MAX_ATTRIBUTE_LENGTH]
-
-
-def _members(entries: list[tuple[int, list[str]]], depth: int) -> list[Member]:
-    """Groups nodes by the part of their path at `depth`. A scope of one is not worth a box."""
-    scopes: dict[str | int, list[tuple[int, list[str]]]] = {}
-    for number, path in entries:
-        key = path[depth] if depth < len(path) else number
-        scopes.setdefault(key, []).append((number, path))
-    members: list[Member] = []
-    for label, held in scopes.items():
-        inner = [held[0][0]] if len(held) == 1 else _members(held, depth + 1)
-        members.append(inner[0] if len(inner) == 1 else {"label": label, "members": inner})
-    while len(members) > MAX_MEMBERS:
-        length = min(MAX_MEMBERS, math.ceil(math.sqrt(len(members))))
-        runs = [members[start : start + length] for start in range(0, len(members), length)]
-        members = [run[0] if len(run) == 1 else {"label": None, "members": run} for run in runs]
-    return members

@@ -15,11 +15,11 @@ from canonical.formats.npz import read_arrays
 from canonical.ir import TensorType
 from canonical.ir.strings import as_strings, as_text
 from canonical.ir.types import STRING
-from canonical.report import render_report
 from moco_py.verification.difference import difference
 from moco_py.verification.samples import random_feeds, sample_types
 from tests.support.command import fails, moco, succeeds
 from tests.support.harness import assert_same, floats, ints, strings, trace, weights
+from tests.support.reports import report_of
 from tests.support.runtimes import deploy
 from tests.support.saved import saved_function
 from tests.support.strings import ANY_BYTES
@@ -191,12 +191,10 @@ def test_goldens_hold_strings(tmp_path):
     succeeds("golden", "check", tmp_path)
 
 
-def test_the_report_keeps_strings_as_text():
+def test_the_report_keeps_strings_as_text(tmp_path):
     hostile = b"</script><img src=x>\xff"
-    graph = (
-        trace(lambda x: tf.strings.reduce_join(x, separator=hostile), strings(2)).convert().graph
-    )
-    page = render_report("m", graph, graph, graph, {}).encode()
+    model = trace(lambda x: tf.strings.reduce_join(x, separator=hostile), strings(2))
+    page = report_of(model, tmp_path).read_bytes()
     assert b"<img" not in page and rb"\u003cimg src=x>\udcff" in page
 
 

@@ -29,8 +29,7 @@ from moco_py.sources.location import is_canonical_file
 
 if TYPE_CHECKING:
     from canonical.analysis.calibration_figures import Figures
-
-if TYPE_CHECKING:
+    from canonical.report import History
     from moco_py.reconversion import StoredGraph
 
 _FOR_ONE_SIGNATURE = ("outputs", "info", "customop", "calibrate")
@@ -41,6 +40,9 @@ class Converted(NamedTuple):
     graphs: dict[str, Graph]
     # It has the rewrites and times of this target alone.
     progress: Progress
+    # With --report, the first conversion has what became of each node, and the model as read.
+    history: History | None = None
+    model: Model | None = None
 
     @property
     def figures(self) -> Figures | None:
@@ -84,7 +86,8 @@ class Converter:
         name = output.target.name
         if name not in self._converted:
             progress = Progress(*self._progress.observers) if self._converted else self._progress
-            self._converted[name] = Converted(self._graphs(name, progress), progress)
+            is_reported = self._arguments.report is not None and not self._converted
+            self._converted[name] = (self._traced if is_reported else self._plain)(name, progress)
         return self._converted[name]
 
     @contextmanager
@@ -99,6 +102,17 @@ class Converter:
                 with self._progress.stage("find flags"), self._model.unchanged():
                     error.hint = hint_for(error, self._model, output, self._arguments)
             raise
+
+    def _plain(self, target: str, progress: Progress) -> Converted:
+        return Converted(self._graphs(target, progress), progress)
+
+    def _traced(self, target: str, progress: Progress) -> Converted:
+        from canonical.report import History
+
+        progress.tracer = history = History()
+        graphs = self._graphs(target, progress)
+        progress.tracer = None
+        return Converted(graphs, progress, history, self._model)
 
     def _graphs(self, target: str, progress: Progress) -> dict[str, Graph]:
         if len(self._keys) < 2:

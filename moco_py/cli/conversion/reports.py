@@ -11,19 +11,24 @@ import moco_py
 from moco_py.cli.arguments import Arguments
 from moco_py.cli.conversion.converter import Converted
 from moco_py.cli.conversion.outputs import Output
-from moco_py.cli.shared_flags import model_arguments
-from moco_py.pipeline import convert
+from moco_py.pipeline import canonicalize, infer
 
 
 def report_page(arguments: Arguments, converted: Converted, verdict: moco_py.Verdict | None) -> str:
     from canonical.report import render_report
 
-    model, given = arguments.MODEL, model_arguments(arguments)
-    graph, rewrites = converted.first, converted.progress.rewrites
-    source = convert(model, **given, stop_after="infer")
-    lowered = convert(model, **given, knobs={"Optimize": False}, stop_after="canonicalize")
+    history, model = converted.history, converted.model
+    assert history is not None and model is not None
+    unoptimized = None
+    if history.is_lowered:
+        with model.unchanged():
+            unoptimized = canonicalize(
+                infer(history.source), knobs={"Optimize": False}, partial=True
+            )
+    file_nodes = [(node.name, node.op) for node in model.graph_def.node]
     verification = None if verdict is None else (verdict.matches, str(verdict))
-    return render_report(Path(model).name, source, lowered, graph, rewrites, verification)
+    title = Path(arguments.MODEL).name
+    return render_report(title, history, converted.first, unoptimized, file_nodes, verification)
 
 
 def stats_text(outputs: Sequence[Output], results: Sequence[Converted]) -> str:

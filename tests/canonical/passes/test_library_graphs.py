@@ -11,6 +11,7 @@ import canonical
 from canonical.passes.pipeline import built_in_passes
 from tests.canonical.passes.library_graphs import GRAPHS, IMAGE, spectrogram_and_back
 from tests.support.harness import TARGETS, floats, trace
+from tests.support.reports import check_history
 from tests.support.runtimes import deploy
 
 # It fires on deepmorphy, a trained model of the public corpus, which is not in the repository.
@@ -58,6 +59,7 @@ def test_the_passes_fire_by_default_and_keep_results_and_origins(make):
         conversion = model.compare(target)
         check_origins(conversion, lowered)
         rewrites += conversion.rewrites
+    check_history(model)
     assert [name for name in GRAPHS[make] if not rewrites[name]] == []
 
 

@@ -17,7 +17,8 @@ def unique_names(subgraphs: Sequence[Subgraph]) -> dict[Tensor, str]:
     uses: Counter[str] = Counter()
     names = {}
     for tensor in tensors:
-        name = stem = tensor.name or UNNAMED
+        # The report's names are a subclass of str, for which the encoder would add a vtable.
+        name = stem = str(tensor.name) or UNNAMED
         if stem in uses or not tensor.name:
             while (name := f"{stem}_{uses[stem]}") in taken:
                 uses[stem] += 1
