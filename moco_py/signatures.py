@@ -20,8 +20,9 @@ from moco_py.options.knobs import resolve_knobs
 from moco_py.options.request import Request
 from moco_py.options.tensor_names import InputRequest, Inputs
 from moco_py.pipeline import lower_together, warn_of_random_ops
+from moco_py.reader.model import Model
 from moco_py.renaming import rename_ends
-from moco_py.sources import open_model
+from moco_py.sources import open_signatures
 
 
 def convert_signatures(
@@ -45,16 +46,13 @@ def convert_signatures(
     plugins.load_installed()
     progress = progress or Progress()
     settings = resolve_knobs(knobs, target_named(target, runtime).name)
-    requests = [
-        Request(inputs, fix=fix, signature=key, tags=tags) for key in dict.fromkeys(signatures)
-    ]
+    keys = list(dict.fromkeys(signatures))
+    requests = [Request(inputs, fix=fix, signature=key, tags=tags) for key in keys]
     if isinstance(signatures, str) or not requests:
         raise UsageError("give the keys of the signatures as a list")
 
     with progress.stage("read"):
-        indexes = [
-            NodeIndex(open_model(model, signature=r.signature, tags=r.tags)) for r in requests
-        ]
+        indexes = _indexes(open_signatures(model, keys, requests[0].tags))
     with ExitStack() as guards:
         for index in indexes:
             guards.enter_context(index.model.unchanged())
@@ -71,7 +69,16 @@ def convert_signatures(
         request.note_choices(graph)
         warn_of_random_ops(graph, progress)
     rename_ends(graphs, plain_names, rename or {})
-    return dict(zip(dict.fromkeys(signatures), graphs, strict=True))
+    return dict(zip(keys, graphs, strict=True))
+
+
+def _indexes(models: Sequence[Model]) -> list[NodeIndex]:
+    """In TF1 all signatures lie in one graph, which is indexed once."""
+    first = NodeIndex(models[0])
+    return [
+        first.for_signature(one) if one.graph_def is first.model.graph_def else NodeIndex(one)
+        for one in models
+    ]
 
 
 def _check_names(indexes: Sequence[NodeIndex], request: Request) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping
@@ -44,6 +45,13 @@ class NodeIndex:
             actual = self.ops[self.find(name, "custom op").node]
             if actual != custom.op:
                 raise InvalidGraphError(f"the custom op '{name}' is a {actual}, not a {custom.op}")
+
+    def for_signature(self, model: Model) -> NodeIndex:
+        """The index of another signature in the same graph."""
+        other = copy.copy(self)
+        other.model = model
+        other.all_ops, other.features = self.all_ops, self.features  # So they are found once.
+        return other
 
     @functools.cached_property
     def all_ops(self) -> set[str]:

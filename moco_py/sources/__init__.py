@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -52,6 +53,28 @@ def open_model(
 
         return open_keras_file(path)
     return open_graph_def(source)
+
+
+def open_signatures(
+    source: str | os.PathLike[str], keys: Sequence[str], tags: Sequence[str] | None = None
+) -> list[Model]:
+    """A model for each of a SavedModel's signatures. What they share is read once."""
+    from moco_py.sources.saved_model import SavedModel
+
+    saved_model = functools.cache(lambda path: SavedModel(path, tags))
+
+    def open_one(source: str | os.PathLike[str], key: str) -> Model:
+        if isinstance(source, str | os.PathLike):
+            container, path = locate(Path(source))
+            if container is Container.SAVED_MODEL:
+                return saved_model(path).model(key)
+            if container is Container.ARCHIVE:
+                from moco_py.sources.archive import open_archive
+
+                return open_archive(path, lambda inner: open_one(inner, key))
+        return open_model(source, signature=key, tags=tags)  # It says why it cannot.
+
+    return [open_one(source, key) for key in keys]
 
 
 def _open_callable(source: object, shapes: Mapping[str, Sequence[int | None]]) -> Model:

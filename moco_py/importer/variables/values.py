@@ -68,7 +68,8 @@ def _with_state(body: Body, model: Model, written_elsewhere: Collection[str]) ->
     body, values, written = threaded.body, threaded.values, threaded.written
 
     inputs, outputs, state = dict(body.inputs), list(body.outputs), {}
-    for name in sorted({*written, *written_elsewhere} & values.keys() & model.variables.keys()):
+    changing = [name for name in values if name in written or name in written_elsewhere]
+    for name in sorted(name for name in changing if name in model.variables):
         spec = body.nodes.pop(name)
         initial = _stored_value(spec, model)
         declared = _declared_shape(spec)

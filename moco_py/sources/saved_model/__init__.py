@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from google.protobuf.message import DecodeError
 
 from canonical.errors import Error, suggestion
 from canonical.ir.mapping import files_behind, unchanged
 from moco_py.reader.files import decoding
-from moco_py.reader.model import Assets, Model, NoDefaultSignatureError, Original
+from moco_py.reader.model import Assets, Model, ModelSignature, NoDefaultSignatureError, Original
 from moco_py.reader.wire import split_field
 from moco_py.sources.meta_graph import MetaGraph, binary_message, read_signature
+
+if TYPE_CHECKING:
+    from moco_py.sources.saved_model.tf2 import TF2SavedModel
 
 _META_GRAPHS_FIELD = 2  # Of a SavedModel.
 # The second is a Hub module's.
@@ -22,37 +27,60 @@ _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
 def open_saved_model(path: Path, signature: str | None, tags: Sequence[str] | None) -> Model:
-    with decoding(path):
-        data = binary_message(path, "SavedModel")
-        with unchanged(files_behind([data])):
-            meta_graph = _choose_meta_graph(data, tags)
-            original = Original(path, meta_graph.data, meta_graph.tags)
-            is_tf2 = meta_graph.proto.HasField("object_graph_def")
-            prefix = path.parent / "variables" / "variables"
-            model = (_open_tf2 if is_tf2 else _open_tf1)(meta_graph, original, prefix, signature)
-    return model._replace(assets=Assets(path.parent / "assets"))
+    return SavedModel(path, tags).model(signature)
 
 
-def _open_tf2(meta_graph: MetaGraph, original: Original, prefix: Path, key: str | None) -> Model:
-    from moco_py.sources.saved_model.tf2 import TF2SavedModel
+class SavedModel:
+    """One MetaGraph. What its signatures share is read when the first of them needs it."""
 
-    saved = TF2SavedModel(meta_graph)
-    return saved.model(_choose_signature(key, saved.traces), original, prefix)
+    def __init__(self, path: Path, tags: Sequence[str] | None) -> None:
+        self._path = path
+        self._prefix = path.parent / "variables" / "variables"
+        with decoding(path):
+            data = binary_message(path, "SavedModel")
+            self._files = files_behind([data])
+            with unchanged(self._files):
+                self._meta_graph = meta_graph = _choose_meta_graph(data, tags)
+        self._original = Original(path, meta_graph.data, meta_graph.tags)
 
+    def model(self, key: str | None) -> Model:
+        with decoding(self._path), unchanged(self._files):
+            if self._meta_graph.proto.HasField("object_graph_def"):
+                model = self._tf2.model(_choose_signature(key, self._tf2.traces), self._original)
+            else:
+                model = self._tf1_model(key)
+        return model._replace(assets=Assets(self._path.parent / "assets"))
 
-def _open_tf1(meta_graph: MetaGraph, original: Original, prefix: Path, key: str | None) -> Model:
-    from moco_py.sources.saver import restored_model
+    @functools.cached_property
+    def _tf2(self) -> TF2SavedModel:
+        from moco_py.sources.saved_model.tf2 import TF2SavedModel
 
-    defined = meta_graph.proto.signature_def
-    signatures = {k: read_signature(defined[k]) for k in sorted(defined) if not k.startswith("__")}
-    init_ops = list(_init_ops(meta_graph))
-    if key is None and not signatures:  # Its inputs and outputs are left to be detected.
-        return restored_model(meta_graph, original, prefix, init_ops)
-    key = _choose_signature(key, signatures)
-    inputs, outputs = map(list, signatures[key])
-    original = original._replace(tensors={name: name for name in (*inputs, *outputs)})
-    model = restored_model(meta_graph, original, prefix, init_ops)
-    return model._replace(inputs=inputs, outputs=outputs, signature=key, signatures=signatures)
+        return TF2SavedModel(self._meta_graph, self._prefix)
+
+    def _tf1_model(self, key: str | None) -> Model:
+        signatures = self._tf1_signatures
+        if key is None and not signatures:  # Its inputs and outputs are left to be detected.
+            return self._tf1_graph
+        key = _choose_signature(key, signatures)
+        inputs, outputs = map(list, signatures[key])
+        model = self._tf1_graph
+        assert model.original is not None
+        original = model.original._replace(tensors={name: name for name in (*inputs, *outputs)})
+        return model._replace(
+            inputs=inputs, outputs=outputs, signature=key, signatures=signatures, original=original
+        )
+
+    @functools.cached_property
+    def _tf1_signatures(self) -> dict[str, ModelSignature]:
+        defined = self._meta_graph.proto.signature_def
+        return {k: read_signature(defined[k]) for k in sorted(defined) if not k.startswith("__")}
+
+    @functools.cached_property
+    def _tf1_graph(self) -> Model:
+        from moco_py.sources.saver import restored_model
+
+        init_ops = list(_init_ops(self._meta_graph))
+        return restored_model(self._meta_graph, self._original, self._prefix, init_ops)
 
 
 def _init_ops(meta_graph: MetaGraph) -> Iterator[str]:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from canonical.errors import UnsupportedError
 from canonical.ir import Array
 from moco_py.reader.attributes import decode_shape
-from moco_py.reader.table_ops import MUTABLE_TABLES, WRITES
+from moco_py.reader.table_ops import MUTABLE_TABLES
 from moco_py.sources.meta_graph import set_text
-from moco_py.sources.saved_model.checkpoint_keys import checkpoint_keys
+from moco_py.sources.saved_model.checkpoint_keys import CheckpointKeys
 from moco_py.sources.saved_model.inlining import RESOURCE, FlatGraph, set_shape
 from moco_py.sources.saved_model.library import Library
 from moco_py.sources.saved_model.object_graph import ObjectGraph
@@ -27,8 +26,7 @@ class StoredTensors(NamedTuple):
     contents: Mapping[str, memoryview]
     # AssetFileDefs.
     assets: Sequence[Any]
-    # Of the variables' files.
-    prefix: Path
+    keys: CheckpointKeys
 
 
 class Captures:
@@ -85,18 +83,16 @@ class Captures:
             self.tables[self.tensors[number]] = read
 
         init_ops = []
-        for number in range(len(self._objects.objects)):
-            for function, concrete in self._objects.methods(number, "_initialize").items():
-                if self._library.holds(function, WRITES):
-                    name = self._graph.names.claim("initialize")
-                    arguments = self.add(function, concrete.bound_inputs)
-                    effects = self._graph.inline(function, arguments, f"{name}/").effects
-                    init_ops.append(self._graph.add(name, "NoOp", effects).name)
+        for function, concrete in self._objects.table_initializers:
+            name = self._graph.names.claim("initialize")
+            arguments = self.add(function, concrete.bound_inputs)
+            effects = self._graph.inline(function, arguments, f"{name}/").effects
+            init_ops.append(self._graph.add(name, "NoOp", effects).name)
         return init_ops
 
     def _checkpoint_keys(self, numbers: Sequence[int]) -> dict[int, str]:
-        self.checkpoint = self.checkpoint or Checkpoint(self._stored.prefix)
-        return checkpoint_keys(self._objects.objects, numbers, self.checkpoint)
+        self.checkpoint = self._stored.keys.checkpoint
+        return self._stored.keys.find(numbers)
 
     def _add_variables(self, names: Mapping[int, str]) -> None:
         keys, checkpoint = self._checkpoint_keys(list(names)), self.checkpoint

@@ -39,11 +39,10 @@ class _CallSite(NamedTuple):
 
 
 class FlatGraph:
-    def __init__(self, library: Library, reserved: Iterable[str]) -> None:
-        """No inlined node takes one of the `reserved` names."""
+    def __init__(self, library: Library, names: Names) -> None:
         self.graph_def = GraphDef()
         self.contents: dict[str, memoryview] = {}
-        self.names = Names(reserved)
+        self.names = names
         self._library = library
         self._kept: set[str] = set()
         self._has_writes = False
@@ -57,7 +56,7 @@ class FlatGraph:
     def inline(self, function: str, arguments: Sequence[str], scope: str = "") -> Inlined:
         summary = self._library.summary(function)
         size = len(self.graph_def.node) + summary.size
-        if size > self._library.parsed_node_count() + MAX_INLINED_NODES:
+        if size > self._library.parsed_node_count + MAX_INLINED_NODES:
             raise UnsupportedError(
                 f"inlining the graph's functions would add over {MAX_INLINED_NODES:,} nodes",
                 hint="export repeated calls as a tf.while_loop",

@@ -53,6 +53,7 @@ class Library:
         }
         self._ops = ChainMap(op_defs(), {op.name: op for op in listed_ops})  # type: ignore[arg-type]
         self._functions: dict[str, Function] = {}
+        self.parsed_node_count = 0
         self._summaries: dict[str, Summary] = {}
         self._traits: dict[str, tuple[bool, bool]] = {}
 
@@ -63,10 +64,8 @@ class Library:
             definition = message_class("FunctionDef")()
             contents = merge_binary(definition, "node_def", self.data[name])
             self._functions[name] = Function(without_dummy_body(definition), contents)
+            self.parsed_node_count += len(self._functions[name].definition.node_def)
         return self._functions[name]
-
-    def parsed_node_count(self) -> int:
-        return sum(len(function.definition.node_def) for function in self._functions.values())
 
     def op_def(self, op: str) -> Any:
         """None for an op that neither TensorFlow nor the model defines."""

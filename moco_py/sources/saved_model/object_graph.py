@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from moco_py.reader.table_ops import WRITES
 from moco_py.sources.names import Names
 from moco_py.sources.saved_model.library import Library
 from moco_py.sources.saved_model.traces import CALL, Trace, inference_traces, read_trace
@@ -46,6 +48,16 @@ class ObjectGraph:
         saved = self.get(number)
         method = self.children(saved).get(name) if saved.HasField("resource") else None
         return {} if method is None else self.concretes(method)
+
+    @functools.cached_property
+    def table_initializers(self) -> list[tuple[str, Any]]:
+        """The `concretes` that fill a table when the model is loaded."""
+        return [
+            (function, concrete)
+            for number in range(len(self.objects))
+            for function, concrete in self.methods(number, "_initialize").items()
+            if self._library.holds(function, WRITES)
+        ]
 
     def is_variable(self, number: int) -> bool:
         """A sharded variable is saved as a plain object."""

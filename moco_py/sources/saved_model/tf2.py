@@ -8,7 +8,9 @@ from typing import Any
 from moco_py.reader.model import Model, Original, TensorSpec
 from moco_py.reader.table_ops import TABLES
 from moco_py.sources.meta_graph import MetaGraph, components
+from moco_py.sources.names import Names
 from moco_py.sources.saved_model.captures import Captures, StoredTensors
+from moco_py.sources.saved_model.checkpoint_keys import CheckpointKeys
 from moco_py.sources.saved_model.inlining import FlatGraph, set_shape
 from moco_py.sources.saved_model.library import Library
 from moco_py.sources.saved_model.object_graph import ObjectGraph
@@ -16,28 +18,32 @@ from moco_py.sources.saved_model.traces import Trace
 
 
 class TF2SavedModel:
-    def __init__(self, meta_graph: MetaGraph) -> None:
+    def __init__(self, meta_graph: MetaGraph, prefix: Path) -> None:
+        """`prefix` is that of the variables' files."""
         self._proto = meta_graph.proto
         # Of the MetaGraph's own graph, only the constants that functions capture are needed.
-        self._graph_def, self._contents, functions = meta_graph.graph_and_functions()
+        self._graph_def, contents, functions = meta_graph.graph_and_functions()
+        constants = {node.name: node for node in self._graph_def.node if node.op == "Const"}
         self._library = Library(functions, self._proto.meta_info_def.stripped_op_list.op)
         self._objects = ObjectGraph(self._proto.object_graph_def, self._library)
+        keys = CheckpointKeys(self._objects.objects, prefix)
+        self._stored = StoredTensors(constants, contents, self._proto.asset_file_def, keys)
         self.traces = self._objects.traces()
+        self._signatures = {key: trace.signature for key, trace in self.traces.items()}
+        self._variable_names = self._objects.variable_names(self.traces.values())
+        self._reserved = frozenset(self._variable_names.values())
 
-    def model(self, key: str, original: Original, prefix: Path) -> Model:
+    def model(self, key: str, original: Original) -> Model:
         trace = self.traces[key]
         function = self._library.function(trace.function).definition.signature
-        names = self._objects.variable_names(self.traces.values())
         new_outputs = [name for name, is_new in trace.output_nodes.items() if is_new]
-        graph = FlatGraph(self._library, [*trace.parameters, *new_outputs, *names.values()])
+        graph = FlatGraph(self._library, Names([*trace.parameters, *new_outputs], self._reserved))
         graph.graph_def.versions.CopyFrom(self._graph_def.versions)
 
         input_count = len(trace.parameters)
         for parameter in function.input_arg[:input_count]:
             _add_input(graph, parameter, trace.signature.inputs.get(f"{parameter.name}:0"))
-        constants = {node.name: node for node in self._graph_def.node if node.op == "Const"}
-        stored = StoredTensors(constants, self._contents, self._proto.asset_file_def, prefix)
-        captures = Captures(graph, self._library, self._objects, stored, names)
+        captures = Captures(graph, self._library, self._objects, self._stored, self._variable_names)
         arguments = [*trace.parameters, *captures.add(trace.function, trace.captures)]
         _add_body(graph, trace, function, arguments)
         has_tables = any(node.op in TABLES for node in graph.graph_def.node)
@@ -45,10 +51,10 @@ class TF2SavedModel:
 
         checkpoint = captures.checkpoint
         original = original._replace(
-            checkpoint=prefix if checkpoint else None,
+            checkpoint=self._stored.keys.prefix if checkpoint else None,
             function=trace.function,
             tensors=self._original_tensors(key, function),
-            objects={name: number for number, name in (names | captures.tensors).items()},
+            objects={name: number for number, name in captures.tensors.items()},
         )
         return Model(
             graph.graph_def,
@@ -57,7 +63,7 @@ class TF2SavedModel:
             outputs=list(trace.signature.outputs),
             variables=captures.variables,
             signature=key,
-            signatures={name: other.signature for name, other in self.traces.items()},
+            signatures=self._signatures,
             original=original,
             variable_files=checkpoint.mapped_files if checkpoint else (),
             tables=captures.tables,

@@ -8,7 +8,8 @@ import tensorflow as tf
 
 import moco_py
 from moco_py.sources import saver
-from moco_py.sources.saved_model import captures, inlining
+from moco_py.sources.saved_model import inlining
+from moco_py.sources.saved_model.checkpoint_keys import CheckpointKeys
 from tests.support.command import fails, moco, succeeds
 from tests.support.exporters import X_SPEC, dense_session, save_checkpoint, save_module, simple_save
 from tests.support.harness import floats, v1, weights
@@ -122,11 +123,11 @@ def test_a_tensor_inside_a_call_takes_the_flat_graph(nested, tmp_path, flag):
 
 @pytest.mark.parametrize("model", ["nested", "without_signature"])
 def test_swapped_checkpoint_keys_are_caught(model, request, tmp_path, monkeypatch):
-    def swapped(*arguments, right=captures.checkpoint_keys):
+    def swapped(*arguments, right=CheckpointKeys.find):
         keys = right(*arguments)
         return dict(zip(keys, reversed(keys.values()), strict=True))
 
-    monkeypatch.setattr(captures, "checkpoint_keys", swapped)
+    monkeypatch.setattr(CheckpointKeys, "find", swapped)
     fault = verdict(request.getfixturevalue(model), tmp_path / "m.onnx").fault
     assert fault.stage == "reading"
     assert fault.node in ("the variable 'a'", "the variable 'b'")
