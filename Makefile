@@ -36,6 +36,7 @@ bench: .venv/.dev
 	$(BIN)/python -m benchmarks.saved_models
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.growth
 	$(BIN)/python -m benchmarks.int8
 	$(BIN)/python -m benchmarks.vocabulary
 

@@ -7,8 +7,10 @@ import pytest
 
 import canonical
 import moco_py
+from benchmarks.growth import flags_for
+from benchmarks.make_growing_models import MAKERS
 from benchmarks.synthetic import SHAPES, graph_of, heavy_graph
-from tests.support.command import process
+from tests.support.command import process, succeeds
 from tests.support.work import counting_lines
 
 
@@ -24,6 +26,27 @@ def test_twice_the_nodes_take_twice_the_work(shape, target, tmp_path):
     graphs = [graph_of(shape, nodes).SerializeToString() for nodes in (20, 200, 400, 800)]
     _, small, medium, large = (lines_run(data, tmp_path / f"m.{target}") for data in graphs)
     assert large - medium <= 2.1 * (medium - small)
+
+
+COUNTS = {"variables": 10, "functions": 5, "signatures": 2, "tf1_signatures": 2, "samples": 16}
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_twice_the_parts_of_a_saved_model_take_twice_the_work(kind, tmp_path, monkeypatch):
+    # Until there are enough for the trials, each further sample costs another amount.
+    monkeypatch.setattr("canonical.calibration.search.MAX_TRIAL_SAMPLES", 4)
+
+    def lines_for(multiple):
+        count, folder = multiple * COUNTS[kind], tmp_path / str(multiple)
+        if not folder.exists():
+            MAKERS[kind](folder, count)
+        flags = flags_for(kind, folder, count)
+        with counting_lines() as work:
+            succeeds("convert", folder, "-o", tmp_path / "m.tflite", *flags)
+        return work.lines
+
+    _, small, medium, large = map(lines_for, (1, 1, 2, 4))  # The first loads the modules.
+    assert large - medium <= 2.05 * (medium - small)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
