@@ -4,20 +4,33 @@ from __future__ import annotations
 
 import json
 
-from moco_py.cli.arguments import Arguments, Parser, add_switch
-from moco_py.cli.shared_flags import add_source_flags, add_verify_flags, verify_arguments
+from moco_py.cli.arguments import Arguments, Parser
+from moco_py.cli.shared_flags import (
+    add_json_flag,
+    add_source_flags,
+    add_verify_flags,
+    verify_arguments,
+)
 from moco_py.cli.terminal import progress_display, show
 from moco_py.verification.comparison import verify
 from moco_py.verification.file_interface import InterfaceError
 from moco_py.verification.verdict import misfit_as_json
 
+_ABOUT = """\
+Runs MODEL in TensorFlow and CONVERTED in its runtime, on the same inputs, and compares the results.
+If they differ, it looks for the cause."""
+_EXAMPLES = (
+    "moco convert digits.pb -o digits.onnx",
+    "moco verify digits.pb digits.onnx --feeds=feeds.npz",
+)
+
 
 def parser() -> Parser:
-    parser = Parser("verify", "MODEL CONVERTED")
+    parser = Parser("verify", "MODEL CONVERTED", about=_ABOUT, examples=_EXAMPLES)
     add_source_flags(parser)
-    about = "run the file in onnxruntime, opencv, openvino or micro; by default in the file's own"
+    about = "Runs the file in onnxruntime, opencv, openvino or micro, in place of its own runtime."
     add_verify_flags(parser).add_argument("--runtime", metavar="NAME", help=about)
-    add_switch(parser, "json", "print the verdict as JSON")
+    add_json_flag(parser)
     return parser
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from canonical import Graph, UsageError, formats
 from canonical.formats.files import OutputFiles
 from canonical.formats.state import state_path
-from canonical.targets import CANON, Target, find_target, target_named
+from canonical.targets import CANON, RUNTIMES, Target, find_target, target_named
 from moco_py.cli.arguments import Arguments
 from moco_py.cli.shared_flags import EVERY_IMAGE
 from moco_py.options.tensor_names import parse_names
@@ -50,6 +50,8 @@ class Output(NamedTuple):
 def output_for(path: Path, arguments: Arguments) -> Output:
     format = formats.format_of(path)
     options = {name: value for name, value in _given(arguments).items() if name in format.options}
+    if arguments.runtime not in (None, *RUNTIMES):
+        target_named(format.target, arguments.runtime)  # It refuses the name, and suggests one.
     tailored = find_target(f"{format.target}/{options.get('runtime')}")
     if tailored is None:
         options.pop("runtime", None)

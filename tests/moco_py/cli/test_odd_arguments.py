@@ -35,7 +35,7 @@ def test_a_path_that_leads_nowhere(path):
     for command in ("convert", "inspect", "run"):
         assert "cannot read" in fails(command, path)
     assert "cannot read" in fails("convert", "m.pbtxt", f"--flagfile={path}", status=2)
-    assert "no .pb" in fails("golden", "check", path)
+    assert "no TensorFlow model" in fails("golden", "check", path)
     assert sorted(os.listdir()) == ["feeds.npz", "loop.onnx", "m.canon", "m.pbtxt"]
 
 
