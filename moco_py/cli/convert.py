@@ -122,7 +122,8 @@ def _check_flags(arguments: Arguments, outputs: Sequence[Output]) -> None:
 def _convert_and_write(
     outputs: Sequence[Output], arguments: Arguments, files: OutputFiles, progress: Progress
 ) -> list[Converted]:
-    converter = Converter(arguments.MODEL, outputs, arguments, progress, arguments.stop_after)
+    options = {"stop_after": arguments.stop_after, "is_reported": arguments.report is not None}
+    converter = Converter(arguments.MODEL, outputs, arguments, progress, **options)
     results: list[Converted] = []
     for output in outputs:
         with converter.finding_flags(output):

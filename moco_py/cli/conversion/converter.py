@@ -68,7 +68,9 @@ class Converter:
         arguments: Arguments,
         progress: Progress,
         stop_after: str | None = None,
+        is_reported: bool = False,
     ) -> None:
+        self._is_reported = is_reported
         self._path, self._arguments, self._progress = path, arguments, progress
         self._keys = signature_keys(arguments)
         self.is_from_canonical_file = is_canonical_file(Path(path))
@@ -86,7 +88,7 @@ class Converter:
         name = output.target.name
         if name not in self._converted:
             progress = Progress(*self._progress.observers) if self._converted else self._progress
-            is_reported = self._arguments.report is not None and not self._converted
+            is_reported = self._is_reported and not self._converted
             self._converted[name] = (self._traced if is_reported else self._plain)(name, progress)
         return self._converted[name]
 

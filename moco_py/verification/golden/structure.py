@@ -16,7 +16,7 @@ from canonical.ir.mapping import unchanged_weights
 
 MAX_DIFF_LINES = 60
 VERSION_1_HEADING = "canon 1"
-_VERSION_1_NOTE = re.compile('note "(batch|fixed|knobs|lossy|reverse_input_channels|signature)"')
+_VERSION_1_NOTE = re.compile('note "(batch|fixed|knobs|lossy|reverse_input_channels)"')
 
 
 def canonical_text(graphs: Mapping[str, Graph]) -> str:
