@@ -178,17 +178,19 @@ class Builder(AbstractBuilder):
         """The vector shaped to broadcast along one axis of a tensor of that rank."""
         if vector.rank != 1:
             raise InvalidGraphError(f"needs a vector, not {vector.type}")
-        return self.unsqueeze(vector, range(1, rank - normalize_axis(axis, rank)))
+        later_axes = range(1, rank - normalize_axis(axis, rank))
+        return self.unsqueeze(vector, later_axes) if later_axes else vector
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
         order = tuple([normalize_axis(axis, x.rank) for axis in perm])
         return x if order == tuple(range(x.rank)) else self.emit(ops.Transpose, x, perm=order)
 
     def move_axis(self, x: Value, source: int, destination: int) -> Value:
+        source, destination = normalize_axis(source, x.rank), normalize_axis(destination, x.rank)
+        if source == destination:
+            return x
         perm = list(range(x.rank))
-        destination = normalize_axis(destination, x.rank)
-        moved = perm.pop(normalize_axis(source, x.rank))
-        perm.insert(destination, moved)
+        perm.insert(destination, perm.pop(source))
         return self.transpose(x, perm)
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:

@@ -59,12 +59,13 @@ def fitted(exact: Array, dtype: DType) -> Array | None:
 
 def fitted_factor(exact: Array, dtype: DType) -> Array | None:
     """As `fitted`, for numbers that multiply and so must not underflow either."""
-    if dtype.kind == "f":
-        smallest, _ = _normal_range(dtype)
-        sizes = np.asarray(np.abs(exact), F64)
-        if sizes.size and sizes.item(sizes.argmin()) < smallest and sizes[sizes < smallest].any():
-            return None
-    return fitted(exact, dtype)
+    if dtype.kind != "f" or not exact.size:
+        return fitted(exact, dtype)
+    smallest, largest = _normal_range(dtype)
+    sizes = np.asarray(np.abs(exact), F64)
+    if sizes.item(sizes.argmin()) < smallest and sizes[sizes < smallest].any():
+        return None
+    return np.asarray(exact, dtype) if sizes.item(sizes.argmax()) <= largest else None
 
 
 def scaled(weights: Array, factor: Array) -> Array | None:

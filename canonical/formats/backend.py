@@ -216,8 +216,10 @@ class Backend:
             where = f" in {self.runtime}" if self.runtime else ""
             return f"has no kernel for {dtype_name(dtype)}{where}"
         limit = writer.max_rank
-        if limit is not None and any(len(x.shape) > limit for x in node.inputs + node.outputs):
-            return f"has no kernel for more than {limit} axes"
+        if limit is not None:
+            for value in node.inputs + node.outputs:
+                if len(value.shape) > limit:
+                    return f"has no kernel for more than {limit} axes"
         return writer.unless(node) if writer.unless else None
 
     def adapt(self, b: Builder, node: Node, variant: Any = None) -> Replacement:
@@ -259,7 +261,7 @@ class Backend:
 
     def _counts(self, entry: Writer | Legalization, variant: Any) -> bool:
         has_variant = entry.variants is None or variant in entry.variants
-        return has_variant and bool(entry.targets(self.target))
+        return has_variant and (entry.targets is every_target or bool(entry.targets(self.target)))
 
 
 def data_dtype(node: Node) -> DType:

@@ -203,8 +203,8 @@ class Emitter:
 
     def _converted(self, operands: Sequence[Operand]) -> list[Value]:
         """Numbers and arrays become constants, in the dtype of the first value that is not bool."""
-        dtypes = [x.dtype for x in operands if isinstance(x, Value)]
-        dtype = next((dtype for dtype in dtypes if dtype.kind != "b"), None)
+        dtypes = [x.dtype for x in operands if isinstance(x, Value) and x.dtype.kind != "b"]
+        dtype = dtypes[0] if dtypes else None
         if dtype is not None and dtype.kind in "iu":
             for x in operands:
                 if not isinstance(x, Value | int) and np.any(np.asarray(x) % 1):

@@ -15,7 +15,15 @@ import numpy as np
 from canonical.errors import InvalidGraphError
 from canonical.ir.dims import Shape
 from canonical.ir.op import MAY_HOLD_REGIONS, Const, OpKind, Return
-from canonical.ir.types import STRING, Array, DType, TensorType, is_splat, static_shape
+from canonical.ir.types import (
+    STRING,
+    Array,
+    DType,
+    TensorType,
+    is_splat,
+    shapes_may_equal,
+    static_shape,
+)
 from canonical.targets import Target
 
 # TF node names, nested so that merging two origins takes constant time.
@@ -106,6 +114,10 @@ class Value:
             return None
         (user,) = self.users
         return None if user.op is Return else user
+
+    def admits(self, other: Value) -> bool:
+        """Whether one tensor could have the types of both."""
+        return self.dtype == other.dtype and shapes_may_equal(self.shape, other.shape)
 
     def produced_by(self, *ops: OpKind) -> Node | None:
         return self.node if self.node is not None and self.node.op in ops else None
@@ -235,7 +247,7 @@ class Node:
         for attr in self.attrs.values():
             if isinstance(attr, Graph):
                 regions.append(attr)
-            elif isinstance(attr, tuple):
+            elif isinstance(attr, tuple) and Graph in map(type, attr):
                 regions += [item for item in attr if isinstance(item, Graph)]
         return regions
 

@@ -29,7 +29,8 @@ def common_dtype(kinds: str, first: Value, *others: Value | None) -> DType:
 
 def check_rank(value: Value, lowest: int, highest: int | None = None) -> None:
     """Without `highest`, any rank from `lowest` up will do."""
-    if value.rank < lowest or (highest is not None and value.rank > highest):
+    rank = len(value.shape)
+    if rank < lowest or (highest is not None and rank > highest):
         wanted = lowest if highest == lowest else f"{lowest} to {highest or 'any'}"
         raise InvalidGraphError(f"needs rank {wanted}, not {value.type}")
 

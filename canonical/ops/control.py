@@ -20,9 +20,8 @@ class Region(Protocol):
 
 
 def _check_fit(what: str, values: Sequence[Value], wanted: Sequence[Value]) -> None:
-    given, expected = [value.type for value in values], [value.type for value in wanted]
-    if len(given) != len(expected) or not all(map(TensorType.admits, given, expected)):
-        shown = [", ".join(map(str, types)) for types in (given, expected)]
+    if len(values) != len(wanted) or not all(map(Value.admits, values, wanted)):
+        shown = [", ".join(str(x.type) for x in listed) for listed in (values, wanted)]
         raise InvalidGraphError(f"{what} are ({shown[0]}), not ({shown[1]})")
 
 

@@ -20,6 +20,8 @@ Padding: TypeAlias = Amounts | Literal["same"]
 
 def extents(window: Sequence[Any], dilations: Steps) -> tuple[Any, ...]:
     """The span of a dilated window."""
+    if dilations == (1,) * len(window):
+        return tuple(window)
     return tuple([(size - 1) * step + 1 for size, step in zip(window, dilations, strict=True)])
 
 
@@ -44,7 +46,7 @@ def slid_shape(
 ) -> list[Dim]:
     """The spatial sizes of the result: how many positions the window takes on each axis."""
     require(len(spatial) == len(spans) == len(strides), "needs a stride for each spatial axis")
-    require(all(stride > 0 for stride in strides), "strides must be positive")
+    require(min(strides, default=1) > 0, "strides must be positive")
     if padding == "same":
         return list(map(ceil_div, spatial, strides))
     shape = []

@@ -38,7 +38,7 @@ class Rewriter(Builder):
         built = set(self.created)
         pairs = [(old, new) for old, new in replacements.items() if old is not new]
         for old, new in pairs:
-            assert old.type.admits(new.type), f"{new} cannot replace {old}"
+            assert old.admits(new), f"{new} cannot replace {old}"
             users = [user for user in old.users if user not in built]
             if _says_more(new, old):
                 self.stale.update(users)
@@ -73,7 +73,7 @@ class Rewriter(Builder):
         origins = []
         while pending:
             node = pending.pop()
-            if node.is_erased or _is_read(node):
+            if node.is_erased or node.output.users or (len(node.outputs) > 1 and _is_read(node)):
                 continue
             if (data := node.output.data) is None:
                 origins.append(node.origin)
@@ -103,8 +103,6 @@ def _behind_views(last: Node, built: set[Node]) -> Node:
 
 
 def _is_read(node: Node) -> bool:
-    if len(node.outputs) == 1:
-        return bool(node.output.users)
     return any(output.users for output in node.outputs)
 
 

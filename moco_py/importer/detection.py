@@ -99,7 +99,7 @@ def likely_outputs(index: NodeIndex) -> Outputs:
     ends = [name for name in ops if name not in read and name not in awaited]
     ends = [name for name in ends if not _is_dead_end(index, name)]
     readers = functools.cache(lambda: _readers(index, ops))
-    if not _LOOP_ENTRIES.isdisjoint(ops.values()):
+    if len(ends) > 1 and not _LOOP_ENTRIES.isdisjoint(ops.values()):
         in_loops = _inside_loops(ops, readers())
         ends = [name for name in ends if name not in in_loops]
     ends = [name for name in ends if name not in stored] or ends

@@ -102,28 +102,28 @@ class NodeIndex:
     def needed_by(self, outputs: Iterable[Tensor], given: Container[Tensor]) -> dict[str, NodeSpec]:
         """The nodes on the way to `outputs`, by data or control edges, stopping at `given`."""
         specs: dict[str, NodeSpec] = {}
-        pending = [tensor.node for tensor in outputs if tensor not in given]
+        pending = list(outputs)
         while pending:
-            name = pending.pop()
-            if name in specs:
+            tensor = pending.pop()
+            name = tensor.node
+            if name in specs or tensor in given:
                 continue
+            if name not in self.ops:  # Finds the reader to blame.
+                for spec in specs.values():
+                    self.check_sources(spec, [*(x.node for x in spec.inputs), *spec.controls])
             specs[name] = spec = self.read(name)
-            for tensor in spec.inputs:
-                if tensor not in given:
-                    self.check_source(spec, tensor.node)
-                    pending.append(tensor.node)
+            pending += spec.inputs
             if spec.controls:
                 spec.controls = [node for node in spec.controls if Tensor(node) not in given]
-                for node in spec.controls:
-                    self.check_source(spec, node)
-                pending += spec.controls
+                pending += map(Tensor, spec.controls)
         return specs
 
-    def check_source(self, reader: object, source: str) -> None:
-        if source not in self.ops:
-            hint = suggestion(source, self.ops) or "export the model again"
-            message = f"{reader} reads '{source}', which is not in the graph"
-            raise InvalidGraphError(message, hint=hint)
+    def check_sources(self, reader: object, sources: Iterable[str]) -> None:
+        for source in sources:
+            if source not in self.ops:
+                hint = suggestion(source, self.ops) or "export the model again"
+                message = f"{reader} reads '{source}', which is not in the graph"
+                raise InvalidGraphError(message, hint=hint)
 
 
 def _as_custom_call(spec: NodeSpec, custom: CustomOp) -> NodeSpec:

@@ -112,8 +112,7 @@ def _distinct(index: NodeIndex, names: Sequence[str], role: str) -> list[Tensor]
 
 def declared_dtype(index: NodeIndex, tensor: Tensor) -> DType:
     spec = index.read(tensor.node)
-    for source in spec.inputs:
-        index.check_source(spec, source.node)
+    index.check_sources(spec, [source.node for source in spec.inputs])
     count, signature = output_count(spec), signature_of(spec.op)
     if count is None or signature is None:
         return _dtype_that_readers_take(index, tensor)

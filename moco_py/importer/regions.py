@@ -40,6 +40,11 @@ def check_nesting(depth: int) -> None:
         raise UnsupportedError(f"functions and control flow are nested over {limit} deep")
 
 
+def cycle_error(spec: NodeSpec) -> InvalidGraphError:
+    hint = "only a while loop may form a cycle; export the model again"
+    return InvalidGraphError(f"{spec} is part of a cycle", hint=hint)
+
+
 def made(name: str, op: str, inputs: list[Tensor], **attrs: Any) -> NodeSpec:
     """A node that the file does not hold."""
     return NodeSpec(name, op, inputs, [], attrs)
@@ -78,8 +83,7 @@ def schedule(body: Body) -> list[NodeSpec]:
             if name not in finished:
                 pending.append(nodes[name])
             elif not finished[name]:
-                hint = "only a while loop may form a cycle; export the model again"
-                raise InvalidGraphError(f"{nodes[name]} is part of a cycle", hint=hint)
+                raise cycle_error(nodes[name])
 
     visit(body.outputs, "an output")
     while pending:

@@ -75,8 +75,9 @@ class TFOp:
         # The inputs as they are, bundles and unconverted values too.
         self.arguments = arguments
         self._b = b
-        self._read: set[str] = set()
-        self._signature = signature_of(self.type)
+        self._signature = signature = signature_of(self.type)
+        # The structural attributes count as read, since the inputs and outputs reflect them.
+        self._read = set(signature.structural) if signature else set()
 
     @property
     def name(self) -> str:
@@ -127,7 +128,7 @@ class TFOp:
 
     def refuse_unread_attributes(self, ignored: Collection[str]) -> None:
         signature = self._signature
-        if signature and signature.structural.issuperset(self.node.attrs):
+        if self._read.issuperset(self.node.attrs):
             return
         unread = self.node.attrs.keys() - self._read
         if signature is None:  # No registry says what a plug-in's op takes, or its defaults.
@@ -136,7 +137,7 @@ class TFOp:
                 hint = f"read op['{attr}'], or list it in `ignores` if it cannot change a result"
                 raise UnsupportedError(f"its plug-in never reads '{attr}'", hint=hint)
             return
-        for attr in sorted(unread - signature.structural):
+        for attr in sorted(unread):
             value = self.node.attrs[attr]
             if attr not in signature.kinds:
                 raise UnsupportedError(f"has the unknown attribute '{attr}'")

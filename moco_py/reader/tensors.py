@@ -115,5 +115,6 @@ def _filled(flat: Array, shape: tuple[int, ...]) -> Array:
                 f"{len(flat)} values would be padded to over {MAX_PADDED_ELEMENTS:,} elements"
             )
         flat = np.pad(flat, (0, count - len(flat)), "edge")
-    flat.setflags(write=False)
-    return flat.reshape(shape)
+    if flat.flags.writeable:
+        flat.setflags(write=False)
+    return flat if flat.shape == shape else flat.reshape(shape)

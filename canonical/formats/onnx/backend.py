@@ -96,8 +96,10 @@ class OnnxBackend(Backend):
         return tailored
 
     def obstacle(self, node: Node, variant: Any = None) -> str | None:
-        reasons = (limit.obstacle(node, self.target) for limit in self._limits)
-        return super().obstacle(node, variant) or next(filter(None, reasons), None)
+        reason = super().obstacle(node, variant)
+        for limit in self._limits:
+            reason = reason or limit.obstacle(node, self.target)
+        return reason
 
     def adapt(self, b: Builder, node: Node, variant: Any = None) -> Replacement:
         if super().obstacle(node, variant):
@@ -107,7 +109,7 @@ class OnnxBackend(Backend):
 
     def default_opset(self, graph: Graph) -> int:
         """The lowest from DEFAULT_OPSET up that the graph needs."""
-        nodes = [node for node in graph.all_nodes() if node.op in self.opset_needs]
+        nodes = [node for region in graph.graphs() for node in region.nodes_of(self.opset_needs)]
         needed = [n for node in nodes for when, n in self.opset_needs[node.op] if when(node)]
         return max([DEFAULT_OPSET, *needed])
 

@@ -43,11 +43,11 @@ class Demands:
 
     def _pass_back(self, node: Node) -> None:
         """A node that works in any layout would like its inputs as its results are wanted."""
-        wanted = [layout for y in node.outputs for layout in self.eventual.get(y, ())]
-        for layout in dict.fromkeys(wanted):
-            for value in node.inputs:
-                if value.rank == len(layout):
-                    _add(self.eventual, value, layout)
+        for output in node.outputs:
+            for layout in self.eventual.get(output, ()):
+                for value in node.inputs:
+                    if len(value.shape) == len(layout):
+                        _add(self.eventual, value, layout)
 
     def _need(self, value: Value, layout: Layout) -> None:
         _add(self.firm, value, layout)
@@ -55,7 +55,7 @@ class Demands:
 
 
 def _add(table: dict[Value, list[Layout]], value: Value, layout: Layout) -> None:
-    if value.rank > 1 and value.data is None:  # Any layout is free for the others.
+    if value.data is None and len(value.shape) > 1:  # Any layout is free for the others.
         layouts = table.setdefault(value, [])
         if layout not in layouts and len(layouts) < MAX_DEMANDS:
             layouts.append(layout)

@@ -36,10 +36,12 @@ class Form(NamedTuple):
     shape: Shape
 
 
+@functools.cache
 def natural(rank: int) -> Layout:
     return tuple(range(rank))
 
 
+@functools.cache
 def channels_first(rank: int) -> Layout:
     return (0, rank - 1, *range(1, rank - 1))
 

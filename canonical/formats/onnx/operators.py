@@ -45,7 +45,9 @@ class Operators:
     ) -> list[Tensor]:
         unique_name = self.model.unique_name
         name = unique_name(self.origin or kind)
-        outputs = [Tensor(unique_name(f"{name}:{n}") if n else name) for n in range(count)]
+        outputs = [Tensor(name)]
+        for port in range(1, count):
+            outputs.append(Tensor(unique_name(f"{name}:{port}")))
         self.model.domains.setdefault(domain, 1)
         self.body.operators.append(Operator(kind, name, inputs, outputs, attributes, domain))
         self.body.temporaries.update(outputs)

@@ -75,10 +75,10 @@ class Scope(Operators):
                 return self.op("ConstantOfShape", self.ints(sizes), value=np.zeros(1, value.dtype))
             return self.const(value.data.transpose(own), shape=sizes)
         forms = self.forms[value]
-        alike = [form for form in forms if form.order == order]
-        for form in alike:
-            if form.shape == shape:
+        for form in forms:
+            if form.order == order and form.shape == shape:
                 return form.tensor
+        alike = [form for form in forms if form.order == order]
         origin, self.origin = self.origin, f"{self.origin}/layout"
         if alike:
             tensor = self.reshape(alike[0].tensor, alike[0].shape, shape)
@@ -128,7 +128,7 @@ class Scope(Operators):
 
     def layout(self, value: Value) -> Layout:
         """The layout in which the value was computed."""
-        if value.data is not None or value.rank < 2:
+        if value.data is not None or len(value.shape) < 2:
             return natural(value.rank)
         _, order, held = self.forms[value][0]
         return layout_of(value.shape, order, held)
@@ -141,6 +141,8 @@ class Scope(Operators):
         rank = node.output.rank
         if rank < 2:
             return natural(rank)
+        if not among and (layout := self._undisputed_layout(node)):
+            return layout
         inputs = [x for x in node.inputs if x.data is None and x.rank]
         held = [self.layout(x) for x in inputs if x.rank == rank]
         wanted = [(y, one) for y in node.outputs for one in self.demands.eventual.get(y, ())]
@@ -155,6 +157,17 @@ class Scope(Operators):
             return sum(self.read_cost(x, layout) for x in inputs) + sum(after)
 
         return min(candidates, key=cost)
+
+    def _undisputed_layout(self, node: Node) -> Layout | None:
+        """The one layout that the inputs have and the result is wanted in, as with most nodes."""
+        wanted = self.demands.eventual.get(node.output, ())
+        if len(wanted) != 1 or len(node.outputs) != 1:
+            return None
+        (layout,) = wanted
+        for x in node.inputs:
+            if x.data is None and len(x.shape) == len(layout) and self.layout(x) != layout:
+                return None
+        return layout
 
     def read_cost(self, value: Value, layout: Layout) -> int:
         """What `read` would add, that no other reader needs anyway."""

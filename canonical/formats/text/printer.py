@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from canonical.ir import Array, Graph, Node, TensorType, Value
+from canonical.ir import Array, DType, Graph, Node, Shape, TensorType, Value
 from canonical.ir.memory import view_key
 from canonical.ir.op import Const
 from canonical.ir.strings import as_text, packed
@@ -41,13 +42,13 @@ class _Printer:
         self.weights: list[Array] = []
         self._weight_numbers: dict[object, int] = {}
         self._names: dict[Value, str] = {}
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = defaultdict(int)
         self._unknowns: dict[int, int] = {}
-        self._types: dict[TensorType, str] = {}
+        self._types: dict[tuple[DType, Shape, bool], str] = {}
 
     def graph(self, graph: Graph, indent: str) -> str:
         inputs = [self._define(value, "in") for value in graph.inputs]
-        types = [self._type(value.type) for value in graph.inputs]
+        types = [self._type(value.dtype, value.shape, value.ranked) for value in graph.inputs]
         labelled = _labelled(inputs, graph.input_names)
         signature = [f"{name}: {type}" for name, type in zip(labelled, types, strict=True)]
         lines = [f"graph({', '.join(signature)}) {{"]
@@ -57,22 +58,24 @@ class _Printer:
         return "\n".join(lines)
 
     def array(self, array: Array) -> str:
-        return self._type(TensorType(array.dtype, array.shape)) + self._elements(array)
+        return self._type(array.dtype, array.shape) + self._elements(array)
 
     def _node(self, node: Node, indent: str) -> str:
-        if node.op is Const:
-            results = self._define(node.output, "const")
-            body = self._attribute(node.output.contents, indent)
-        else:
-            stem = "tf" if node.op.is_foreign else node.op.name.lower()
-            results = ", ".join([self._define(output, stem) for output in node.outputs])
-            inputs = ", ".join([self._names[value] for value in node.inputs])
-            attrs = [f" {_word(k)}={self._attribute(node[k], indent)}" for k in sorted(node.attrs)]
-            types = ", ".join([self._type(output.type) for output in node.outputs])
-            body = f"{_word(node.op.name)}({inputs}){''.join(attrs)} : {types}"
         origins = node.origins
         source = f" from {', '.join(map(_quoted, origins))}" if origins else ""
-        return f"{indent}{results} = {body}{source}"
+        if node.op is Const and (data := node.output.contents) is not None:
+            return f"{indent}{self._define(node.output, 'const')} = {self.array(data)}{source}"
+        stem = "tf" if node.op.is_foreign else node.op.name.lower()
+        results, types = [], []
+        for output in node.outputs:
+            results.append(self._define(output, stem))
+        inputs = ", ".join([self._names[value] for value in node.inputs])
+        call = f"{_word(node.op.name)}({inputs})"
+        for name in sorted(node.attrs):
+            call += f" {_word(name)}={self._attribute(node[name], indent)}"
+        for output in node.outputs:
+            types.append(self._type(output.dtype, output.shape, output.ranked))
+        return f"{indent}{', '.join(results)} = {call} : {', '.join(types)}{source}"
 
     def _define(self, value: Value, stem: str) -> str:
         # Counting each op apart keeps a change to one node from renaming all that follow.
@@ -80,22 +83,27 @@ class _Printer:
         self._names[value] = name = f"%{stem}.{self._counts[stem]}"
         return name
 
-    def _type(self, type: TensorType) -> str:
-        if type not in self._types:
-            unknowns = self._unknowns
-            self._types[type] = type.text(lambda n: unknowns.setdefault(n, len(unknowns) + 1))
-        return self._types[type]
+    def _type(self, dtype: DType, shape: Shape, ranked: bool = True) -> str:
+        key = dtype, shape, ranked
+        if key not in self._types:
+            self._types[key] = TensorType(*key).text(self._unknown_number)
+        return self._types[key]
+
+    def _unknown_number(self, serial: int) -> int:
+        return self._unknowns.setdefault(serial, len(self._unknowns) + 1)
 
     def _attribute(self, attr: Any, indent: str) -> str:
+        if type(attr) is int:  # By far the commonest, and a match takes its time.
+            return str(attr)
         match attr:
+            case tuple() | list():
+                return f"[{','.join([self._attribute(item, indent) for item in attr])}]"
             case bool() | np.bool_() | None:
                 return str(attr).lower()
             case int() | np.integer():
                 return str(attr)
             case float() | np.floating():
                 return repr(float(attr))
-            case tuple() | list():
-                return f"[{','.join([self._attribute(item, indent) for item in attr])}]"
             case np.ndarray() if attr.dtype.kind in ANY:
                 return self.array(attr)
             case np.ndarray():
@@ -111,7 +119,9 @@ class _Printer:
     def _elements(self, array: Array) -> str:
         if is_splat(array) or array.size <= MAX_INLINE_ELEMENTS:
             elements = array.flat[:1] if is_splat(array) else array.flat
-            return f"{{{', '.join(map(_element, elements))}}}"
+            if array.dtype == STRING:
+                return f"{{{', '.join([_quoted(as_text(element)) for element in elements])}}}"
+            return f"{{{', '.join(map(str, elements)).lower()}}}"
         # A region reads the weights of the graph around it through a Const of its own.
         number = self._weight_numbers.setdefault(view_key(array), len(self.weights))
         if number == len(self.weights):
@@ -119,10 +129,7 @@ class _Printer:
         return f"@{number}"
 
 
-def _element(element: Any) -> str:
-    return _quoted(as_text(element)) if isinstance(element, bytes) else str(element).lower()
-
-
+@functools.lru_cache(maxsize=1024)
 def _word(name: str) -> str:
     return name if _is_word(name) else _quoted(name)
 

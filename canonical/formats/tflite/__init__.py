@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +22,7 @@ from canonical.formats.tflite.file.flatbuffer import write_flatbuffer
 from canonical.formats.tflite.file.model import Subgraph
 from canonical.formats.tflite.file.schema import CIRCLE, SCHEMAS
 from canonical.formats.tflite.writer import subgraphs_of
-from canonical.ir import Graph
+from canonical.ir import Graph, Shape
 from canonical.targets import Target, target_named
 
 if TYPE_CHECKING:
@@ -143,12 +144,16 @@ def _keeps_state_inside(state: str | None, target: Target) -> bool:
     return target.has_variables and state != "io"
 
 
+@functools.lru_cache(maxsize=512)
+def _known_elements(shape: Shape) -> int:
+    return math.prod(dim for dim in shape if isinstance(dim, int) and dim != 0)
+
+
 def _check_sizes(graph: Graph, target: str) -> None:
     names = dict(zip(graph.inputs, graph.input_names, strict=True))
     for region in graph.graphs():
         for value in region.values():
-            known_sizes = [dim for dim in value.shape if isinstance(dim, int) and dim != 0]
-            if math.prod(known_sizes) <= MAX_ELEMENTS:
+            if _known_elements(value.shape) <= MAX_ELEMENTS:
                 continue
             name = value.node.name if value.node else names.get(value, "")
             raise UnsupportedError(

@@ -110,7 +110,7 @@ class Writer:
         self, builtin: str, inputs: Sequence[Port | None], outputs: Sequence[Port], **options: Any
     ) -> None:
         read = [None if x is None else self.tensor(x) for x in inputs]
-        self.append(Operator(builtin, read, list(map(self.tensor, outputs)), options))
+        self.append(Operator(builtin, read, [self.tensor(y) for y in outputs], options))
 
     def append(self, operator: Operator) -> None:
         self._operators.append(operator)
@@ -268,9 +268,10 @@ class Writer:
     def _operators_of(self, node: Node) -> list[Operator]:
         self._operators = []
         self._node_name = node.name
-        is_fused = any(fusion(self, node) for fusion in BACKEND.fusions.get(node.op, ()))
-        if not is_fused:
-            BACKEND.write(self, node)
+        for fusion in BACKEND.fusions.get(node.op, ()):
+            if fusion(self, node):
+                return self._operators
+        BACKEND.write(self, node)
         return self._operators
 
     def _outputs(self) -> list[Tensor]:
@@ -326,7 +327,9 @@ def cast_options(source: DType, result: DType) -> dict[str, int]:
 
 
 def _fuse_activations(operators: list[Operator], outputs: list[Tensor]) -> list[Operator]:
-    readers = Counter([*outputs, *(x for operator in operators for x in operator.inputs)])
+    if {operator.builtin for operator in operators}.isdisjoint(_FUSABLE_ACTIVATIONS):
+        return operators
+    readers = Counter([*outputs, *[x for operator in operators for x in operator.inputs]])
     fused: list[Operator] = []
     # The place in `fused` of each result's operator, if that could still take an activation.
     holders: dict[Tensor | None, int] = {}

@@ -26,7 +26,8 @@ def with_branches(body: Body, scalars: Mapping[Tensor, Array]) -> Body:
             }
             regions = {key: with_branches(spec.attrs[key], known) for key in ("cond", "body")}
             spec.attrs = spec.attrs | regions
-    nodes, _ = _Branches(nodes, body, live).region(live.outputs, None, 0)
+    if CHOICE in {spec.op for spec in nodes.values()}:
+        nodes, _ = _Branches(nodes, body, live).region(live.outputs, None, 0)
     return Body(nodes, body.inputs, live.outputs)
 
 
@@ -93,8 +94,6 @@ class _Branches:
             for name, spec in self._nodes.items()
             if spec.op == CHOICE
         }
-        if not keys:
-            return []
         missing = Counter(keys.values())
         sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter()
         for name, spec in self._nodes.items():

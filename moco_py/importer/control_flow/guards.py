@@ -7,7 +7,6 @@ guards, the Switches can go, and each Merge is a choice by a predicate.
 
 from __future__ import annotations
 
-import graphlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +15,7 @@ import numpy as np
 from canonical.errors import InvalidGraphError
 from canonical.ir import Array
 from canonical.ir.types import I32
-from moco_py.importer.regions import AFTER, check_nesting, made
+from moco_py.importer.regions import AFTER, check_nesting, cycle_error, made
 from moco_py.importer.specs import Body, NodeSpec, Tensor
 from moco_py.reader.dtypes import UNKNOWN
 
@@ -52,6 +51,7 @@ _ON_SCALARS: dict[str, Callable[..., Any]] = {
     "Greater": np.greater,
     "GreaterEqual": np.greater_equal,
 }
+_FOLDED = {"Const", "Cast", AFTER, *_ON_SCALARS}
 
 
 class Liveness:
@@ -80,30 +80,36 @@ class Liveness:
         self.outputs = [self._source(tensor) for tensor in body.outputs]
 
     def _guards_of(self, tensor: Tensor) -> Guards | None:
-        if tensor in self._body.inputs or tensor.node not in self._body.nodes:
-            return _NONE
-        return self._ports[tensor][0] if tensor in self._ports else self.guards.get(tensor.node)
+        return self._port(tensor)[0]
 
     def _source(self, tensor: Tensor) -> Tensor:
-        gone = tensor in self._ports and tensor not in self._body.inputs
-        return self._ports[tensor][1] if gone else tensor
+        return self._port(tensor)[1]
+
+    def _port(self, tensor: Tensor) -> tuple[Guards | None, Tensor]:
+        """The tensor's guards, and the tensor of a live node that stands for it."""
+        if tensor in self._body.inputs or tensor.node not in self._body.nodes:
+            return _NONE, tensor
+        return self._ports.get(tensor) or (self.guards.get(tensor.node), tensor)
 
     def _node(self, spec: NodeSpec) -> None:
-        needs = [self._guards_of(tensor) for tensor in spec.inputs]
-        if spec.op != "ControlTrigger":
+        needs, inputs = [], []
+        for tensor in spec.inputs:
+            need, source = self._port(tensor)
+            needs.append(need)
+            inputs.append(source)
+        if spec.controls and spec.op != "ControlTrigger":
             needs += [self.guards.get(name) for name in spec.controls if name in self._body.nodes]
         guards = _joined(needs)
         if guards is None:
             return
         self.guards[spec.name] = guards
-        inputs = [self._source(tensor) for tensor in spec.inputs]
         if spec.op in ("Switch", "_SwitchN"):
             self._switch(spec, guards, *inputs)
         elif spec.op in _PASSES_ON and len(inputs) == 1:
             self._ports[Tensor(spec.name)] = guards, inputs[0]
         else:
             self.nodes[spec.name] = NodeSpec(spec.name, spec.op, inputs, [], spec.attrs)
-            if Tensor(spec.name) not in self._body.inputs:
+            if spec.op in _FOLDED and Tensor(spec.name) not in self._body.inputs:
                 self._fold(self.nodes[spec.name])
 
     def _fold(self, spec: NodeSpec) -> None:
@@ -228,14 +234,23 @@ def _joined(needs: list[Guards | None]) -> Guards | None:
 
 
 def _in_order(body: Body) -> list[NodeSpec]:
-    sources = {
-        name: [*(t.node for t in spec.inputs if t not in body.inputs), *spec.controls]
-        for name, spec in body.nodes.items()
-    }
-    try:
-        order = list(graphlib.TopologicalSorter(sources).static_order())
-    except graphlib.CycleError as error:
-        hint = "only a while loop may form a cycle; export the model again"
-        message = f"{body.nodes[error.args[1][0]]} is part of a cycle"
-        raise InvalidGraphError(message, hint=hint) from None
-    return [body.nodes[name] for name in order if name in body.nodes]
+    """Every node, each after those that it reads or waits for."""
+    order: list[NodeSpec] = []
+    finished: dict[str, bool] = {}
+    pending = list(body.nodes)
+    while pending:
+        name = pending.pop()
+        spec = body.nodes[name]
+        if name in finished:
+            if not finished[name]:
+                finished[name] = True
+                order.append(spec)
+            continue
+        finished[name] = False
+        pending.append(name)  # It comes up again once its sources are finished.
+        for source in [t.node for t in spec.inputs if t not in body.inputs] + spec.controls:
+            if source not in finished and source in body.nodes:
+                pending.append(source)
+            elif finished.get(source) is False:
+                raise cycle_error(body.nodes[source])
+    return order

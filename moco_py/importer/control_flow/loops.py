@@ -39,7 +39,11 @@ class _Loops:
         self._sources: dict[Tensor, Tensor] = {}
         self._exits: dict[Tensor, list[NodeSpec]] = defaultdict(list)
         self._built: dict[Tensor, dict[str, NodeSpec]] = {}
+        # The Enter and the NextIteration that each Merge of a loop joins.
+        self._ends: dict[str, tuple[NodeSpec, NodeSpec]] = {}
         for spec in body.nodes.values():
+            if spec.op == "Merge" and (ends := self._ends_of(spec)):
+                self._ends[spec.name] = ends
             if spec.op == "Exit" and Tensor(spec.name) not in body.inputs:
                 self._exits[self._source(self._switch_of(spec).inputs[1])].append(spec)
 
@@ -61,13 +65,14 @@ class _Loops:
             if spec.op == "Exit" and spec.name not in loops:
                 loops |= self._loop(self._source(self._switch_of(spec).inputs[1]), depth + 1)
             spec = loops.get(spec.name, spec)
-            if spec.op == "Enter" or self._ends_of(spec):
+            if spec.op == "Enter" or spec.name in self._ends:
                 self._take_input(tensor, spec, frame)
                 continue
             if frame and spec.op == "Switch" and self._source(spec.inputs[1]) == frame.predicate:
                 spec = made(spec.name, "IdentityN", [spec.inputs[0]] * 2, T=(UNKNOWN,) * 2)
             found[spec.name] = spec
-            pending += (*spec.inputs, *map(Tensor, spec.controls))
+            pending += spec.inputs
+            pending += map(Tensor, spec.controls)
         return found
 
     def _take_input(self, tensor: Tensor, spec: NodeSpec, frame: _Frame | None) -> None:
@@ -78,7 +83,7 @@ class _Loops:
             raise UnsupportedError(f"'{tensor}' reads the value_index of a loop")
         if tensor in frame.state or tensor in frame.invariants:
             return
-        if ends := self._ends_of(spec):
+        if ends := self._ends.get(spec.name):
             frame.state[tensor] = ends
             frame.controls += ends[0].controls
             frame.unexplored.append(ends[1].inputs[0])
@@ -127,6 +132,9 @@ class _Loops:
 
     def _source(self, tensor: Tensor) -> Tensor:
         """The tensor behind any Identity nodes."""
+        producer = self._nodes.get(tensor.node)
+        if producer is None or producer.op != "Identity":
+            return tensor
         chain: dict[Tensor, None] = {}
         while tensor not in self._sources and tensor not in chain:
             chain[tensor] = None
@@ -145,8 +153,7 @@ class _Loops:
         return switch
 
     def _ends_of(self, spec: NodeSpec) -> tuple[NodeSpec, NodeSpec] | None:
-        """The Enter and the NextIteration that a loop's Merge joins."""
-        if spec.op != "Merge" or len(spec.inputs) != 2:
+        if len(spec.inputs) != 2:
             return None
         sources = [self._producer(self._source(tensor)) for tensor in spec.inputs]
         by_op = {source.op: source for source in sources if source}

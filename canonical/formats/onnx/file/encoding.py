@@ -171,8 +171,11 @@ def _dimension(dim: Dim, labels: dict[Expr, str] | None) -> bytes:
 
 
 def _node(operator: Operator) -> bytes:
-    parts = [text(NodeProto.INPUT, tensor.name if tensor else "") for tensor in operator.inputs]
-    parts += [text(NodeProto.OUTPUT, tensor.name) for tensor in operator.outputs]
+    parts = []
+    for tensor in operator.inputs:
+        parts.append(text(NodeProto.INPUT, tensor.name if tensor else ""))
+    for tensor in operator.outputs:
+        parts.append(text(NodeProto.OUTPUT, tensor.name))
     parts += [text(NodeProto.NAME, operator.name), text(NodeProto.OP_TYPE, operator.kind)]
     for name, value in operator.attributes.items():
         kind, payload = _attribute(value)
@@ -185,6 +188,8 @@ def _node(operator: Operator) -> bytes:
 
 def _attribute(value: Any) -> tuple[int, bytes]:
     """The Python type picks the attribute's, so a float attribute must be given a float."""
+    if isinstance(value, list | tuple) and set(map(type, value)) <= {int}:
+        return AttributeType.INTS, integers(AttributeProto.INTS, value)
     if isinstance(value, int | np.integer):
         return AttributeType.INT, integer(AttributeProto.I, int(value))
     if isinstance(value, float | np.floating):

@@ -38,6 +38,13 @@ def tag(field: int, wire_type: int) -> bytes:
     return varint(field << WIRE_TYPE_BITS | wire_type)
 
 
+@functools.lru_cache(1024)
+def _head(field: int, length: int) -> bytes:
+    """What comes before a payload of this length."""
+    return tag(field, LENGTH_DELIMITED) + varint(length)
+
+
+@functools.lru_cache(1024)
 def integer(field: int, number: int) -> bytes:
     return tag(field, VARINT) + varint(number)
 
@@ -58,7 +65,7 @@ def integers(field: int, numbers: Sequence[int]) -> bytes:
 
 def strings(field: int, payloads: Sequence[bytes]) -> bytes:
     """A repeated field."""
-    heads = {n: tag(field, LENGTH_DELIMITED) + varint(n) for n in set(map(len, payloads))}
+    heads = {n: _head(field, n) for n in set(map(len, payloads))}
     return b"".join([heads[len(payload)] + payload for payload in payloads])
 
 
@@ -68,17 +75,18 @@ def real(field: int, number: float) -> bytes:
 
 
 def nested(field: int, payload: bytes) -> bytes:
-    return tag(field, LENGTH_DELIMITED) + varint(len(payload)) + payload
+    return _head(field, len(payload)) + payload
 
 
 def text(field: int, string: str) -> bytes:
-    return nested(field, string.encode())
+    payload = string.encode()
+    return _head(field, len(payload)) + payload
 
 
 def streamed(field: int, chunks: Sequence[Chunk]) -> list[Chunk]:
     """Like `nested`, but leaves the chunks as they are."""
-    return [tag(field, LENGTH_DELIMITED) + varint(length(chunks)), *chunks]
+    return [_head(field, length(chunks)), *chunks]
 
 
 def length(chunks: Iterable[Chunk]) -> int:
-    return sum(len(chunk) if isinstance(chunk, bytes) else chunk.nbytes for chunk in chunks)
+    return sum([len(chunk) if isinstance(chunk, bytes) else chunk.nbytes for chunk in chunks])

@@ -75,6 +75,8 @@ def _magnifies(x: Value, reader: Node) -> bool:
 
 
 def _is_magnified(node: Node) -> bool:
+    if node.output.graph.ops.isdisjoint((*_STEEP_AT_ZERO, ops.Pow, ops.Div)):
+        return False
     return any(itertools.starmap(_magnifies, _readers_of_small_results(node)))
 
 

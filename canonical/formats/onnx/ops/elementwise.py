@@ -43,7 +43,7 @@ BATCH_NORM_EPSILON = 2.0**-10
 def elementwise(g: Scope, node: Node, kind: str, *then: str, **attributes: Any) -> None:
     """Writes the node as `kind`, followed by the unary operators `then`."""
     layout = g.choose_layout(node)
-    result = g.op(kind, *[g.read(x, layout) for x in node.inputs], **attributes)
+    (result,) = g.op_all(kind, [g.read(x, layout) for x in node.inputs], 1, attributes)
     for unary in then:
         result = g.op(unary, result)
     g.bind(node.output, result, layout)

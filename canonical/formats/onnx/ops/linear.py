@@ -125,11 +125,13 @@ def absorb_addition(g: Scope, add: Node) -> bool:
     """Writes x·y + z as one Gemm, if nothing else reads the product and z does not enlarge it."""
     for term, other in (add.inputs, add.inputs[::-1]):
         product = term.produced_only_for_me(ops.MatMul)
+        if product is None:
+            continue
         fits = term is not other and term.shape == add.output.shape
         if g.target.avoids_opencv_faults and other.shape != term.shape:
             # Version 4 broadcasts nothing but a constant row.
             fits = fits and other.data is not None and other.shape[:-1] in ((), (1,))
-        if product and fits and _is_gemm(product) and len(product.inputs) == 2:
+        if fits and _is_gemm(product) and len(product.inputs) == 2:
             _gemm(g, product, [other], add)
             return True
     return False

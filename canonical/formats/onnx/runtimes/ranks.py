@@ -41,7 +41,7 @@ def _is_vector(x: Value) -> bool:
 
 def _broadcasts_a_vector(node: Node, target: Target) -> str | None:
     """These are wrong with no error, so the plain file avoids them too."""
-    if node.op is ops.Cast:
+    if node.op is ops.Cast or 1 not in [len(x.shape) for x in node.inputs if x.data is None]:
         return None
     if node.op is ops.MatMul:
         operands = node.inputs[2:]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 from array import array
@@ -17,7 +18,7 @@ from canonical.formats.tflite.file.names import unique_names
 from canonical.formats.tflite.file.releases import min_runtime_version
 from canonical.formats.tflite.file.schema import BUILTINS, OPTIONS, TENSOR_TYPES, TFLITE, Schema
 from canonical.formats.tflite.file.versions import version
-from canonical.ir import Array
+from canonical.ir import Array, Shape
 from canonical.ir.memory import view_key
 from canonical.ir.types import I32, STRING, U8
 
@@ -116,8 +117,10 @@ class _Encoder:
 
         def indexed(tensors: Sequence[Tensor | None]) -> array[int]:
             """A tensor gets the next index when it is first met."""
-            found = [indices.setdefault(x, len(indices)) if x else NO_TENSOR for x in tensors]
-            return array("i", found)
+            found = array("i")
+            for x in tensors:
+                found.append(indices.setdefault(x, len(indices)) if x else NO_TENSOR)
+            return found
 
         inputs = indexed(subgraph.inputs)
         operators = [
@@ -155,16 +158,12 @@ class _Encoder:
             return tables.Operator(index, inputs, outputs, custom_options=operator.custom_options)
         options = OPTIONS[builtin.options]
         names = options.fields.split()
-        assert all(name in names for name in operator.options), operator
+        assert not operator.options.keys() - names, operator
         values = tuple(map(operator.options.get, names))
         return tables.Operator(index, inputs, outputs, options.number, values)
 
     def _tensor(self, tensor: Tensor) -> tables.Tensor:
-        shape = array("i", [dim if isinstance(dim, int) else UNKNOWN_SIZE for dim in tensor.shape])
-        signature = None
-        if UNKNOWN_SIZE in shape:
-            signature = shape
-            shape = array("i", [1 if size == UNKNOWN_SIZE else size for size in signature])
+        shape, signature = _shape_and_signature(tuple(tensor.shape))
         data = tensor.data
         if data is not None and data.dtype == STRING:
             data = self._string_buffer(data)
@@ -176,6 +175,15 @@ class _Encoder:
             quantization=_quantization(tensor.quantization) if tensor.quantization else None,
             shape_signature=signature,
         )
+
+
+@functools.lru_cache(maxsize=512)
+def _shape_and_signature(dims: Shape) -> tuple[array[int], array[int] | None]:
+    """An unknown size is 1 in the shape, and the signature then marks it."""
+    sizes = array("i", [dim if isinstance(dim, int) else UNKNOWN_SIZE for dim in dims])
+    if UNKNOWN_SIZE not in sizes:
+        return sizes, None
+    return array("i", [1 if size == UNKNOWN_SIZE else size for size in sizes]), sizes
 
 
 def _string_buffer(strings: Array) -> Array:

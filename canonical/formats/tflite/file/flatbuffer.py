@@ -11,6 +11,8 @@ from __future__ import annotations
 
 import struct
 from array import array
+from collections.abc import Callable
+from itertools import compress
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
@@ -73,34 +75,45 @@ class _Encoder:
             layout = self._layouts[types] = _Layout(types, len(data))
             data += layout.vtable
         start = len(data)
-        numbers = [fields[slot] for slot in layout.numbers]
-        data += layout.pack(start - layout.position, *numbers)
-        for slot, offset in layout.children:
-            child, field = fields[slot], start + offset
-            if isinstance(child, np.ndarray):
-                self.weights.append((field, child))
+        data += layout.pack(start - layout.position, *compress(fields, layout.is_number))
+        for slot, offset, append in layout.children:
+            field = start + offset
+            if append is None:
+                self.weights.append((field, fields[slot]))
             else:
-                _WORD.pack_into(data, field, self._child(child) - field)
+                _WORD.pack_into(data, field, append(self, fields[slot]) - field)
         return start
 
-    def _child(self, child: Any) -> int:
-        if isinstance(child, tuple):
-            return self.table(child)
+    def tables(self, tables: list[Table]) -> int:
+        start = len(self.data)
+        self.data += _WORD.pack(len(tables)) + bytes(_WORD.size * len(tables))
+        for position, table in enumerate(tables, start=1):
+            self.link(start + _WORD.size * position, self.table(table))
+        return start
+
+    def numbers(self, numbers: array[Any]) -> int:
         data = self.data
-        if type(child) is array and child.itemsize == 8:
+        if numbers.itemsize == 8:
             data += bytes((len(data) + _WORD.size) % 8)  # Aligns the elements after the length.
         start = len(data)
-        if type(child) is array:
-            data += _WORD.pack(len(child))
-            data += child
-        elif type(child) is list:
-            data += _WORD.pack(len(child)) + bytes(_WORD.size * len(child))
-            for position, table in enumerate(child, start=1):
-                self.link(start + _WORD.size * position, self.table(table))
-        else:
-            text = child.encode() if isinstance(child, str) else child
-            data += _WORD.pack(len(text)) + text + bytes(4 - len(text) % 4)  # Ends with a zero.
+        data += _WORD.pack(len(numbers)) + numbers
         return start
+
+    def string(self, string: str | bytes) -> int:
+        start, text = len(self.data), string.encode() if isinstance(string, str) else string
+        self.data += _WORD.pack(len(text)) + text + bytes(4 - len(text) % 4)  # Ends with a zero.
+        return start
+
+
+def _appender(kind: type) -> Callable[[_Encoder, Any], int] | None:
+    """The method that appends a child of this type; None for weights, which come last."""
+    if issubclass(kind, np.ndarray):
+        return None
+    if issubclass(kind, tuple):
+        return _Encoder.table
+    if kind is list:
+        return _Encoder.tables
+    return _Encoder.numbers if kind is array else _Encoder.string
 
 
 class _Layout:
@@ -109,11 +122,12 @@ class _Layout:
     def __init__(self, types: tuple[type, ...], position: int) -> None:
         present = [slot for slot, kind in enumerate(types) if kind is not type(None)]
         self.position = position  # Of the vtable, to which each table's first word leads back.
-        self.numbers = [slot for slot in present if types[slot] in _NUMBERS]
+        self.is_number = [kind in _NUMBERS for kind in types]
+        numbers = [slot for slot in present if types[slot] in _NUMBERS]
         children = [slot for slot in present if types[slot] not in _NUMBERS]
-        offsets = {slot: _WORD.size * n for n, slot in enumerate(self.numbers + children, start=1)}
-        self.children = [(slot, offsets[slot]) for slot in children]
-        codes = "".join(_NUMBERS[types[slot]] for slot in self.numbers)
+        offsets = {slot: _WORD.size * n for n, slot in enumerate(numbers + children, start=1)}
+        self.children = [(slot, offsets[slot], _appender(types[slot])) for slot in children]
+        codes = "".join(_NUMBERS[types[slot]] for slot in numbers)
         self.pack = struct.Struct(f"<i{codes}{_WORD.size * len(children)}x").pack
         # A vtable has 16-bit entries: its own size, the table's, and each field's offset or 0.
         entries = [offsets.get(slot, 0) for slot in range(len(types))]

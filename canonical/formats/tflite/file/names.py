@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
 
 from canonical.formats.tflite.file.model import Subgraph, Tensor
 
@@ -12,9 +13,9 @@ UNNAMED = "tensor"
 
 def unique_names(subgraphs: Sequence[Subgraph]) -> dict[Tensor, str]:
     """Of the tensors that share a name, one keeps it and the others are numbered."""
-    tensors = dict.fromkeys(x for subgraph in subgraphs for x in _by_precedence(subgraph))
+    tensors = dict.fromkeys(itertools.chain.from_iterable(map(_by_precedence, subgraphs)))
     taken = {tensor.name for tensor in tensors}
-    uses: Counter[str] = Counter()
+    uses: dict[str, int] = defaultdict(int)
     names = {}
     for tensor in tensors:
         # The report's names are a subclass of str, for which the encoder would add a vtable.
@@ -28,11 +29,8 @@ def unique_names(subgraphs: Sequence[Subgraph]) -> dict[Tensor, str]:
     return names
 
 
-def _by_precedence(subgraph: Subgraph) -> Iterator[Tensor]:
+def _by_precedence(subgraph: Subgraph) -> list[Tensor]:
     """Of the results that are named after one TensorFlow node, the last has that node's value."""
-    yield from subgraph.inputs
-    yield from subgraph.outputs
-    for operator in reversed(subgraph.operators):
-        yield from operator.outputs
-    for operator in subgraph.operators:
-        yield from filter(None, operator.inputs)
+    results = [y for operator in reversed(subgraph.operators) for y in operator.outputs]
+    operands = [x for operator in subgraph.operators for x in operator.inputs if x]
+    return [*subgraph.inputs, *subgraph.outputs, *results, *operands]
