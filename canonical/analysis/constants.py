@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from canonical import ops
-from canonical.ir import Array, DType, Value, huge_pages
+from canonical.ir import Array, DType, Value
 from canonical.ir.types import F16, F32, F64, compact
 
 if TYPE_CHECKING:
@@ -75,18 +75,10 @@ def scaled(weights: Array, factor: Array) -> Array | None:
     faults: list[str] = []
     # The processor's flags report both faults, so ordinary weights are read only once.
     with np.errstate(over="call", under="call", invalid="call", call=lambda k, _: faults.append(k)):
-        product = _product(stored, factor if narrow is None else narrow)
+        product = (stored * (factor if narrow is None else narrow)).astype(stored.dtype, copy=False)
     if faults and (set(faults) != {"underflow"} or _loses_digits(stored, factor)):
         return None
     return product if product.shape == weights.shape else np.broadcast_to(product, weights.shape)
-
-
-def _product(weights: Array, factor: Array) -> Array:
-    """In the weights' dtype."""
-    keeps_shape = np.broadcast_shapes(weights.shape, factor.shape) == weights.shape
-    if keeps_shape and weights.flags.c_contiguous and weights.dtype == factor.dtype:
-        return np.multiply(weights, factor, out=huge_pages.empty_like(weights))
-    return (weights * factor).astype(weights.dtype, copy=False)
 
 
 def _loses_digits(weights: Array, factor: Array) -> bool:
