@@ -41,7 +41,7 @@ def _write_rearranged(file: BinaryIO, array: Array, buffer: Array) -> None:
     # An odd count of rows keeps its columns from competing for the same cache lines.
     rows = (PIECE_BYTES // row_bytes) | 1
     for start in range(0, len(array), rows):
-        gathered = array[start : start + rows].copy("K")
-        piece = buffer[: gathered.nbytes]
-        piece.view(array.dtype).reshape(gathered.shape)[...] = gathered
+        part = array[start : start + rows]
+        piece = buffer[: part.nbytes]
+        piece.view(array.dtype).reshape(part.shape)[...] = part.copy("K")
         file.write(piece.data)
