@@ -42,11 +42,11 @@ _COMMON_FAMILIES = (
     "math.reductions",
     "array.shapes",
     "array.slicing",
+    "image.resizing",
     "nn.transposed_convolution",
     "linalg.einsum",
     "core.control_flow",
     "array.indexing",
-    "image.resizing",
     "core.lists",
 )
 
