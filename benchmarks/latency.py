@@ -3,7 +3,7 @@
 import tempfile
 import time
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 import numpy as np
 import onnx
@@ -45,7 +45,10 @@ def peer_file(network, target, peers):
 
 
 def race(ours, theirs, seconds):
-    """CPU milliseconds for each, and the ratio. They take turns, so that drift strikes both."""
+    """CPU milliseconds for each, and their ratio, in the turn whose ratio is the median.
+
+    They take turns, so that drift strikes both.
+    """
     times, deadline = {ours: [], theirs: []}, time.monotonic() + seconds
     while len(times[ours]) < MIN_TURNS or time.monotonic() < deadline:
         for run in (ours, theirs)[:: 1 if len(times[ours]) % 2 else -1]:
@@ -53,7 +56,9 @@ def race(ours, theirs, seconds):
             start = time.thread_time()
             run()
             times[run].append(1000 * (time.thread_time() - start))
-    return median(times[ours]), median(times[theirs]), median(np.divide(*times.values()))
+    turns = sorted(zip(*times.values(), strict=True), key=lambda turn: turn[0] / turn[1])
+    our_time, their_time = turns[len(turns) // 2]
+    return our_time, their_time, our_time / their_time
 
 
 def compare(network, target, args):
