@@ -14,7 +14,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 # A group with more members is cut into runs, which open one at a time.
-MAX_MEMBERS = 160
+MAX_MEMBERS = 500
 # A smaller scope is not worth a box.
 MIN_MEMBERS = 3
 # Nor is one that holds more than this share of the nodes around it, as "model" does.

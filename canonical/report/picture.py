@@ -132,17 +132,18 @@ class Picture:
         operands = node.inputs[len(node.inputs) - len(region.inputs) :]
         for place, argument in enumerate(region.inputs):
             if attribute not in _REGION_LABELS:  # A reducer's arguments are single elements.
-                number = self._add_terminal("argument", f"argument {place}", argument, [])
+                number = self._add_terminal("argument", node.name, argument, [])
             elif not _is_loop_variable(node, place):
                 self._aliases[argument] = self._resolved(operands[place])
                 continue
             elif argument.users:
                 initial = operands[place]
                 typed = argument if argument.ranked else initial
-                number = self._add_terminal("variable", f"variable {place}", typed, [initial])
+                number = self._add_terminal("variable", node.name, typed, [initial])
                 variables[place] = number
             else:
                 continue
+            self.nodes[number]["op"] += f" {place}"
             self._drawn_by[argument] = number
             items.append(self._item(number))
         if region not in self._drawn_regions:

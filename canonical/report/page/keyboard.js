@@ -55,6 +55,7 @@ function listenForPageKeys(report) {
     s: () => report.focusSummary(),
   };
   document.onkeydown = (event) => {
-    if (!byId("keys").open) dispatch(event, event.target === report.search.field ? escape : actions);
+    if (!byId("keys").open)
+      dispatch(event, event.target === report.search.field ? escape : actions);
   };
 }

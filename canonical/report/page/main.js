@@ -24,8 +24,10 @@ class Report {
     Object.values(this.panes).forEach(listenForGraphKeys);
     listenForPageKeys(this);
     byId("show-keys").onclick = () => byId("keys").showModal();
-    byId("toggle-summary").onclick = ({ target }) => (target.ariaPressed = target.ariaPressed === "false");
-    for (const button of byId("views").children) button.onclick = () => this.showView(button.dataset.views.split(" ")[0]);
+    byId("toggle-summary").onclick = ({ target }) =>
+      (target.ariaPressed = target.ariaPressed === "false");
+    for (const button of byId("views").children)
+      button.onclick = () => this.showView(button.dataset.views.split(" ")[0]);
     this.showView("after");
     onhashchange = () => this.followAddress();
     this.followAddress();
@@ -33,7 +35,12 @@ class Report {
 
   /** report.html#NAME opens on that node. */
   followAddress() {
-    const node = this.nodes.find(({ name }) => name && [encodeURI(name), encodeURIComponent(name)].includes(location.hash.slice(1)));
+    const node = this.nodes.find(
+      ({ name, kind }) =>
+        name &&
+        kind !== "variable" &&
+        [encodeURI(name), encodeURIComponent(name)].includes(location.hash.slice(1)),
+    );
     if (node) this.goTo(node);
   }
 
@@ -73,11 +80,12 @@ class Report {
     this.showView(item.picture.id);
     pane.peek([item]);
     this.select(item);
-    pane.bringIntoView([item], pane.camera.scale < READABLE_SCALE ? 1 : pane.camera.scale);
+    pane.bringIntoView([item], Math.max(pane.camera.scale, READABLE_SCALE));
   }
 
   markFound(nodes) {
-    for (const pane of Object.values(this.panes)) pane.mark({ found: nodes.filter((node) => node.picture === pane.picture) });
+    for (const pane of Object.values(this.panes))
+      pane.mark({ found: nodes.filter((node) => node.picture === pane.picture) });
   }
 
   focusSummary() {

@@ -21,7 +21,8 @@ const nodesIn = (item) => (isGroup(item) ? item.members.flatMap(nodesIn) : [item
 const boxesIn = (item) => (item.isOpen ? item.members.flatMap(boxesIn) : [item]);
 
 /** The frames of a loop or a conditional, and small inner groups, need no click of their own. */
-const opensWithParent = (group) => group.kind === "region" || (group.depth > 1 && group.size <= SMALL_GROUP_SIZE);
+const opensWithParent = (group) =>
+  group.kind === "region" || (group.depth > 1 && group.size <= SMALL_GROUP_SIZE);
 
 /** A short name for a run of members, which has no label of its own. */
 function runLabel(members) {
@@ -102,8 +103,12 @@ class Picture {
 
 /** Turns the numbers by which two pictures refer to each other into their nodes. */
 function linkPictures(before, after) {
-  for (const [own, other] of [[before, after], [after, before]]) {
-    for (const node of own.nodes) node.counterparts = (node.counterparts ?? []).map((n) => other.nodes[n]);
+  for (const [own, other] of [
+    [before, after],
+    [after, before],
+  ]) {
+    for (const node of own.nodes)
+      node.counterparts = (node.counterparts ?? []).map((n) => other.nodes[n]);
   }
 }
 

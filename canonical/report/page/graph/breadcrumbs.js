@@ -10,9 +10,17 @@ class Breadcrumbs {
     if (item === this.item) return;
     this.item = item;
     const crumb = (group) =>
-      html("button", { title: `Close ${group.label}`, onclick: () => this.onClose(group) }, html("span", {}, group.label), " ×");
+      html(
+        "button",
+        { title: `Close ${group.label}`, onclick: () => this.onClose(group) },
+        html("span", {}, group.label),
+        " ×",
+      );
     const groups = groupsAround(item).reverse();
-    const name = item.label ?? (groups.length ? item.name.split("/").at(-1) : item.name);
-    this.element.replaceChildren(...groups.map(crumb), html("span", { class: "here", title: name }, html("bdi", {}, name)));
+    const name = item.label ?? item.name;
+    this.element.replaceChildren(
+      ...groups.map(crumb),
+      html("span", { class: "here", title: name }, html("bdi", {}, name)),
+    );
   }
 }

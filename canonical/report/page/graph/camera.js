@@ -2,7 +2,7 @@
 
 const MAX_SCALE = 3;
 const MIN_SCALE = 0.25;
-const READABLE_SCALE = 0.6;
+const READABLE_SCALE = 0.75;
 const VIEW_MARGIN = 24;
 const GLIDE_MILLISECONDS = 180;
 
@@ -17,7 +17,16 @@ function boundsOf(rects) {
 
 class Camera {
   constructor(onMove) {
-    Object.assign(this, { onMove, x: 0, y: 0, scale: 1, width: 0, height: 0, bounds: null, frame: 0 });
+    Object.assign(this, {
+      onMove,
+      x: 0,
+      y: 0,
+      scale: 1,
+      width: 0,
+      height: 0,
+      bounds: null,
+      frame: 0,
+    });
   }
 
   /** The part of the graph that is in view. */
@@ -27,7 +36,10 @@ class Camera {
   }
 
   scaleToFit({ width, height }) {
-    return Math.min((this.width - 2 * VIEW_MARGIN) / width, (this.height - 2 * VIEW_MARGIN) / height);
+    return Math.min(
+      (this.width - 2 * VIEW_MARGIN) / width,
+      (this.height - 2 * VIEW_MARGIN) / height,
+    );
   }
 
   /** Some of the graph always stays in view. */
@@ -42,11 +54,13 @@ class Camera {
 
   /** Moves there over a moment, so that the eye can follow. */
   glideTo(goal) {
-    if (matchMedia("(prefers-reduced-motion: reduce)").matches || !this.width) return this.moveTo(goal);
+    if (matchMedia("(prefers-reduced-motion: reduce)").matches || !this.width)
+      return this.moveTo(goal);
     const [start, from] = [performance.now(), { x: this.x, y: this.y, scale: this.scale }];
     const advance = () => {
       const time = Math.min((performance.now() - start) / GLIDE_MILLISECONDS, 1);
-      const between = (key) => from[key] + ((goal[key] ?? from[key]) - from[key]) * time * (2 - time);
+      const between = (key) =>
+        from[key] + ((goal[key] ?? from[key]) - from[key]) * time * (2 - time);
       this.moveTo({ x: between("x"), y: between("y"), scale: between("scale") });
       if (time < 1) this.frame = requestAnimationFrame(advance);
     };
@@ -65,7 +79,11 @@ class Camera {
 
   /** Zooms so that a point of the graph keeps its place on the screen. */
   zoom(factor, { x, y } = this) {
-    const scale = clamp(this.scale * factor, Math.min(MIN_SCALE, this.scaleToFit(this.bounds), this.scale), MAX_SCALE);
+    const scale = clamp(
+      this.scale * factor,
+      Math.min(MIN_SCALE, this.scaleToFit(this.bounds), this.scale),
+      MAX_SCALE,
+    );
     const kept = this.scale / scale;
     this.moveTo({ x: x + (this.x - x) * kept, y: y + (this.y - y) * kept, scale });
   }
@@ -76,23 +94,37 @@ class Camera {
 
   /** The top of the graph, at its whole width if it can be read so, and else around `first`. */
   start(first) {
-    const scale = clamp(this.scaleToFit({ width: this.bounds.width, height: 1 }), READABLE_SCALE, 1);
-    const halfView = Math.min(this.width / scale, this.bounds.width) / 2;
-    const x = clamp(middleOf(first).x, halfView, this.bounds.width - halfView);
+    const scale = clamp(
+      this.scaleToFit({ width: this.bounds.width, height: 1 }),
+      READABLE_SCALE,
+      1,
+    );
+    const x = this.xFacing(first, scale);
     const top = first.y + first.height < this.height / scale ? 0 : first.y - VIEW_MARGIN;
     this.moveTo({ x, y: top + this.height / 2 / scale, scale });
   }
 
-  sees(rect) {
-    const [view, middle] = [this.view, middleOf(rect)];
-    return Math.abs(middle.x - this.x) < view.width / 2 && Math.abs(middle.y - this.y) < view.height / 2;
+  /** The x that centres the rectangle, as far as that shows no empty space beside the graph. */
+  xFacing(rect, scale) {
+    const halfView = Math.min((this.width - VIEW_MARGIN) / scale, this.bounds.width) / 2;
+    return clamp(middleOf(rect).x, halfView, this.bounds.width - halfView);
   }
 
-  /** Centres the rectangle along each axis on which it is not wholly in view. */
+  sees(rect) {
+    const [view, middle] = [this.view, middleOf(rect)];
+    return (
+      Math.abs(middle.x - this.x) < view.width / 2 && Math.abs(middle.y - this.y) < view.height / 2
+    );
+  }
+
+  /** Centres the rectangle, unless it is wholly in view. */
   bringIntoView(rect, scale = this.scale) {
     const middle = middleOf(rect);
     const isOutside = (axis, size) =>
-      scale !== this.scale || Math.abs(middle[axis] - this[axis]) + rect[size] / 2 > (this[size] - VIEW_MARGIN) / 2 / scale;
-    this.glideTo({ x: isOutside("x", "width") ? middle.x : this.x, y: isOutside("y", "height") ? middle.y : this.y, scale });
+      scale !== this.scale ||
+      Math.abs(middle[axis] - this[axis]) + rect[size] / 2 > (this[size] - VIEW_MARGIN) / 2 / scale;
+    const y = isOutside("y", "height") ? middle.y : this.y;
+    const x = isOutside("x", "width") || y !== this.y ? this.xFacing(rect, scale) : this.x;
+    this.glideTo({ x, y, scale });
   }
 }

@@ -5,23 +5,40 @@ const BOX_GAP = 22;
 const LANE_GAP = 14;
 const SETTLING_ROUNDS = 4;
 
+/**
+ * Long edges are straightened first, then edges between two boxes. Among those the oldest column
+ * goes on, so that branches join below the box at which they forked, and then the most upright edge.
+ */
+function byPrecedence(a, b) {
+  const kind = ({ cell, upper }) => (cell.isLane !== upper.isLane ? 2 : cell.isLane ? 0 : 1);
+  const start = ({ upper }) => upper.column.cells[0].rank;
+  const slant = ({ cell, upper }) => Math.abs(cell.order - upper.order);
+  return kind(a) - kind(b) || start(a) - start(b) || slant(a) - slant(b);
+}
+
 /** Puts each cell in the column of one cell above it, where that crosses no other column. */
 function alignColumns(rows) {
   const columns = [];
   for (const row of rows) {
-    const edges = row.flatMap((cell) => cell.above.map(({ cell: upper, own, other }) => ({ cell, upper, own, other })));
-    // Long edges come first, then edges between two boxes, and the more upright the better.
-    const cost = ({ cell, upper }) =>
-      (cell.isLane !== upper.isLane ? 2 : cell.isLane ? 0 : 1) + Math.abs(cell.order - upper.order);
+    const edges = row.flatMap((cell) =>
+      cell.above.map(({ cell: upper, own, other }) => ({ cell, upper, own, other })),
+    );
     const chosen = [];
-    for (const edge of edges.sort((a, b) => cost(a) - cost(b))) {
-      const isBeside = (other) => (other.cell.order - edge.cell.order) * (other.upper.order - edge.upper.order) > 0;
+    for (const edge of edges.sort(byPrecedence)) {
+      const isBeside = (other) =>
+        (other.cell.order - edge.cell.order) * (other.upper.order - edge.upper.order) > 0;
       if (!chosen.every(isBeside)) continue;
       chosen.push(edge);
-      Object.assign(edge.cell, { column: edge.upper.column, shift: edge.upper.shift + edge.other - edge.own });
+      Object.assign(edge.cell, {
+        column: edge.upper.column,
+        shift: edge.upper.shift + edge.other - edge.own,
+      });
     }
     for (const cell of row) {
-      if (!cell.column) columns.push(Object.assign(cell, { column: { x: 0, cells: [], left: [], right: [] }, shift: 0 }).column);
+      if (!cell.column) {
+        columns.push({ x: 0, cells: [], left: [], right: [] });
+        Object.assign(cell, { column: columns.at(-1), shift: 0 });
+      }
       cell.column.cells.push(cell);
     }
   }
@@ -62,7 +79,8 @@ function settle(column) {
   const pulls = column.cells.flatMap((cell) =>
     [...cell.above, ...cell.below]
       .filter((edge) => edge.cell.column !== column)
-      .map((edge) => centreOf(edge.cell) + edge.other - edge.own - cell.shift));
+      .map((edge) => centreOf(edge.cell) + edge.other - edge.own - cell.shift),
+  );
   const low = largest(column.left.map((one) => one.column.x + one.distance));
   const high = smallest(column.right.map((one) => one.column.x - one.distance));
   if (pulls.length) column.x = clamp(mean(pulls), low, high);
@@ -80,5 +98,8 @@ function placeColumns(rows) {
   const cells = rows.flat();
   const left = smallest(cells.map((cell) => centreOf(cell) - cell.width / 2));
   for (const cell of cells) cell.x = centreOf(cell) - left;
-  return largest(cells.map((cell) => cell.x + cell.width / 2), 0);
+  return largest(
+    cells.map((cell) => cell.x + cell.width / 2),
+    0,
+  );
 }

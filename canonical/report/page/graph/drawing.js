@@ -12,7 +12,8 @@ const FAMILIES = Object.entries({
   norm: /Norm|^LRN/,
   quantization: /[Qq]uant/,
   control: /(If|While|Case)$/,
-  shape: /Shape|Reshape|SizeOf|[Ss]queeze|ExpandDims|Transpose|Concat|Split|Slice|[Pp]ack|Pad|Gather|Scatter|Tile|Space|Broadcast|Fill|Reverse|TensorList|TensorArray/,
+  shape: /[Ss]hape|SizeOf|[Ss]queeze|ExpandDims|Transpose|Space|Broadcast|Tile|Fill|Reverse|Pad/,
+  indexing: /Concat|Split|Slice|[Pp]ack|Gather|Scatter|TensorList|TensorArray/,
 });
 
 const familyOf = (node) => FAMILIES.find(([, pattern]) => pattern.test(node.op))?.[0] ?? "plain";
@@ -35,13 +36,20 @@ function clipped(text) {
 }
 
 function captionOf(item) {
-  if (isGroup(item)) return [`${item.isOpen ? "−" : "+"} ${clipped(item.label)}`, counted(item.size, "operator")];
-  return [clipped(item.kind === "operator" ? item.op : item.name), clipped(item.outputs[item.firstRead ?? 0])];
+  if (isGroup(item))
+    return [`${item.isOpen ? "−" : "+"} ${clipped(item.label)}`, counted(item.size, "operator")];
+  return [
+    clipped(["input", "output"].includes(item.kind) ? item.name : item.op),
+    clipped(item.outputs[item.firstRead ?? 0]),
+  ];
 }
 
 function boxSize(item) {
   const [title, note] = captionOf(item);
-  return { width: Math.max(textWidth(title, true), textWidth(note, false)) + 20, height: BOX_HEIGHT };
+  return {
+    width: Math.max(textWidth(title, true), textWidth(note, false)) + 20,
+    height: BOX_HEIGHT,
+  };
 }
 
 const titleWidth = (group) => textWidth(captionOf(group)[0], true) + 24;
@@ -59,11 +67,15 @@ function pathOf(stops) {
   return `${path}V${last.top}m-3.5,-5.5l3.5,5.5l3.5,-5.5`;
 }
 
-const drawEdges = (edges) => edges.map((edge) => svg("path", { class: "edge", d: pathOf(edge.stops) }));
+const drawEdges = (edges) =>
+  edges.map((edge) => svg("path", { class: "edge", d: pathOf(edge.stops) }));
 
 function drawBox(item, { width, height }) {
   const [title, note] = captionOf(item);
-  const band = item.kind === "operator" ? [svg("path", { class: "band", d: bandPath(width, BAND_HEIGHT, 5) })] : [];
+  const band =
+    item.kind === "operator"
+      ? [svg("path", { class: "band", d: bandPath(width, BAND_HEIGHT, 5) })]
+      : [];
   return [
     svg("rect", { class: "body", width, height }),
     ...band,
@@ -82,7 +94,8 @@ function drawTitle(group, { width, height }) {
 }
 
 /** The top of a rounded rectangle. */
-const bandPath = (width, height, r) => `M0,${height}V${r}q0,-${r} ${r},-${r}H${width - r}q${r},0 ${r},${r}V${height}z`;
+const bandPath = (width, height, r) =>
+  `M0,${height}V${r}q0,-${r} ${r},-${r}H${width - r}q${r},0 ${r},${r}V${height}z`;
 
 function classesOf(item) {
   if (isGroup(item)) return `${item.isOpen ? "frame-title" : "box group"} ${item.kind}`;
@@ -94,18 +107,48 @@ class Drawing {
   constructor(layout, prefix) {
     this.elements = new Map();
     this.items = new Map();
+    this.titles = [];
     const frames = [];
     for (const [item, rect] of layout.rects) {
       const name = item.name ?? item.label;
-      const attributes = { id: `${prefix}-${this.items.size}`, class: classesOf(item), transform: `translate(${rect.x},${rect.y})`, role: "button" };
+      const attributes = {
+        id: `${prefix}-${this.items.size}`,
+        class: classesOf(item),
+        transform: `translate(${rect.x},${rect.y})`,
+        role: "button",
+      };
       if (isGroup(item)) attributes["aria-expanded"] = item.isOpen;
-      const element = svg("g", attributes, svg("title", {}, name), (item.isOpen ? drawTitle : drawBox)(item, rect));
-      if (item.isOpen) frames.push(svg("rect", { class: `frame ${item.kind}`, ...rect }));
+      const element = svg(
+        "g",
+        attributes,
+        svg("title", {}, name),
+        (item.isOpen ? drawTitle : drawBox)(item, rect),
+      );
+      if (item.isOpen) {
+        frames.push(svg("rect", { class: `frame ${item.kind}`, ...rect }));
+        this.titles.push({
+          text: element.querySelector("text"),
+          left: rect.x,
+          slack: rect.width - titleWidth(item),
+          shift: 0,
+        });
+      }
       this.elements.set(item, element);
       this.items.set(element, item);
     }
     this.selectedEdges = svg("g", { class: "selected" });
-    this.root = svg("g", {}, frames, drawEdges(layout.edges), this.selectedEdges, [...this.elements.values()]);
+    this.root = svg("g", {}, frames, drawEdges(layout.edges), this.selectedEdges, [
+      ...this.elements.values(),
+    ]);
+  }
+
+  /** Slides each frame's title along its band, to keep it right of `left`. */
+  keepTitlesInView(left) {
+    for (const title of this.titles) {
+      const shift = clamp(left - title.left, 0, title.slack);
+      if (shift !== title.shift) title.text.setAttribute("dx", shift);
+      title.shift = shift;
+    }
   }
 
   itemAt(target) {
@@ -114,7 +157,8 @@ class Drawing {
 
   /** Gives the class to these items, and takes it from all others. */
   mark(name, items) {
-    for (const element of this.root.querySelectorAll(`[role].${name}`)) element.classList.remove(name);
+    for (const element of this.root.querySelectorAll(`[role].${name}`))
+      element.classList.remove(name);
     for (const item of items) this.elements.get(item).classList.add(name);
   }
 }

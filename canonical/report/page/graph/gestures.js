@@ -28,7 +28,8 @@ function listenForGestures(viewport, camera, onClick) {
     viewport.classList.add("dragging");
     const other = [...pointers.values()].find((pixel) => pixel !== from);
     // In a pinch, the graph stays put under the finger that has not moved.
-    if (other) camera.zoom(distance(to, other) / Math.max(distance(from, other), 1), camera.pointAt(other));
+    if (other)
+      camera.zoom(distance(to, other) / Math.max(distance(from, other), 1), camera.pointAt(other));
     else camera.pan(to.x - from.x, to.y - from.y);
     pointers.set(event.pointerId, to);
   };

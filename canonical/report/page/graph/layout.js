@@ -26,10 +26,22 @@ function legsOf({ from, to }) {
 function stackRows(rows, top) {
   let y = top;
   return rows.map((row, rank) => {
-    const span = { top: y, bottom: y + largest(row.map((cell) => cell.height), 0) };
-    const drifts = row.flatMap((cell) => cell.below.map((edge) => Math.abs(edge.cell.x + edge.other - cell.x - edge.own)));
+    const span = {
+      top: y,
+      bottom:
+        y +
+        largest(
+          row.map((cell) => cell.height),
+          0,
+        ),
+    };
+    const drifts = row.flatMap((cell) =>
+      cell.below.map((edge) => Math.abs(edge.cell.x + edge.other - cell.x - edge.own)),
+    );
     const isAtBorder = rank === 0 || rank === rows.length - 2;
-    y = span.bottom + Math.min((isAtBorder ? FRAME_PADDING : ROW_GAP) + largest(drifts, 0) / 10, MAX_ROW_GAP);
+    y =
+      span.bottom +
+      Math.min((isAtBorder ? FRAME_PADDING : ROW_GAP) + largest(drifts, 0) / 10, MAX_ROW_GAP);
     return span;
   });
 }
@@ -44,13 +56,18 @@ class Layout {
     for (const edge of this.edges) {
       edge.legs = legsOf(edge);
       for (const { group, tail, head } of edge.legs) {
-        entryOf(this.wiresOf(group), edge.from, () => ({ source: edge.from, tail, heads: new Set() })).heads.add(head);
+        entryOf(this.wiresOf(group), edge.from, () => ({
+          source: edge.from,
+          tail,
+          heads: new Set(),
+        })).heads.add(head);
       }
     }
     this.place(picture.root, 0, 0);
     this.bounds = this.rects.get(picture.root);
     this.rects.delete(picture.root);
-    for (const edge of this.edges) edge.stops = edge.legs.flatMap((leg) => this.stopsOf(edge.from, leg));
+    for (const edge of this.edges)
+      edge.stops = edge.legs.flatMap((leg) => this.stopsOf(edge.from, leg));
   }
 
   wiresOf(group) {
@@ -70,15 +87,20 @@ class Layout {
     for (const cell of rows.flat()) cell.x += (width - contentWidth) / 2;
     const spans = stackRows(rows, group.parent ? TITLE_HEIGHT : 0);
     const fromCentre = (wire, end) => [wire.source, wire.trunk.at(end).cell.x - width / 2];
-    const entries = new Map(wires.filter((wire) => wire.tail === ENTRY).map((wire) => fromCentre(wire, 0)));
-    const exits = new Map(wires.filter((wire) => wire.heads.has(EXIT)).map((wire) => fromCentre(wire, -1)));
+    const entries = new Map(
+      wires.filter((wire) => wire.tail === ENTRY).map((wire) => fromCentre(wire, 0)),
+    );
+    const exits = new Map(
+      wires.filter((wire) => wire.heads.has(EXIT)).map((wire) => fromCentre(wire, -1)),
+    );
     return { width, height: spans.at(-1).bottom, cells, spans, entries, exits };
   }
 
   place(item, x, y) {
     const { width, height, cells, spans } = this.shapeOf(item);
     this.rects.set(item, { x, y, width, height });
-    for (const [member, cell] of cells ?? []) this.place(member, x + cell.x - cell.width / 2, y + spans[cell.rank].top);
+    for (const [member, cell] of cells ?? [])
+      this.place(member, x + cell.x - cell.width / 2, y + spans[cell.rank].top);
   }
 
   /** The upright stretches of one leg of an edge. Curves join them. */
@@ -86,10 +108,16 @@ class Layout {
     const origin = this.rects.get(group) ?? this.bounds;
     const { spans } = this.shapeOf(group);
     const { trunk, ports } = this.wiresOf(group).get(source);
-    const stop = ({ cell, offset }, top, bottom) => ({ x: origin.x + cell.x + offset, top: origin.y + top, bottom: origin.y + bottom });
+    const stop = ({ cell, offset }, top, bottom) => ({
+      x: origin.x + cell.x + offset,
+      top: origin.y + top,
+      bottom: origin.y + bottom,
+    });
     const end = ports.get(head);
     const passed = end ? trunk.slice(0, end.cell.rank - trunk[0].cell.rank) : trunk;
-    const stops = passed.map((port) => stop(port, spans[port.cell.rank].top + port.cell.height, spans[port.cell.rank].bottom));
+    const stops = passed.map((port) =>
+      stop(port, spans[port.cell.rank].top + port.cell.height, spans[port.cell.rank].bottom),
+    );
     return end ? [...stops, stop(end, spans[end.cell.rank].top, spans[end.cell.rank].top)] : stops;
   }
 }

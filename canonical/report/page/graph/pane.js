@@ -17,21 +17,39 @@ class Pane {
     this.overview = new Overview(this.camera);
     this.breadcrumbs = new Breadcrumbs((group) => (this.focus(), this.toggle(group)));
     this.canvas = svg("svg", {});
-    this.viewport = html("div", { class: "viewport", tabindex: 0, role: "application", "aria-label": `The graph ${picture.id}` }, this.canvas);
-    byId(picture.id).append(this.toolbar(), this.breadcrumbs.element, this.viewport, this.overview.element);
+    this.viewport = html(
+      "div",
+      {
+        class: "viewport",
+        tabindex: 0,
+        role: "application",
+        "aria-label": `The graph ${picture.id}`,
+      },
+      this.canvas,
+    );
+    byId(picture.id).append(
+      this.toolbar(),
+      this.breadcrumbs.element,
+      this.viewport,
+      this.overview.element,
+    );
     this.draw();
     listenForGestures(this.viewport, this.camera, (target) => this.click(target));
     new ResizeObserver(() => this.resize()).observe(this.viewport);
   }
 
   toolbar() {
-    const button = (text, title, onclick) => html("button", { title, "aria-label": title, onclick }, text);
-    return html("div", { class: "tools" },
+    const button = (text, title, onclick) =>
+      html("button", { title, "aria-label": title, onclick }, text);
+    return html(
+      "div",
+      { class: "tools" },
       button("Open all", "Open all groups (O)", () => this.setAllOpen(true)),
       button("Close all", "Close all groups (C)", () => this.setAllOpen(false)),
       button("−", "Zoom out (−)", () => this.zoom(1 / ZOOM_STEP)),
       button("+", "Zoom in (+)", () => this.zoom(ZOOM_STEP)),
-      button("Fit", "Fit to the window (F)", () => this.camera.fit()));
+      button("Fit", "Fit to the window (F)", () => this.camera.fit()),
+    );
   }
 
   focus() {
@@ -97,6 +115,7 @@ class Pane {
     const { view, scale } = this.camera;
     this.drawing.root.setAttribute("transform", `scale(${scale}) translate(${-view.x},${-view.y})`);
     this.canvas.classList.toggle("far", scale < TEXT_SCALE);
+    this.drawing.keepTitlesInView(view.x);
     this.overview.showView(view);
     this.breadcrumbs.show(this.landmark);
   }
@@ -112,12 +131,17 @@ class Pane {
     const [selected] = this.marks.selected.map(shownAs);
     const edges = this.layout.edges.filter(({ from, to }) => from === selected || to === selected);
     this.drawing.selectedEdges.replaceChildren(...drawEdges(edges));
-    this.viewport.setAttribute("aria-activedescendant", this.drawing.elements.get(selected)?.id ?? "");
+    this.viewport.setAttribute(
+      "aria-activedescendant",
+      this.drawing.elements.get(selected)?.id ?? "",
+    );
   }
 
   /** Opens the groups around the items for now. */
   peek(items) {
-    this.redrawAround(this.landmark, () => this.picture.peek(items.length > MAX_PEEKED_NODES ? [] : items));
+    this.redrawAround(this.landmark, () =>
+      this.picture.peek(items.length > MAX_PEEKED_NODES ? [] : items),
+    );
   }
 
   /** Shows all the items if they fit, and else the last. */

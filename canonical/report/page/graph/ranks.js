@@ -44,13 +44,20 @@ function buildRows(members, wires, shapeOf) {
     upper.cell.below.push({ cell: lower.cell, own: upper.offset, other: lower.offset });
     lower.cell.above.push({ cell: upper.cell, own: lower.offset, other: upper.offset });
   };
-  const cells = new Map(members.map((member) => [member, addCell(ranks.get(member), shapeOf(member), false)]));
+  const cells = new Map(
+    members.map((member) => [member, addCell(ranks.get(member), shapeOf(member), false)]),
+  );
 
   for (const wire of wires) {
-    const port = (member, side) => ({ cell: cells.get(member), offset: shapeOf(member)[side]?.get(wire.source) ?? 0 });
+    const port = (member, side) => ({
+      cell: cells.get(member),
+      offset: shapeOf(member)[side]?.get(wire.source) ?? 0,
+    });
     const lane = (rank) => ({ cell: addCell(rank, { width: 0, height: 0 }, true), offset: 0 });
     const readers = [...wire.heads].filter((head) => head !== EXIT);
-    const lastRank = wire.heads.has(EXIT) ? exitRank : largest(readers.map((head) => ranks.get(head))) - 1;
+    const lastRank = wire.heads.has(EXIT)
+      ? exitRank
+      : largest(readers.map((head) => ranks.get(head))) - 1;
     wire.trunk = [wire.tail === ENTRY ? lane(0) : port(wire.tail, "exits")];
     const firstRank = wire.trunk[0].cell.rank;
     for (let rank = firstRank + 1; rank <= lastRank; rank++) {
@@ -68,8 +75,11 @@ function orderRows(rows) {
   const number = (row) => row.forEach((cell, place) => (cell.order = (place + 0.5) / row.length));
   const sort = (row, side) => {
     // A wire's port shifts its place by less than a whole cell.
-    const place = ({ cell, other }) => cell.order + other / (cell.width + 1) / rows[cell.rank].length;
-    const keys = new Map(row.map((cell) => [cell, cell[side].length ? mean(cell[side].map(place)) : cell.order]));
+    const place = ({ cell, other }) =>
+      cell.order + other / (cell.width + 1) / rows[cell.rank].length;
+    const keys = new Map(
+      row.map((cell) => [cell, cell[side].length ? mean(cell[side].map(place)) : cell.order]),
+    );
     number(row.sort((a, b) => keys.get(a) - keys.get(b)));
   };
   rows.forEach(number);

@@ -34,8 +34,12 @@ class Walker {
     if (!edges.length) return;
     const here = this.middleOf(cursor);
     const place = (item) => this.middleOf(item);
-    this.fork = [...new Set(edges.map((edge) => edge[far]))].sort((a, b) => place(a).x - place(b).x || place(a).y - place(b).y);
-    this.goTo(cheapest(this.fork, (item) => Math.hypot(place(item).x - here.x, place(item).y - here.y)));
+    this.fork = [...new Set(edges.map((edge) => edge[far]))].sort(
+      (a, b) => place(a).x - place(b).x || place(a).y - place(b).y,
+    );
+    this.goTo(
+      cheapest(this.fork, (item) => Math.hypot(place(item).x - here.x, place(item).y - here.y)),
+    );
   }
 
   /** Takes the fork's next edge to the right (1) or left (-1), or else the nearest box that way. */
@@ -46,7 +50,9 @@ class Walker {
     if (sibling) return this.goTo(shownAs(sibling));
     const here = this.middleOf(cursor);
     const across = (box) => (this.middleOf(box).x - here.x) * direction;
-    const beside = boxes.filter((box) => across(box) > 1 && Math.abs(this.middleOf(box).y - here.y) < BOX_HEIGHT);
+    const beside = boxes.filter(
+      (box) => across(box) > 1 && Math.abs(this.middleOf(box).y - here.y) < BOX_HEIGHT,
+    );
     this.goTo(cheapest(beside, across));
   }
 

@@ -5,10 +5,15 @@ const COUNTERPART_HEADINGS = {
   bypassed: "Its readers now read",
   absorbed: "Its result went on to",
 };
-const TERMINAL_TITLES = { input: "Input", output: "Output", variable: "Loop variable", argument: "Argument" };
-const GROUP_NOUNS = { scope: "A name scope", run: "A stretch of the graph", region: "A region", control: "Control flow" };
+const GROUP_NOUNS = {
+  scope: "A name scope",
+  run: "A stretch of the graph",
+  region: "A region",
+  control: "Control flow",
+};
 
-const section = (title, ...children) => (children.flat().length ? [html("h3", {}, title), ...children.flat()] : []);
+const section = (title, ...children) =>
+  children.flat().length ? [html("h3", {}, title), ...children.flat()] : [];
 const line = (...children) => html("div", { class: "line" }, ...children);
 /** A name that breaks into lines at its slashes. */
 const breakable = (name) => name.split(/(?<=\/)/).flatMap((part) => [part, html("wbr", {})]);
@@ -24,7 +29,13 @@ class Details {
 
   show(item) {
     const hadFocus = this.element.contains(document.activeElement);
-    const parts = !item ? this.advice() : isGroup(item) ? this.group(item) : item.picture ? this.node(item) : this.leftOut(item);
+    const parts = !item
+      ? this.advice()
+      : isGroup(item)
+        ? this.group(item)
+        : item.picture
+          ? this.node(item)
+          : this.leftOut(item);
     this.element.replaceChildren(html("div", {}, parts));
     this.element.scrollTop = 0;
     if (hadFocus) this.element.focus();
@@ -40,7 +51,10 @@ class Details {
   }
 
   heading(title, side, name) {
-    return [html("h2", {}, title, " ", html("span", { class: "side" }, side)), html("p", { class: "name" }, breakable(name))];
+    return [
+      html("h2", {}, title, " ", html("span", { class: "side" }, side)),
+      html("p", { class: "name" }, breakable(name)),
+    ];
   }
 
   linkTo(node) {
@@ -61,30 +75,59 @@ class Details {
 
   node(node) {
     const links = (nodes) => nodes.map((other) => this.linkTo(other));
-    const counterpartHeading = node.picture.id === "after" ? "It came from" : COUNTERPART_HEADINGS[node.fate];
-    const attributes = (node.attrs ?? []).map(([name, value]) => html("div", { class: "attribute" }, html("span", {}, name), typeText(value)));
+    const counterpartHeading =
+      node.picture.id === "after" ? "It came from" : COUNTERPART_HEADINGS[node.fate];
+    const attributes = (node.attrs ?? []).map(([name, value]) =>
+      html("div", { class: "attribute" }, html("span", {}, name), typeText(value)),
+    );
     return [
-      ...this.heading(TERMINAL_TITLES[node.kind] ?? node.op, node.picture.id, node.name),
+      ...this.heading(
+        node.kind === "variable" ? `Loop ${node.op}` : node.op,
+        node.picture.id,
+        node.name,
+      ),
       ...this.steps(node),
       ...section(counterpartHeading, links(node.counterparts)),
       ...section("Attributes", attributes),
-      ...section(node.kind === "variable" ? "First value" : "Inputs", node.inputs.map((input) => this.input(node, input))),
+      ...section(
+        node.kind === "variable" ? "First value" : "Inputs",
+        node.inputs.map((input) => this.input(node, input)),
+      ),
       ...section("Next value", node.next ? [this.input(node, node.next)] : []),
-      ...section("Outputs", node.outputs.map((type) => line(typeText(type)))),
+      ...section(
+        "Outputs",
+        node.outputs.map((type) => line(typeText(type))),
+      ),
       ...section("Read by", links(node.readers)),
     ];
   }
 
   group(group) {
     const counts = new Map();
-    for (const { kind, op } of nodesIn(group)) if (kind === "operator") counts.set(op, (counts.get(op) ?? 0) + 1);
-    const rows = [...counts].sort((a, b) => b[1] - a[1]).map(([op, count]) => html("div", { class: "attribute" }, html("span", {}, op), typeText(String(count))));
+    for (const { kind, op } of nodesIn(group))
+      if (kind === "operator") counts.set(op, (counts.get(op) ?? 0) + 1);
+    const rows = [...counts]
+      .sort((a, b) => b[1] - a[1])
+      .map(([op, count]) =>
+        html("div", { class: "attribute" }, html("span", {}, op), typeText(String(count))),
+      );
     const counterparts = counterpartsOf(group).map((node) => this.linkTo(node));
     return [
-      ...this.heading(group.label, group.picture.id, `${GROUP_NOUNS[group.kind]}, with ${counted(group.size, "operator")}`),
-      html("button", { onclick: () => this.actions.toggle(group) }, group.isOpen ? "Close" : "Open"),
+      ...this.heading(
+        group.label,
+        group.picture.id,
+        `${GROUP_NOUNS[group.kind]}, with ${counted(group.size, "operator")}`,
+      ),
+      html(
+        "button",
+        { onclick: () => this.actions.toggle(group) },
+        group.isOpen ? "Close" : "Open",
+      ),
       ...section("Operators", rows),
-      ...section(group.picture.id === "after" ? "It came from" : COUNTERPART_HEADINGS.kept, counterparts),
+      ...section(
+        group.picture.id === "after" ? "It came from" : COUNTERPART_HEADINGS.kept,
+        counterparts,
+      ),
     ];
   }
 

@@ -11,7 +11,10 @@ function matching(nodes, query) {
   const [, field, value] = query.match(/^(op|step)=(.*)$/) ?? [];
   if (field === "op") return nodes.filter((node) => node.op === value);
   if (field === "step") return nodes.filter((node) => node.steps?.some(([step]) => step === value));
-  const words = query.toLowerCase().split(/\s+/).map((word) => nodeName(word) || word);
+  const words = query
+    .toLowerCase()
+    .split(/\s+/)
+    .map((word) => nodeName(word) || word);
   const found = nodes.filter((node) => {
     node.searchText ??= [node.op, ...namesOf(node)].join(" ").toLowerCase();
     return words.every((word) => node.searchText.includes(word));
@@ -23,7 +26,12 @@ function matching(nodes, query) {
 class Search {
   /** `actions` can `goTo` a node, `markFound` many, and `focusGraph`. */
   constructor(nodes, actions) {
-    Object.assign(this, { nodes, actions, field: byId("search"), results: new ResultList(actions.goTo) });
+    Object.assign(this, {
+      nodes,
+      actions,
+      field: byId("search"),
+      results: new ResultList(actions.goTo),
+    });
     this.field.oninput = () => this.update();
     this.field.onkeydown = (event) => {
       if (event.key === "ArrowDown") this.results.step(1);
@@ -57,9 +65,13 @@ class Search {
   update() {
     const query = this.field.value.trim();
     const found = query ? matching(this.nodes, query) : [];
-    const sides = [...Map.groupBy(found, sideOf)].map(([side, nodes]) => `${nodes.length.toLocaleString("en")} ${side}`);
+    const sides = [...Map.groupBy(found, sideOf)].map(
+      ([side, nodes]) => `${nodes.length.toLocaleString("en")} ${side}`,
+    );
     byId("found").hidden = !query;
-    byId("result-count").textContent = found.length ? `Found ${sides.join(", ")}` : "No node matches";
+    byId("result-count").textContent = found.length
+      ? `Found ${sides.join(", ")}`
+      : "No node matches";
     this.field.setAttribute("aria-expanded", Boolean(query));
     this.results.show(found);
     this.actions.markFound(found);
