@@ -35,6 +35,9 @@ class Target(NamedTuple):
     # Without it positions, such as an ArgMax's, are int32, and other int64 values are refused.
     has_int64: bool = True
     has_strings: bool = True
+    # OpenVINO rewrites a graph as it loads it, and gets some patterns wrong. Only a file that is
+    # tailored to it pays for avoiding those.
+    avoids_openvino_rewrites: bool = False
 
     # TFLite
 
@@ -230,6 +233,7 @@ _OPENVINO_DTYPES = _WIDE | _NARROW | {"uint32", "uint64"}
 OPENVINO = _TAILORED_ONNX._replace(
     name="onnx/openvino",
     truncates_int64=True,
+    avoids_openvino_rewrites=True,
     avoids_openvino_faults=True,
     onnx_operators=OPENVINO_OPERATORS,
     dtypes=_OPENVINO_DTYPES,
@@ -293,6 +297,7 @@ OPENCV_TFLITE = _TAILORED_TFLITE._replace(
 OPENVINO_TFLITE = _TAILORED_TFLITE._replace(
     name="tflite/openvino",
     kernel_list="openvino",
+    avoids_openvino_rewrites=True,
     has_detection_postprocess=False,
     has_variables=False,
     has_signatures=False,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from canonical import ops
 from canonical.analysis.layers import bias_of
 from canonical.calibration import matrices
 from canonical.calibration.statistics import Moments
@@ -66,6 +67,10 @@ def round_layer(
         noises = moments.density * operands.input_scale**2 / 12
         for block, covariance in moments.covariances():
             own = divisors[:, block]
+            if layer.op is ops.ConvTranspose:
+                # Its pixels sum different taps, so no bias can make up for an error in the mean.
+                mean = moments.mean[:, block]
+                covariance = covariance + mean[:, :, None] * mean[:, None, :]
             covariance = covariance.astype(F64) / own[:, :, None] / own[:, None, :]
             hessian = _regularized(covariance, moments.rows, noises[:, block], operands.input_scale)
             hessians.append((block, hessian))

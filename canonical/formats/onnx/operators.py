@@ -99,6 +99,8 @@ class Operators:
         if old == new:
             return tensor
         if not new and all(dim == 1 for dim in old):
+            if self.target.avoids_openvino_rewrites:  # It may not know that the sizes are 1.
+                return self.op("Squeeze", tensor, self.ints(range(len(old))))
             # OpenCV 4 takes no empty shape, and ONNX Runtime's quantizer loses a size in it.
             return self.op("Squeeze", tensor)
         if not old and self.target.needs_opencv_forms:  # Nor does OpenCV 4 reshape a scalar.

@@ -81,8 +81,12 @@ def fix_unknown_batch(graph: Graph, knobs: Knobs) -> int:
     """
     Before: inputs of shape [?, …]
     After:  inputs of shape [1, …]
+
+    The first size of a state is no batch size: a cache grows along it.
     """
-    unknown = {x.shape[0] for x in graph.inputs if x.rank and not isinstance(x.shape[0], int)}
+    named = zip(graph.input_names, graph.inputs, strict=True)
+    fed = [x for name, x in named if name not in graph.state]
+    unknown = {x.shape[0] for x in fed if x.rank and not isinstance(x.shape[0], int)}
     if unknown:
         _set_sizes(graph, unknown, 1, "fix the batch size at 1")
     return len(unknown)

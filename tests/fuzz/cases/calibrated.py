@@ -10,6 +10,7 @@ import tensorflow as tf
 import moco_py
 from canonical.analysis.calibration_figures import noted_figures
 from canonical.calibration.samples import held_out_count
+from canonical.rewrite.knobs import find_knob
 from tests.fuzz.cases import stability
 from tests.fuzz.cases.deployment import DEPLOYMENTS, deploy, run_all
 from tests.fuzz.cases.frozen import FrozenCase
@@ -48,7 +49,9 @@ class CalibratedCase(FrozenCase):
         layer = "layer", int(rng.integers(1 << 30))
         options = [(), (), (("IoType", "int8"),), (("IoType", "uint8"),), (("ActivationBits", 16),)]
         knobs = options[rng.choice(len(options), p=[0.25, 0.25, 0.2, 0.1, 0.2])]
-        return plan._replace(steps=(layer, *plan.steps), knobs=plan.knobs + knobs)
+        # The passes that follow --quantized are what --calibrate asks for.
+        others = tuple(pair for pair in plan.knobs if not find_knob(pair[0]).follows)
+        return plan._replace(steps=(layer, *plan.steps), knobs=others + knobs)
 
     def __init__(self, plan, draw_feeds, folder):
         super().__init__(plan, draw_feeds, folder)

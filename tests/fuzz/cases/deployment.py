@@ -11,7 +11,6 @@ import onnx
 import canonical
 from canonical import runtimes
 from canonical.runtimes.flatbuffer import FlatbufferSession
-from canonical.runtimes.interpreter import InterpreterSession
 from canonical.runtimes.isolated import as_declared
 from canonical.runtimes.litert import LiteRtSession
 from canonical.runtimes.onnx_file import OnnxSession
@@ -79,10 +78,9 @@ def deploy(graph, name, folder):
 def _session(path, format, consumer):
     if consumer:
         return (_RemoteOnnx if format == "onnx" else _RemoteFlatbuffer)(path, _process(consumer))
-    if format == "circle":
+    if format in ("canon", "circle"):
         return runtimes.load(path, threads=1, guarded=False)
-    own = {"canon": InterpreterSession, "onnx": OnnxRuntimeSession, "tflite": LiteRtSession}
-    return own[format](path, SETTINGS)
+    return (OnnxRuntimeSession if format == "onnx" else LiteRtSession)(path, SETTINGS)
 
 
 def run_all(session, samples):

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from canonical import ops
-from canonical.analysis.elements import is_whole, value_range
 from canonical.builder import Builder
+from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
 from canonical.formats.legalizations.logic import compare_with_zero
 from canonical.formats.onnx.backend import for_opencv, legalizes
 from canonical.formats.onnx.windows import pad_first
@@ -111,16 +111,7 @@ def join_copies(b: Builder, node: Node) -> Value:
 # Version 4 holds every tensor in float32, and a Cast does nothing.
 
 
-def _cuts_off_fractions(cast: Node) -> bool:
-    return cast.output.dtype.kind in "iu" and not is_whole(cast.inputs[0])
-
-
-@legalizes(ops.Cast, when=_cuts_off_fractions, targets=for_opencv)
-def truncate_first(b: Builder, cast: Node) -> Value:
-    (x,) = cast.inputs
-    if value_range(x)[0] >= 0:
-        return b.like(cast, b.emit(ops.Floor, x))
-    return b.like(cast, b.emit(ops.Sign, x) * b.emit(ops.Floor, b.emit(ops.Abs, x)))
+legalizes(ops.Cast, when=cuts_off_fractions, targets=for_opencv)(truncate_first)
 
 
 def _casts_numbers_to_bool(cast: Node) -> bool:

@@ -75,6 +75,27 @@ def add_axes_first(b: Builder, node: Node) -> Value:
     return b.like(node, b.unsqueeze(x, range(node.output.rank - x.rank)))
 
 
+def _adds_axes_to_a_product(add: Node) -> bool:
+    """Version 5 loses those axes."""
+    return any(x.produced_by(ops.MatMul) and x.rank < add.output.rank for x in add.inputs)
+
+
+@legalizes(ops.Add, when=_adds_axes_to_a_product, targets=_needs_opencv_forms)
+def add_axes_to_both(b: Builder, add: Node) -> Value:
+    rank = add.output.rank
+    return b.like(add, *(b.unsqueeze(x, range(rank - x.rank)) for x in add.inputs))
+
+
+def _joins_an_input_to_a_constant(concat: Node) -> bool:
+    """Version 4 may leave the input's part of the result unwritten."""
+    return any(x.node is None for x in concat.inputs) and not all(map(_is_fed, concat.inputs))
+
+
+@legalizes(ops.Concat, when=_joins_an_input_to_a_constant, targets=_needs_opencv_forms)
+def join_copies_of_inputs(b: Builder, concat: Node) -> Value:
+    return b.like(concat, *(x if x.node else x * 1 for x in concat.inputs))
+
+
 def _ends_in_a_unit_axis(node: Node) -> bool:
     shape = node.output.static_shape
     return bool(shape and shape[-1] == 1 and max(shape) > 1)
@@ -131,6 +152,17 @@ legalizes(
 )
 def multiply_by_fed_filter(b: Builder, node: Node) -> Value:
     return product_of_taps(b, node) if is_unpadded(node["padding"]) else pad_first(b, node)
+
+
+def _pads_beyond_its_window(conv: Node) -> bool:
+    """Version 4 leaves the results of a depthwise one unwritten where they see only padding."""
+    if conv["padding"] == "same":
+        return False
+    window = conv.inputs[1].static_shape or ()
+    return any(max(pair) >= size for pair, size in zip(conv["padding"], window, strict=False))
+
+
+legalizes(ops.Conv, when=_pads_beyond_its_window, targets=_needs_opencv_forms)(pad_first)
 
 
 def _has_fed_parameters(node: Node) -> bool:

@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
-from canonical.formats.onnx.backend import for_opencv, for_openvino, legalizes
-from canonical.ir import Node, Value
+from canonical.formats.legalizations.openvino_rewrites import (
+    avoid_openvino_rewrites,
+    is_for_openvino,
+)
+from canonical.formats.onnx.backend import BACKEND, for_opencv, for_openvino, legalizes
+from canonical.ir import Array, Node, Trait, Value
 from canonical.ir.types import F32
+
+avoid_openvino_rewrites(BACKEND)
 
 
 def _has_fed_fill(node: Node) -> bool:
@@ -21,3 +27,45 @@ def select_the_fill(b: Builder, node: Node) -> Value:
     sizes = [1 if pair == (0, 0) else n for n, pair in zip(b.sizes(x), amounts, strict=True)]
     is_inside = b.less(0, b.pad(b.full(sizes, 1, F32), amounts))
     return b.select(is_inside, b.pad(x, amounts), fill)
+
+
+def _divides_reduced_integers(division: Node) -> bool:
+    x = division.inputs[0]
+    while x.node and (x.node.op is ops.Cast or Trait.RESHAPES in x.node.op.traits):
+        x = x.node.inputs[0]
+    is_reduced = x.node is not None and Trait.REDUCES in x.node.op.traits
+    return is_reduced and division.output.dtype.kind in "iu"
+
+
+@legalizes(ops.Div, when=_divides_reduced_integers, targets=is_for_openvino)
+def divide_a_multiple(b: Builder, division: Node) -> Value:
+    """It makes the division a part of the reduction, which rounds to the nearest integer."""
+    x, y = division.inputs
+    remainder = b.emit(ops.Abs, x) % b.emit(ops.Abs, y)
+    return (x - b.emit(ops.Sign, x) * remainder) / y
+
+
+def _unpacked(x: Value) -> Array | None:
+    """The weights that x dequantizes, with one operator or with arithmetic."""
+    node = x.produced_by(ops.Dequantize, ops.Widen, ops.Cast, ops.Sub, ops.Mul)
+    if node is None or any(one.data is None for one in node.inputs[1:]):
+        return x.data
+    stored = _unpacked(node.inputs[0])
+    parameters = [one.data for one in node.inputs[1:]]
+    return None if stored is None else node.op.run(stored, *parameters, **node.attrs)
+
+
+def _has_scales_along_its_depth(product: Node) -> bool:
+    scaling = product.inputs[1].produced_by(ops.Dequantize, ops.Mul)
+    if scaling is None:
+        return False
+    depth = -1 if product["transpose_y"] else -2
+    varies = (1, 1, *scaling.inputs[1].shape)[depth] != 1
+    return varies and _unpacked(product.inputs[1]) is not None
+
+
+@legalizes(ops.MatMul, when=_has_scales_along_its_depth, targets=is_for_openvino)
+def multiply_by_float_weights(b: Builder, product: Node) -> Value:
+    """It takes the scales of int8 weights to be those of the output's channels."""
+    x, weights, *bias = product.inputs
+    return b.like(product, x, b.const(_unpacked(weights), weights.dtype), *bias)

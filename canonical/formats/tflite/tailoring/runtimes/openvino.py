@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from canonical import ops
+from canonical.formats.legalizations.openvino_rewrites import avoid_openvino_rewrites
+from canonical.formats.tflite.backend import BACKEND
 from canonical.formats.tflite.file.model import Operator
 from canonical.formats.tflite.tailoring.exact_integers import is_exact_in_float
 from canonical.formats.tflite.tailoring.kernels import (
@@ -12,8 +14,10 @@ from canonical.formats.tflite.tailoring.kernels import (
     kernels,
     operands,
 )
-from canonical.ir import Node
+from canonical.ir import Node, Trait
 from canonical.ir.types import I32, I64, U32
+
+avoid_openvino_rewrites(BACKEND)
 
 _TYPES = "f32 f16 f64 i64 i32 i16 i8 u32 u16 u8 bool qi8 qu8 qi32"
 # The CPU plug-in computes these on floats, whatever their dtype.
@@ -39,6 +43,8 @@ def _wide_constants(operator: Operator) -> str | None:
 def _node_obstacle(node: Node) -> str | None:
     if node.op in _ROUND_INTEGERS and node.output.dtype.kind in "iu":
         return None if is_exact_in_float(node) else "would round integers beyond 2²⁴ in openvino"
+    if node.op is ops.Resize and any(Trait.RESHAPES in x.op.traits for x in node.inputs[0].users):
+        return "would read the wrong memory in openvino, since its input is also reshaped"
     if node.op is ops.While:
         if node.output.graph.is_region:
             return "is a loop inside another, which openvino cannot load"
@@ -48,7 +54,8 @@ def _node_obstacle(node: Node) -> str | None:
     return None
 
 
-# Left out are L2_NORMALIZATION, which gets another epsilon, and SCATTER_ND, which does not add.
+# Left out are L2_NORMALIZATION, which gets another epsilon, SCATTER_ND, which does not add, and
+# TILE, whose repeats go to the wrong axes when a transposition is moved past it.
 _BUILTINS = """
     ABS ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND BROADCAST_TO CAST CEIL
     CONCATENATION CONV_3D COS CUMSUM DEPTH_TO_SPACE DEQUANTIZE DIV ELU EQUAL EXP EXPAND_DIMS FILL
@@ -58,7 +65,7 @@ _BUILTINS = """
     REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD RELU RELU6 RESHAPE RESIZE_BILINEAR
     RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE ROUND RSQRT SELECT_V2 SHAPE SIGN SIN SLICE SOFTMAX
     SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE
-    STRIDED_SLICE SUB SUM TANH TILE TOPK_V2 TRANSPOSE UNIQUE UNPACK WHERE WHILE
+    STRIDED_SLICE SUB SUM TANH TOPK_V2 TRANSPOSE UNIQUE UNPACK WHERE WHILE
 """
 
 RUNTIME = Runtime(

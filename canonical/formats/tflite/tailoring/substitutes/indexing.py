@@ -48,17 +48,17 @@ def broadcast_by_tiling(b: Rewriter, node: Node) -> Value | None:
 @substitutes(ops.Tile)
 def tile_axis_by_axis(b: Rewriter, node: Node) -> Value | None:
     (x,) = node.inputs
-    if not is_static(node):
-        return None
     for axis, count in enumerate(node["repeats"]):
-        if count > 1 and has(b, "BROADCAST_TO"):
+        if count == 1:
+            continue
+        if has(b, "BROADCAST_TO"):
             before, after = b.count(x, range(axis)), b.count(x, range(axis, x.rank))
             copies = b.broadcast(b.reshape(x, [before, 1, after]), [before, count, after])
             x = b.reshape(copies, [n * count if i == axis else n for i, n in enumerate(b.sizes(x))])
-        elif count > MAX_PARTS:
-            return None
-        else:
+        elif isinstance(count, int) and 0 < count <= MAX_PARTS:
             x = b.concat([x] * count, axis)
+        else:
+            return None
     return x
 
 
