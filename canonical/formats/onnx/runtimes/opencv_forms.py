@@ -81,9 +81,9 @@ def _adds_axes_to_a_product(add: Node) -> bool:
 
 
 @legalizes(ops.Add, when=_adds_axes_to_a_product, targets=_needs_opencv_forms)
-def add_axes_to_both(b: Builder, add: Node) -> Value:
-    rank = add.output.rank
-    return b.like(add, *(b.unsqueeze(x, range(rank - x.rank)) for x in add.inputs))
+def add_axes_to_both(b: Builder, node: Node) -> Value:
+    rank = node.output.rank
+    return b.like(node, *(b.unsqueeze(x, range(rank - x.rank)) for x in node.inputs))
 
 
 def _joins_an_input_to_a_constant(concat: Node) -> bool:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from canonical import ops
+from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
 from canonical.formats.legalizations.openvino_rewrites import (
     avoid_openvino_rewrites,
     is_for_openvino,
 )
 from canonical.formats.onnx.backend import BACKEND, for_opencv, for_openvino, legalizes
+from canonical.formats.onnx.runtimes.opencv_faults import join_copies
+from canonical.formats.onnx.runtimes.opencv_forms import add_axes_to_both
 from canonical.ir import Array, Node, Trait, Value
 from canonical.ir.types import F32
 
@@ -27,6 +30,24 @@ def select_the_fill(b: Builder, node: Node) -> Value:
     sizes = [1 if pair == (0, 0) else n for n, pair in zip(b.sizes(x), amounts, strict=True)]
     is_inside = b.less(0, b.pad(b.full(sizes, 1, F32), amounts))
     return b.select(is_inside, b.pad(x, amounts), fill)
+
+
+def _gets_axes_from_a_constant(node: Node) -> bool:
+    """It moves the constant into a convolution's filter, and loses those axes."""
+    fed = [x for x in node.inputs if x.data is None]
+    return len(fed) == 1 and fed[0].rank < node.output.rank
+
+
+def _tiles_a_tile(tile: Node) -> bool:
+    """The second may read the first's result in another order."""
+    follows = behind_reshapes(tile.inputs[0]).produced_by(ops.Tile)
+    return bool(follows) and not tile.has_runtime_sizes
+
+
+legalizes(ops.Mul, ops.Div, when=_gets_axes_from_a_constant, targets=is_for_openvino)(
+    add_axes_to_both
+)
+legalizes(ops.Tile, when=_tiles_a_tile, targets=is_for_openvino)(join_copies)
 
 
 def _divides_reduced_integers(division: Node) -> bool:
