@@ -7,6 +7,7 @@ from collections.abc import Collection
 from canonical import ops
 from canonical.calibration.candidate import Candidate
 from canonical.calibration.plan import Study
+from canonical.formats import DEFAULT_SIGNATURE
 from canonical.ir import Graph, Node
 from canonical.ir.types import F32
 from canonical.ops.linear import LAYERS
@@ -63,7 +64,7 @@ def _without_kernel(layers: Collection[Node], graph: Graph, bits: int) -> set[No
 def _float_operator_names(graph: Graph, target: Target) -> set[str]:
     from canonical.formats import tflite  # Imported here, since other formats do not need it.
 
-    main, *_ = tflite.final_subgraphs({tflite.DEFAULT_SIGNATURE: graph}, target, is_inside=False)
+    main, *_ = tflite.final_subgraphs({DEFAULT_SIGNATURE: graph}, target, is_inside=False)
     results = [one.outputs[0] for one in main.operators if one.builtin in _TFLITE_LAYERS]
     return {y.name for y in results if y.dtype == F32}
 

@@ -50,6 +50,7 @@ def test_knobs_add_to_those_of_the_file_and_it_still_verifies(earlier, later, ou
     assert moco_py.verify(DIGITS, output).matches
     direct = stored(*earlier.split(), *later.split(), name=f"direct{Path(output).suffix}")
     resumed, wanted = (runtimes.load(Path(path)) for path in (output, direct))
+    resumed.notes.pop("old_batch", None)  # Only the file had a fixed one.
     assert (resumed.inputs, resumed.notes) == (wanted.inputs, wanted.notes)
 
 
@@ -66,6 +67,19 @@ def test_it_is_calibrated_like_the_model():
     succeeds("convert", stored(), "-o", "m.tflite", *flags)
     file = runtimes.load(Path("m.tflite"))
     assert file.native.get_input_details()[0]["dtype"] == np.int8
+    assert file.run(dict(np.load(FEEDS)))[0].argmax(1).tolist() == list(range(10))
+
+
+def test_a_calibrated_file_gets_integer_ends_for_its_new_format():
+    succeeds(
+        "convert",
+        stored(f"--calibrate={FEEDS}", "--io_type=int8"),
+        "-o",
+        "m.tflite",
+        "--io_type=uint8",
+    )
+    file = runtimes.load(Path("m.tflite"))
+    assert file.native.get_input_details()[0]["dtype"] == np.uint8
     assert file.run(dict(np.load(FEEDS)))[0].argmax(1).tolist() == list(range(10))
 
 

@@ -42,7 +42,8 @@ class Results(NamedTuple):
 
 def outputs_on(subject: Subject, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """Of each signature in turn. With state, each is then called again."""
-    sessions, outputs = subject.sessions(), {}
+    sessions = subject.sessions()
+    outputs: dict[str, Array] = {}
     has_state = any(graph.state for graph in subject.graphs.values())
     for call in ("", _AGAIN) if has_state else ("",):
         for key, session in sessions.items():
@@ -93,7 +94,7 @@ def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 def _for_each_signature(
     graphs: Mapping[str, Graph], feeds: Mapping[str, Array]
 ) -> dict[str, Array]:
-    inputs = {}
+    inputs: dict[str, Array] = {}
     for name, feed in feeds.items():
         keys = [key for key, graph in graphs.items() if {name, f"{name}:0"} & {*graph.input_names}]
         if not keys:
