@@ -1,46 +1,13 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from google.protobuf.internal.encoder import _VarintBytes
 from google.protobuf.message import DecodeError
 
 from moco_py.sources.variables import Checkpoint, snappy
-from moco_py.sources.variables.table import Table, masked_crc32c
+from moco_py.sources.variables.table import Table
+from tests.support.sorted_table import snappy_block, table_file
 
 FLOAT = tf.float32.as_datatype_enum
-
-
-def varints(*numbers):
-    return b"".join(map(_VarintBytes, numbers))
-
-
-def compressed(data):
-    """In Snappy's format: 8 bytes at a time, copied if they came before."""
-    result = varints(len(data))
-    for start in range(0, len(data), 8):
-        piece = data[start : start + 8]
-        if (earlier := data.rfind(piece, 0, start + len(piece) - 1)) >= 0:
-            result += bytes([len(piece) - 1 << 2 | 2]) + (start - earlier).to_bytes(2, "little")
-        else:
-            result += bytes([len(piece) - 1 << 2]) + piece
-    return result
-
-
-def compressed_table(entries):
-    """TensorFlow reads such tables, but its Saver no longer writes them."""
-    file = bytearray()
-
-    def add_block(pairs):
-        block = b"".join(varints(0, len(key), len(value)) + key + value for key, value in pairs)
-        stored = compressed(block + bytes(4) + (1).to_bytes(4, "little")) + b"\x01"
-        handle = varints(len(file), len(stored) - 1)
-        file.extend(stored + masked_crc32c(stored).to_bytes(4, "little"))
-        return handle
-
-    groups = [list(entries.items())[start : start + 7] for start in range(0, len(entries), 7)]
-    index = [(group[-1][0], add_block(group)) for group in groups]
-    footer = (add_block([]) + add_block(index)).ljust(40, b"\0")
-    return file + footer + bytes.fromhex("57fb808b247547db")
 
 
 @pytest.mark.parametrize("is_compressed", [False, True])
@@ -53,7 +20,8 @@ def test_an_index_of_many_blocks(tmp_path, is_compressed):
         prefix=str(prefix), tensor_names=names, shape_and_slices=[""] * count, tensors=[*values]
     )
     if is_compressed:
-        index.write_bytes(compressed_table(Table(memoryview(index.read_bytes())).read_all()))
+        entries = Table(memoryview(index.read_bytes())).read_all()
+        index.write_bytes(table_file(entries, snappy_block))
     ours, theirs = Checkpoint(prefix), tf.train.load_checkpoint(prefix)
     np.testing.assert_array_equal([ours.read(name, name, FLOAT, (2,)) for name in names], values)
     np.testing.assert_array_equal([theirs.get_tensor(name) for name in names[:40]], values[:40])

@@ -114,7 +114,7 @@ STEPS = {
 }
 
 
-def save_fused(folder, op, steps):
+def save_fused(folder, op, steps, **options):
     def build(x):
         y = BASES[op](x)
         for step in steps:
@@ -131,7 +131,7 @@ def save_fused(folder, op, steps):
         if op == "Prelu":
             del base["attr"]
 
-    return save_tfjs(folder, build, IMAGE, edit=fuse)
+    return save_tfjs(folder, build, IMAGE, edit=fuse, **options)
 
 
 @pytest.mark.parametrize(
