@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 
@@ -16,6 +17,9 @@ def main(skips_teardown: bool = False) -> None:
 
     # Deep within other imports, NumPy's calls would make Python remap its stack hundreds of times.
     import numpy  # noqa: F401
+
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name need not fit the locale's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     from canonical.ir.mapping import MappedFile
     from moco_py import cli

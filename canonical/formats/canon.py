@@ -48,8 +48,10 @@ def read(path: Path) -> Graph:
 
     try:
         tensors = safetensors.numpy.load_file(path)
-    except (safetensors.SafetensorError, TypeError, ValueError) as error:
+    except (safetensors.SafetensorError, ValueError) as error:
         raise damaged(error) from error
+    except (AttributeError, TypeError) as error:  # The library asks NumPy for a dtype by name.
+        raise damaged("a tensor has a dtype that NumPy lacks") from error
     if "graph" not in tensors or "checksum" not in tensors:
         raise damaged("it holds no graph")
     stored = tensors.pop("checksum").tobytes()

@@ -32,9 +32,10 @@ def _flags_in(path: Path) -> list[str]:
         lines = [line.strip() for line in read_text(path).splitlines()]
     except Error as error:
         raise UsageError(error.message) from error
-    if any("\0" in line for line in lines):
-        raise UsageError(f"the flag file '{path}' is not text", hint="save it as UTF-8")
-    return [_unquoted(line) for line in lines if line and not line.startswith(("#", "//"))]
+    flags = [_unquoted(line) for line in lines if line and not line.startswith(("#", "//"))]
+    if any("\0" in flag or "\N{REPLACEMENT CHARACTER}" in flag for flag in flags):
+        raise UsageError(f"the flag file '{path}' is not text in UTF-8", hint="save it as UTF-8")
+    return flags
 
 
 def _unquoted(line: str) -> str:

@@ -10,7 +10,7 @@ from moco_py.importer.control_flow.structuring import structured
 from moco_py.importer.regions import REGION_ATTRS, UNTYPED, check_nesting, data_nodes
 from moco_py.importer.specs import Body, NodeSpec, Tensor, read_node
 from moco_py.importer.variables.side_effects import is_write, with_order_as_data
-from moco_py.reader.attributes import IS_LOWERED, RESULT_NAMES, FunctionName, Parameter
+from moco_py.reader.attributes import IS_LOWERED, RESULT_NAMES, FunctionName, Parameter, check_kinds
 from moco_py.reader.composites import without_dummy_body
 from moco_py.reader.registry import Signature, signature_of
 
@@ -147,6 +147,7 @@ class Library:
         """A node whose op is a function's name, as a PartitionedCall."""
         signature = self._signature(spec.op)
         given = {**signature.defaults, **spec.attrs}
+        _check_given(given, signature)
         attrs = {
             "f": FunctionName(spec.op, spec.attrs),
             "Tin": tuple(dtype for x in signature.inputs for dtype in x.dtypes(given)),
@@ -193,15 +194,13 @@ class Library:
     def _read(self, name: str, attrs: Mapping[str, Any]) -> Body:
         """In a function, tensors go by the names of arguments, as in `node:values:1`."""
         definition, signature = without_dummy_body(self._definitions[name]), self._signature(name)
+        _check_given(attrs, signature)
         lists = {
             argument.name: [Tensor(argument.name, i) for i in range(argument.length(attrs))]
             for argument in signature.inputs
         }
         inputs = {tensor: UNTYPED for tensors in lists.values() for tensor in tensors}
-        nodes = {}
-        for node_def in definition.node_def:
-            nodes[node_def.name] = spec = read_node(node_def)
-            spec.attrs = {key: _substituted(attr, attrs) for key, attr in spec.attrs.items()}
+        nodes = {node.name: self._instantiated(node, attrs) for node in definition.node_def}
 
         def tensors(reference: str) -> list[Tensor]:
             listed, _, index = reference.rpartition(":")
@@ -214,7 +213,7 @@ class Library:
                     return [_result_by_name(nodes[node], result, index)]
                 lists.update(_outputs(nodes[node], signature))
             found = lists.get(listed)
-            if found is None or (index and int(index[:9]) >= len(found)):
+            if found is None or len(index) > 9 or (index and int(index) >= len(found)):
                 raise InvalidGraphError(f"there is no tensor '{reference}'")
             return [found[int(index)]] if index else found
 
@@ -224,9 +223,27 @@ class Library:
         results = [definition.ret.get(output.name, output.name) for output in signature.outputs]
         return Body(nodes, inputs, [t for reference in results for t in tensors(reference)])
 
+    def _instantiated(self, node_def: Any, attrs: Mapping[str, Any]) -> NodeSpec:
+        """A node of a function that is given `attrs`."""
+        spec = read_node(node_def, in_function=True)
+        has_parameters = Parameter in map(type, spec.attrs.values())
+        spec.attrs = {key: _substituted(attr, attrs) for key, attr in spec.attrs.items()}
+        is_call = spec.op in self._definitions
+        if (has_parameters or is_call) and (signature := self._signature_of_op(spec.op)):
+            _check_given({**signature.defaults, **spec.attrs}, signature)
+        return spec
+
     def _signature_of_op(self, op: str) -> Signature | None:
         signature = signature_of(op)
         return self._signature(op) if signature is None and op in self._definitions else signature
+
+
+def _check_given(attrs: Mapping[str, Any], signature: Signature) -> None:
+    """A function's signature is part of the file, so it may contradict itself too."""
+    check_kinds(attrs, signature.kinds)
+    for x in (*signature.inputs, *signature.outputs):
+        uses = {x.type_attr: "type", x.number_attr: "int", x.type_list_attr: "list(type)"}
+        check_kinds(attrs, uses)
 
 
 def _outputs(spec: NodeSpec, signature: Signature) -> dict[str, list[Tensor]]:

@@ -69,13 +69,15 @@ def read_edges(node_def: Any) -> tuple[list[Tensor], list[str]]:
     return inputs, controls
 
 
-def read_node(node_def: Any) -> NodeSpec:
+def read_node(node_def: Any, in_function: bool = False) -> NodeSpec:
     spec = NodeSpec(node_def.name, node_def.op, *read_edges(node_def), {})
-    read_attributes(spec, node_def.attr)
+    read_attributes(spec, node_def.attr, in_function=in_function)
     return spec
 
 
-def read_attributes(spec: NodeSpec, stored: Any, content: memoryview | None = None) -> None:
+def read_attributes(
+    spec: NodeSpec, stored: Any, content: memoryview | None = None, in_function: bool = False
+) -> None:
     """Fills in the defaults too. Type inference supplies the types that inputs imply."""
     signature, attrs = signature_of(spec.op) or _UNKNOWN_OP, spec.attrs
     attrs |= signature.fixed_defaults
@@ -83,7 +85,8 @@ def read_attributes(spec: NodeSpec, stored: Any, content: memoryview | None = No
         for key in stored:
             # The others are notes on placement and the like, which never change a result.
             if key[:1] != "_" or key in (IS_LOWERED, RESULT_NAMES):
-                attrs[key] = _attribute(key, signature.kinds.get(key), stored[key], content)
+                kind = signature.kinds.get(key)
+                attrs[key] = _attribute(key, kind, stored[key], content, in_function)
     except Error as error:
         raise type(error)(f"{spec}: {error.message}", hint=error.hint) from error
     for argument in signature.inputs if signature.has_lists else ():
@@ -91,19 +94,24 @@ def read_attributes(spec: NodeSpec, stored: Any, content: memoryview | None = No
             attrs[argument.number_attr] = max(len(spec.inputs) - len(signature.inputs) + 1, 0)
 
 
-def _attribute(key: str, kind: str | None, value: Any, content: memoryview | None) -> Any:
+def _attribute(
+    key: str, kind: str | None, value: Any, content: memoryview | None, in_function: bool
+) -> Any:
     if kind == "type" and (number := value.type):
         return dtypes.from_number(number)
     if key == "value" and kind in (None, "tensor") and value.HasField("tensor"):
         return to_array(value.tensor, content)
-    return _decoded(key, kind, value.SerializeToString())
+    return _decoded(key, kind, value.SerializeToString(), in_function)
 
 
 @functools.lru_cache(maxsize=1024)
-def _decoded(key: str, kind: str | None, data: bytes) -> Any:
+def _decoded(key: str, kind: str | None, data: bytes, in_function: bool) -> Any:
     """A graph repeats a few dozen attributes thousands of times."""
     value = AttrValue.FromString(data)
-    if kind is not None and not value.HasField("placeholder") and not _is_kind(value, kind):
+    if value.HasField("placeholder"):
+        if not in_function:
+            raise InvalidGraphError(f"the attribute '{key}' is a placeholder outside a function")
+    elif kind is not None and not _is_kind(value, kind):
         raise InvalidGraphError(f"the attribute '{key}' must be of type {kind}")
     return decode(value)
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import NoneType
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from canonical.errors import InvalidGraphError
 from moco_py.reader import dtypes
 from moco_py.reader.tensors import to_array
 
@@ -59,3 +63,29 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
 def decode(value: Any) -> Any:
     field = value.WhichOneof("value")
     return _DECODERS[field](getattr(value, field)) if field else ()
+
+
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "int": (int,),
+    "float": (float,),
+    "bool": (bool,),
+    "type": (np.dtype,),
+    "tensor": (np.ndarray, NoneType),
+    "func": (FunctionName,),
+}
+
+
+def check_kinds(attrs: Mapping[str, Any], kinds: Mapping[str, str]) -> None:
+    """For values that a function is given, which were decoded before their use was known."""
+    for key, kind in kinds.items():
+        if key in attrs and not _is_of_kind(attrs[key], kind):
+            raise InvalidGraphError(f"the attribute '{key}' must be of type {kind}")
+
+
+def _is_of_kind(attr: Any, kind: str) -> bool:
+    if kind == "shape":
+        return attr is None or _is_of_kind(attr, "list(int)")
+    if kind.startswith("list("):
+        return type(attr) is tuple and all(_is_of_kind(item, kind[5:-1]) for item in attr)
+    return isinstance(attr, _PYTHON_TYPES.get(kind, object))

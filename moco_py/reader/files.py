@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,14 +19,16 @@ MAX_COPIED_BYTES = 1 << 20
 HEAD_BYTES = 4096
 
 # What may stand in the place of any file: how it starts, what it then is, and the next step.
+LFS_POINTER = (
+    rb"(?:\xef\xbb\xbf)?version https://git-lfs",
+    "a Git LFS pointer, not the model itself",
+    "fetch the model with `git lfs pull`",
+)
 FAILED_DOWNLOADS = (
-    (
-        rb"(?:\xef\xbb\xbf)?version https://git-lfs",
-        "a Git LFS pointer, not the model itself",
-        "fetch the model with `git lfs pull`",
-    ),
+    LFS_POINTER,
     (rb"\s*<(?:!(?i:doctype)|html)", "a web page, not the model itself", "download the raw file"),
 )
+UTF_16 = (rb"\xff\xfe|\xfe\xff", "UTF-16 text", "save it as UTF-8")
 
 
 def file_data(path: Path) -> memoryview:
@@ -36,16 +38,22 @@ def file_data(path: Path) -> memoryview:
         return memoryview(MappedFile(file))
 
 
-def part_data(path: Path) -> memoryview:
+def part_data(
+    path: Path, refused: Iterable[tuple[bytes, str, str]] = FAILED_DOWNLOADS
+) -> memoryview:
     """The bytes of one of the several files that a model is made of."""
     if not os.path.isfile(path):
         hint = "copy all of the model's files, or " + FETCH_AGAIN
         raise Error(f"the model's file '{path}' is missing", hint=hint)
     data = file_data(path)
-    for pattern, what, hint in FAILED_DOWNLOADS:
+    for pattern, what, hint in refused:
         if re.match(pattern, data[:HEAD_BYTES]):
             raise InvalidGraphError(f"'{path}' is {what}", hint=hint)
     return data
+
+
+def part_text(path: Path) -> str:
+    return str(part_data(path, refused=[*FAILED_DOWNLOADS, UTF_16]), "utf-8-sig", "replace")
 
 
 def file_head(path: Path) -> bytes:
@@ -69,13 +77,13 @@ def is_binary(data: memoryview) -> bool:
 
 
 @contextmanager
-def decoding(path: Path) -> Iterator[None]:
+def decoding(path: Path, hint: str = FETCH_AGAIN) -> Iterator[None]:
     """Blames the file for bytes that cannot be decoded."""
     try:
         yield
     except (DecodeError, UnicodeDecodeError) as error:
         message = f"'{path}' is truncated or damaged: {error!s:.200}"
-        raise InvalidGraphError(message, hint=FETCH_AGAIN) from error
+        raise InvalidGraphError(message, hint=hint) from error
 
 
 @contextmanager

@@ -108,6 +108,7 @@ EXTRA_SIGNATURES = {
         {"combine": "string"},
     ),
     # Later keys overwrite earlier ones. The reserved keys mark a dense table's unused buckets.
+    # `vocabulary` names the file whose lines the entries are, if there is one.
     "ConstantTable": Signature(
         [
             Argument("keys", type_attr="key_dtype", number_attr="N"),
@@ -115,7 +116,7 @@ EXTRA_SIGNATURES = {
             Argument("reserved", type_attr="key_dtype", number_attr="reserved_count"),
         ],
         [Argument("table", dtypes.RESOURCE)],
-        {"kind": "string", "value_shape": "shape"},
+        {"kind": "string", "value_shape": "shape", "vocabulary": "string"},
     ),
     "CustomCall": Signature(
         [Argument("inputs", type_list_attr="Tin")],

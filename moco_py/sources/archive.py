@@ -79,9 +79,9 @@ def _open_unpacked(
             raise UnsupportedError(f"'{path}' is an archive in an archive", hint=_UNPACK_YOURSELF)
         return open_inner(path)
     except Error as error:
-        message = error.message.replace(str(folder), str(archive))
-        hint = error.hint and error.hint.replace(str(folder), str(archive))
-        raise type(error)(message, hint=hint) from error
+        error.message = error.message.replace(str(folder), str(archive))
+        error.hint = error.hint and error.hint.replace(str(folder), str(archive))
+        raise
 
 
 def _only_model(root: Path) -> Path:

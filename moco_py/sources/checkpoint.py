@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path, PureWindowsPath
 
 from canonical.ir.mapping import files_behind, unchanged
-from moco_py.reader.files import decoding
-from moco_py.reader.model import Assets, Model, Original, read_text
+from moco_py.reader.files import decoding, part_text
+from moco_py.reader.model import Assets, Model, Original
 from moco_py.reader.schema import container_class
 from moco_py.sources.meta_graph import MetaGraph, binary_message
 from moco_py.sources.saver import restored_model
@@ -25,6 +25,6 @@ def latest_name(state_file: Path) -> str:
     """The name that a `checkpoint` file gives. Its folder is that of the machine that trained."""
     from moco_py.reader.text import parse_text
 
-    with decoding(state_file):
-        state = parse_text(read_text(state_file), container_class("CheckpointState")())
+    with decoding(state_file, hint="mend it, or name a checkpoint's .meta file"):
+        state = parse_text(part_text(state_file), container_class("CheckpointState")())
     return PureWindowsPath(state.model_checkpoint_path).name  # Splits at both kinds of slash.

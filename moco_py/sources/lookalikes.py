@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from moco_py.reader.files import FAILED_DOWNLOADS, FETCH_AGAIN
+from moco_py.reader.files import FAILED_DOWNLOADS, FETCH_AGAIN, UTF_16
 
 _FROZEN = "give the frozen TensorFlow graph (.pb) that it was made from"
 
@@ -27,7 +27,7 @@ _LOOKALIKES = (
         "an archive, not a GraphDef",
         "give the path of the file instead",
     ),
-    (rb"\xff\xfe|\xfe\xff", "UTF-16 text", "save it as UTF-8"),
+    UTF_16,
 )
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from canonical.errors import Error, InvalidGraphError
+from canonical.formats.text.attribute_types import check_attributes
 from canonical.formats.text.printer import VERSION, WORD
 from canonical.ir import OPS, Array, Dim, DType, Graph, Node, State, TensorType, Value, dims, verify
 from canonical.ir.emitter import MAX_NESTED_REGIONS
@@ -223,6 +224,7 @@ class _Parser:
             attrs[key] = self._attribute(values if key in op.sizes else {})
         if missing := [key for key in op.sizes + op.regions if key not in attrs]:
             raise ValueError(f"{name} lacks the attribute '{missing[0]}'")
+        check_attributes(op, attrs)
         sizes = move_sizes_to_slots(op, attrs, len(inputs))
         types = self._list(self._type)
         node = Node(graph, op, inputs, attrs, types, self._origin(), sizes)

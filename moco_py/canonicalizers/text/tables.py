@@ -62,10 +62,13 @@ def constant_table(b: Builder, op: TFOp) -> Table:
     for key in reserved:  # A dense table is saved with its empty and deleted buckets.
         is_entry = keys != key
         keys, values = keys[is_entry], values[is_entry]
-    return Table(*_distinct(keys, values, may_overwrite=kind not in STATIC_TABLES), kind)
+    may_overwrite = kind not in STATIC_TABLES
+    return Table(*_distinct(keys, values, may_overwrite, op["vocabulary"]), kind)
 
 
-def _distinct(keys: Array, values: Array, may_overwrite: bool) -> tuple[Array, Array]:
+def _distinct(
+    keys: Array, values: Array, may_overwrite: bool, vocabulary: str
+) -> tuple[Array, Array]:
     """The last entry for each key."""
     # Sorting hashes is several times as fast as filling a set.
     hashes = np.fromiter(map(hash, keys), I64, len(keys)) if keys.dtype == STRING else keys
@@ -74,9 +77,11 @@ def _distinct(keys: Array, values: Array, may_overwrite: bool) -> tuple[Array, A
     listed = keys.tolist()
     last = {key: position for position, key in enumerate(listed)}
     if not may_overwrite:
-        for key, value in zip(listed, values, strict=True):
-            if value != values[last[key]]:
-                raise InvalidGraphError(f"has two values for the key {key!r:.40}")
+        for position, key in enumerate(listed):
+            if position != last[key] and values[position] != values[last[key]]:
+                lines = f", in lines {position + 1} and {last[key] + 1} of '{vocabulary}'"
+                message = f"has two values for the key {key!r:.40}"
+                raise InvalidGraphError(message + lines if vocabulary else message)
     kept = list(last.values())
     return keys[kept], values[kept]
 

@@ -7,6 +7,8 @@ import os
 from collections.abc import Container, Hashable, Sequence
 from pathlib import Path, PureWindowsPath
 
+import numpy as np
+
 from canonical.errors import UnsupportedError, require
 from canonical.ir import Array
 from canonical.ir.types import STRING
@@ -59,6 +61,8 @@ class _Contents:
         # A signature's writes happen even when only some of its outputs are asked for.
         self._served = [*map(str, outputs), *(index.model.outputs or ())]
         self._initializing: Nodes = {}
+        # By table, the name of the file that fills it.
+        self._vocabularies: dict[str, str] = {}
 
     def initializing_node(self, name: str) -> NodeSpec | None:
         """A node that the contents of an earlier table need."""
@@ -81,6 +85,7 @@ class _Contents:
             N=len(entries),
             reserved_count=len(table.inputs),
             kind=table.op,
+            vocabulary=self._vocabularies.get(table.name, ""),
             value_shape=table.attrs.get("value_shape") or (),
             key_dtype=table.attrs["key_dtype"],
             value_dtype=table.attrs["value_dtype"],
@@ -143,6 +148,7 @@ class _Contents:
         if writer.op in table_ops.FILE_INITIALIZERS and len(writer.inputs) == 2:
             _require_attributes(writer, "key_index", "value_index")
             path = self._asset(source_of(writer.inputs[1], nodes))
+            self._vocabularies[table.name] = path.name
             dtypes = table.attrs["key_dtype"], table.attrs["value_dtype"]
             return self._constants(table, *read_vocabulary(path, writer.attrs, *dtypes))
         if writer.op not in table_ops.WRITES or len(writer.inputs) != 3:
@@ -161,7 +167,7 @@ class _Contents:
         text = source.attrs.get("value") if source else None
         if source and source.name in self._model.variables:
             text = self._model.variables[source.name]()
-        if text is None or text.dtype != STRING or text.size != 1:
+        if not isinstance(text, np.ndarray) or text.dtype != STRING or text.size != 1:
             raise UnsupportedError("is filled from a file whose name is no constant")
         name = PureWindowsPath(os.fsdecode(text.item())).name  # Splits at both kinds of slash.
         if self._model.assets is None:

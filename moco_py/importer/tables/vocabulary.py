@@ -5,7 +5,8 @@ So a byte order mark or a trailing space is part of its word, and an empty line 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from canonical.ir import Array, DType
 from canonical.ir.strings import as_bytes
 from canonical.ir.types import I32, I64, STRING
 from moco_py.reader.dtypes import spoken
-from moco_py.reader.files import part_data
+from moco_py.reader.files import LFS_POINTER, part_data
 
 # In place of a column's number.
 LINE_NUMBER = -1
@@ -29,8 +30,9 @@ def read_vocabulary(
     path: Path, attrs: Mapping[str, Any], key_dtype: DType, value_dtype: DType
 ) -> tuple[Array, Array]:
     """The keys and values. `attrs` are the initializer's."""
-    data = bytes(part_data(path))
+    data = bytes(part_data(path, refused=[LFS_POINTER]))  # Its first word may well be <html>.
     try:
+        require(len(as_bytes(attrs["delimiter"])) == 1, "needs a delimiter of one byte")
         lines = _lines(data, attrs["vocab_size"])
         keys = _column(lines, attrs["key_index"], key_dtype, attrs)
         return keys, _column(lines, attrs["value_index"], value_dtype, attrs)
@@ -45,6 +47,7 @@ def _lines(data: bytes, size: int) -> list[bytes]:
         lines.pop()
     require(lines, "is empty")
     if size != EVERY_LINE:
+        require(size > 0, f"cannot be cut to {size} lines")
         require(len(lines) >= size, f"has {len(lines):,} lines, but the table needs {size:,}")
         del lines[size:]
     if b"" in lines:
@@ -62,6 +65,7 @@ def _column(lines: list[bytes], index: int, dtype: DType, attrs: Mapping[str, An
         return np.fromiter(fields, STRING, len(fields))
     if dtype.kind not in "if":
         raise UnsupportedError(f"a vocabulary cannot hold {spoken(dtype)}")
+    require(index != WHOLE_LINE or dtype.kind == "i", f"cannot give whole lines as {spoken(dtype)}")
     numbers = _numbers(fields, dtype)
     if dtype == I32:  # TensorFlow adds the offset to such a column, and to no other.
         numbers += np.array(attrs["offset"]).astype(I32)
@@ -69,7 +73,6 @@ def _column(lines: list[bytes], index: int, dtype: DType, attrs: Mapping[str, An
 
 
 def _fields(lines: list[bytes], index: int, delimiter: bytes) -> list[bytes]:
-    require(len(delimiter) == 1, "needs a delimiter of one byte")
     fields = []
     for number, line in enumerate(lines, start=1):
         columns = line.split(delimiter)
@@ -80,7 +83,9 @@ def _fields(lines: list[bytes], index: int, delimiter: bytes) -> list[bytes]:
 
 
 def _numbers(fields: list[bytes], dtype: DType) -> Array:
-    parse = float if dtype.kind == "f" else int
+    parse: Callable[[bytes], float] = float if dtype.kind == "f" else int
+    if re.search(rb"[\0_(xX]", b"".join(fields)):
+        parse = _float_as_in_c if dtype.kind == "f" else _integer_as_in_c
     numbers = np.empty(len(fields), dtype)
     with np.errstate(over="ignore"):  # A float that is too large is infinite.
         for place, field in enumerate(fields):
@@ -90,3 +95,20 @@ def _numbers(fields: list[bytes], dtype: DType) -> Array:
                 found = f"{field.decode(errors='replace')!r:.40} in line {place + 1}"
                 raise InvalidGraphError(f"has {found}, which is no {spoken(dtype)}") from error
     return numbers
+
+
+def _integer_as_in_c(field: bytes) -> int:
+    return int(_as_c_string(field))
+
+
+def _float_as_in_c(field: bytes) -> float:
+    """It may be hexadecimal, and a NaN may have a remark, as in Windows' `-nan(ind)`."""
+    text = re.sub(rb"(?i)(?<=nan)\(\w*\)", b"", _as_c_string(field))
+    return float.fromhex(text.decode("ascii")) if b"x" in text.lower() else float(text)
+
+
+def _as_c_string(field: bytes) -> bytes:
+    text = field.partition(b"\0")[0]
+    if b"_" in text:
+        raise ValueError("only Python takes underscores between digits")
+    return text

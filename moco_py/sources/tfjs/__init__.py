@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +16,8 @@ from google.protobuf import json_format
 from canonical.errors import InvalidGraphError, UnsupportedError
 from canonical.ir import Array
 from moco_py.reader import dtypes
-from moco_py.reader.files import FETCH_AGAIN
-from moco_py.reader.model import Model, ModelSignature, read_text
+from moco_py.reader.files import FETCH_AGAIN, part_text
+from moco_py.reader.model import Model, ModelSignature
 from moco_py.reader.schema import GraphDef, container_class
 from moco_py.sources.meta_graph import read_signature
 from moco_py.sources.names import is_node_name
@@ -67,15 +69,20 @@ def _well_formed(path: Path) -> Iterator[None]:
     """JSON may hold any type in any place, and each misfit raises an error of its own."""
     misfits = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
     try:
-        yield
-    except (*misfits, json_format.ParseError) as error:
+        # Protobuf only warns when it takes `true` for a dtype.
+        with warnings.catch_warnings(action="error", category=FutureWarning):
+            yield
+    except (*misfits, FutureWarning, json_format.ParseError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).split("\n")[0]
         message = f"'{path}' is truncated, damaged or not a TF.js graph model: {cause:.200}"
         raise InvalidGraphError(message, hint=FETCH_AGAIN) from error
 
 
 def _read_description(path: Path) -> Any:
-    description = json.loads(read_text(path))
+    text = part_text(path)
+    description = json.loads(text)
+    if re.search(r"\\u[dD]", text):  # JSON can spell half a character, which nothing else takes.
+        json.dumps(description, ensure_ascii=False).encode()
     if "node" not in description["modelTopology"]:
         raise UnsupportedError(
             f"'{path}' is a TF.js layers model, not a graph model",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
@@ -32,10 +31,15 @@ def read_weights(model: Path, manifest: Iterable[Any]) -> dict[str, Array]:
 def group_paths(model: Path, group: Any) -> list[Path]:
     for name in group["paths"]:
         path = PureWindowsPath(name)  # Splits at both kinds of slash.
+        if "\0" in name:
+            raise ValueError(f"a shard has the name {name!r}")
         if path.anchor or ".." in path.parts:
             message = f"'{model}' names the shard '{name}', which is outside its folder"
             raise InvalidGraphError(message, hint="put the shards beside it, and name them so")
-    return [model.parent / name for name in group["paths"]]
+    paths = [model.parent / name for name in group["paths"]]
+    if len(set(paths)) < len(paths):
+        raise ValueError("it lists a shard twice")
+    return paths
 
 
 class _Shards:
@@ -72,9 +76,9 @@ class _Shards:
 
 
 def _read_weight(entry: Any, shards: _Shards) -> Array:
-    shape = [operator.index(size) for size in entry["shape"]]
-    if min(shape, default=0) < 0:
-        raise ValueError(f"a weight has the shape {shape}")
+    if not all(_is_finite(size) and size == int(size) >= 0 for size in entry["shape"]):
+        raise ValueError(f"the weight '{entry['name']}' has the shape {entry['shape']}")
+    shape = list(map(int, entry["shape"]))  # To JavaScript, 3.0 is 3.
     if entry["dtype"] == "string":
         strings = [_read_string(shards) for _ in range(math.prod(shape))]
         return np.array(strings, object).reshape(shape)
@@ -89,11 +93,18 @@ def _read_weight(entry: Any, shards: _Shards) -> Array:
         return array
     if stored == "float16":
         return array.astype(entry["dtype"])
+    for key in ("scale", "min"):
+        if not _is_finite(quantization[key]):
+            raise ValueError(f"the weight '{entry['name']}' has the {key} {quantization[key]!r}")
     # JavaScript computes in doubles, and rounds halves up.
     with np.errstate(all="ignore"):
         values = array * float(quantization["scale"]) + float(quantization["min"])
         rounded = np.floor(values + 0.5) if entry["dtype"] == "int32" else values
         return np.asarray(rounded).astype(entry["dtype"])
+
+
+def _is_finite(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
 
 
 def _read_string(shards: _Shards) -> bytes:

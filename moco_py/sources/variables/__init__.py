@@ -46,10 +46,15 @@ class Checkpoint:
 
             self._format = v1_format.V1Checkpoint(paths, open_file)
         self._version = frozenset(map(file_version, paths))
-        self.find = functools.cache(self._format.find)
+        self._find = functools.cache(self._format.find)
 
     def __contains__(self, key: str) -> bool:
         return key in self._format
+
+    def find(self, key: str) -> StoredTensor:
+        if key not in self:
+            raise InvalidGraphError(f"'{self._prefix}' lacks '{key}'", hint=FETCH_AGAIN)
+        return self._find(key)
 
     def read(
         self,
@@ -77,9 +82,6 @@ class Checkpoint:
 
     def read_table(self, *keys: str) -> tuple[Array, Array]:
         """A lookup table's keys and values, from the tensors with these two keys."""
-        for key in keys:
-            if key not in self:
-                raise InvalidGraphError(f"'{self._prefix}' lacks '{key}'", hint=FETCH_AGAIN)
         first, second = (self.read(key, key, self.find(key).dtype, None) for key in keys)
         return first, second
 

@@ -2,9 +2,12 @@
 
 import fnmatch
 import functools
+import io
 import random
+import shutil
 from typing import NamedTuple
 
+import numpy as np
 from google.protobuf import text_format
 
 from moco_py.reader.schema import GraphDef, container_class
@@ -29,6 +32,10 @@ def saved(name, model="", *flags):
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     files = {f"m/{path.relative_to(folder)}": path.read_bytes() for path in paths}
     return Input(files, [f"m/{model}", *flags])
+
+
+def copy_of(name, folder):
+    return shutil.copytree(TESTDATA / "parsers" / name, folder / name)
 
 
 def single(name, data):
@@ -70,6 +77,23 @@ def _as_text(graph_def):
     return text_format.MessageToBytes(GraphDef.FromString(graph_def))
 
 
+def _goldens():
+    """Those that lack no weights."""
+    paths = sorted(TESTDATA.glob("golden/*.golden.txt"))
+    return [path for path in paths if b"]@" not in path.read_bytes()]
+
+
+def _with_feeds(golden):
+    """A loop is never run, since a damaged one may well be endless."""
+    given = single("m.txt", golden.read_bytes())
+    if b"While(" not in given.files["m.txt"]:
+        with np.load(golden.with_suffix(".npz")) as arrays, io.BytesIO() as feeds:
+            inputs = [name for name in arrays if name.startswith("input ")]
+            np.savez(feeds, **{name.removeprefix("input "): arrays[name] for name in inputs})
+            given.files["feeds.npz"] = feeds.getvalue()
+    return given
+
+
 def _with_side_file(flag, name, text):
     graph = placeholder("in/x", -1, 2) + node("my/op", "Mine", "in/x", T="type: DT_FLOAT", k="i: 3")
     graph += node("relu", "Relu", "in/x")
@@ -80,7 +104,7 @@ _INFO = "input, in/x:0, TF_FLOAT, [3, 2]\noutput, relu:0, TF_FLOAT, [3, 2]\n"
 _CUSTOM_OP = f"""custom_op {{ name: "my/op" op: "Mine"
   attr {{ key: "dtype" value {{ type: DT_FLOAT }} }}
   attr {{ key: "output_shape" value {{ shape {{ {dims(1, 8)} }} }} }} }}"""
-_FLAGS = "# Ends\n--inputs=in/x:0[n,2]\n--outputs='relu'\n--nofuse_pad\n--rename=relu=y\n"
+_FLAGS = "# Ends\n--inputs=in/x:0[n,2]\n--outputs='relu'\n--nofuse_pad\n"
 
 SavedModel = container_class("SavedModel")
 TF2 = [saved("functions"), saved("without_signatures"), saved("tables")]
@@ -91,7 +115,9 @@ COLUMNS = saved("columns", "model.pb", "--outputs=y")
 TFJS = [saved("tfjs_quantized"), saved("tfjs_fused")]
 TO_PACK = [saved("without_signatures"), saved("tfjs_fused"), TWO_CHECKPOINTS, COLUMNS]
 CANON = [single("m.canon", f.read_bytes()) for f in sorted(TESTDATA.glob("formats/*2*.canon"))]
-TEXT_FORMS = [*TESTDATA.glob("formats/version*.txt"), *TESTDATA.glob("golden/*.golden.txt")]
+TEXT_FORMS = [
+    single("m.txt", f.read_bytes()) for f in sorted(TESTDATA.glob("formats/version*.txt"))
+]
 
 # By parser: the sound inputs, and then the ways to damage one.
 PARSERS = {
@@ -127,8 +153,8 @@ PARSERS = {
         in_file("*", *[canon_files.damage_contents] * 2, canon_files.damage_header, damage_bytes),
     ),
     "text form": (
-        [single("m.txt", path.read_bytes()) for path in sorted(TEXT_FORMS)],
-        in_file("*", damage_words),
+        [*TEXT_FORMS * 5, *map(_with_feeds, _goldens())],
+        in_file("*.txt", damage_words, canon_files.damage_attribute),
     ),
     "GraphDef": (
         [single("m.pb", data) for data in (*_pitfalls(), DIGITS.read_bytes())],
@@ -150,6 +176,8 @@ PARSERS = {
 
 
 def commands_for(given):
+    if "feeds.npz" in given.files:
+        return [["run", *given.words, "--feeds=feeds.npz"]]
     if given.words[0].endswith((".canon", ".txt")):
         return [["inspect", *given.words]]
     outputs = ("out.canon", "out.onnx", "out.tflite")

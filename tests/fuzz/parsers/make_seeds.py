@@ -115,7 +115,9 @@ SAVERS = {
     ),
     "columns": columns,
     "tfjs_quantized": tfjs_quantized,
-    "tfjs_fused": lambda folder: save_fused(folder, "_FusedConv2D", ["BiasAdd", "Prelu"], shard_bytes=200),
+    "tfjs_fused": lambda folder: save_fused(
+        folder, "_FusedConv2D", ["BiasAdd", "Prelu"], shard_bytes=200
+    ),
 }
 
 

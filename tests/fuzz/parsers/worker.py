@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from moco_py import cli
 from tests.fuzz.parsers.inputs import damaged_input
+from tests.support.command import moco
 
 MAX_BYTES = 4 << 30
 MAX_CPU_SECONDS = 20
@@ -100,14 +101,12 @@ def _serve(connection, scratch):
 
 
 def _run(words):
-    # Unlike a StringIO, a real standard output cannot take every str.
-    out, err, start = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO(), time.process_time()
+    start = time.process_time()
     try:
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            status = cli.main(words)
+        status, _, message = moco(*words)
     except io.UnsupportedOperation:  # It took an OSError for a closed standard output.
         return Outcome("crashed", traceback.format_exc().partition("\nDuring handling")[0])
-    return Outcome(_verdict(status, err.getvalue()), err.getvalue(), time.process_time() - start)
+    return Outcome(_verdict(status, message), message, time.process_time() - start)
 
 
 def _verdict(status, message):

@@ -57,6 +57,10 @@ def arguments(folder, data, changes, key=tf.string, value=tf.int64):
             tf.string,
             tf.float32,
         ),
+        (b"<html>\n<body>\n", {}),
+        (b"0x10\ta\n-0X1.8p1\tb\n2.5\0x\tc\n", COLUMNS, tf.string, tf.float32),
+        (b"1\0\ta\n", COLUMNS),
+        ("a\nb\n".encode("utf-16"), {}),
         (b"0.1\t1\n7\t2\n", COLUMNS, tf.int64, tf.float64),
         (b"x\ta\ny\tb\n", {"key_index": 1, "value_index": WHOLE_LINE}, tf.string, tf.string),
     ],
@@ -76,6 +80,12 @@ def test_reads_what_tensorflow_reads(tmp_path, case):
         ((b"a\nb\n", {"vocab_size": 3}), "has 2 lines, but the table needs 3"),
         ((b"1\ta\n2\n", COLUMNS), "has no column 1 in line 2"),
         ((b"1\ta\n2.5\tb\n", COLUMNS), "has '2.5' in line 2, which is no int64"),
+        ((b"1_000\ta\n", COLUMNS), "has '1_000' in line 1, which is no int64"),
+        ((b"1_0.5\ta\n", COLUMNS, tf.string, tf.float32), "which is no float32"),
+        ((b"0x10\ta\n", COLUMNS), "which is no int64"),
+        ((b"a\n", {"vocab_size": 0}), "cannot be cut to 0 lines"),
+        ((b"a\n", {"delimiter": "ab"}), "needs a delimiter of one byte"),
+        ((b"1.5\n", {"value_index": WHOLE_LINE}, tf.string, tf.float32), "whole lines as float32"),
         ((b"3000000000\ta\n", COLUMNS, tf.string, tf.int32), "which is no int32"),
     ],
 )
@@ -84,6 +94,17 @@ def test_refuses_what_tensorflow_refuses(tmp_path, case, reason):
     with pytest.raises(tf.errors.OpError):
         theirs(*given)
     with pytest.raises(canonical.InvalidGraphError, match=f"words.txt' .*{reason}"):
+        ours(*given)
+
+
+def test_a_nan_as_windows_prints_it(tmp_path):
+    given = arguments(tmp_path, b"-nan(ind)\ta\n", COLUMNS, tf.string, tf.float32)
+    assert np.isnan([ours(*given)[b"a"], theirs(*given)[b"a"]]).all()
+
+
+def test_a_git_lfs_pointer_is_no_vocabulary(tmp_path):
+    given = arguments(tmp_path, b"version https://git-lfs.github.com/spec/v1\nsize 9\n", {})
+    with pytest.raises(canonical.InvalidGraphError, match="is a Git LFS pointer"):
         ours(*given)
 
 
