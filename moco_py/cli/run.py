@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import canonical
-from canonical import UsageError, runtimes
+from canonical import Graph, InvalidGraphError, UsageError, formats, runtimes
 from canonical.formats.exported import is_exported, read_exported
 from canonical.formats.files import OutputFiles
 from canonical.formats.npz import read_arrays, write_arrays
@@ -67,7 +67,7 @@ def _session(path: Path, arguments: Arguments) -> runtimes.Session:
         for flag in ("signature", "runtime"):
             if getattr(arguments, flag) is not None:
                 raise UsageError(f"--{flag} does not apply to a canonical file")
-        return InterpreterSession(canonical.load(path))
+        return InterpreterSession(_canonical_graph(path))
     file = read_exported(path)
     key = file.chosen_key(arguments.signature)
     session = runtimes.load(path, runtime=arguments.runtime, in_file_layout=True)
@@ -75,3 +75,13 @@ def _session(path: Path, arguments: Arguments) -> runtimes.Session:
         return session
     with failing_as(f"cannot load the signature '{key}'"):
         return session.signatures()[key]
+
+
+def _canonical_graph(path: Path) -> Graph:
+    try:
+        return canonical.load(path)
+    except InvalidGraphError as error:
+        if path.suffix.lower() in formats.FORMATS:
+            raise
+        hint = f"convert it first, to one of {', '.join(formats.FORMATS)}"
+        raise InvalidGraphError(f"'{path}' is not a converted file", hint=hint) from error

@@ -109,5 +109,5 @@ def test_bad_feeds(tmp_path, write):
     assert "did you mean 'image:0'?" in run(images=np.zeros((1, 8, 8, 1)))
     assert "but is fed float64[8,8]" in run(image=np.zeros((8, 8)))
     assert "not an .npz file" in fails("run", model, f"--feeds={write('in.npz', 'text')}")
-    assert "not a .canon file" in fails("run", DIGITS)
+    assert "not a converted file\nhint: convert it first" in fails("run", DIGITS)
     assert "not a .onnx file" in fails("run", write("m.onnx", ""))
