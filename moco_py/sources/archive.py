@@ -167,6 +167,9 @@ def _unpack_tar(archive: Path, stream: Any, folder: Path) -> None:
         for count, member in enumerate(file, 1):
             if member.size < 0:
                 raise tarfile.ReadError(f"'{member.name}' has a negative size")
+            if member.issparse():  # tarfile trusts the map of its holes, and fills them in memory.
+                message = f"the archive '{archive}' holds {member.name!r:.200} as a sparse file"
+                raise UnsupportedError(message, hint=_UNPACK_YOURSELF)
             size += member.size
             _check_size(archive, count, size)
             if member.isfile() and (source := file.extractfile(member)):

@@ -97,6 +97,14 @@ def test_an_endless_header_is_not_read(tmp_path):
     assert "too long" in fails("convert", pack(tmp_path / "m.tgz", {"a" * (3 << 20): b""}))
 
 
+def test_a_sparse_file_is_not_filled_in(tmp_path):
+    member = tarfile.TarInfo("a.pb")
+    member.pax_headers = {"GNU.sparse.map": "0,0", "GNU.sparse.size": str(1 << 24)}
+    with tarfile.open(tmp_path / "m.tar", "w") as file:
+        file.addfile(member)
+    assert "holds 'a.pb' as a sparse file" in fails("convert", tmp_path / "m.tar")
+
+
 def test_damage_is_noticed(path):
     data = pack(path, {"a.pb": GRAPH}).read_bytes()
     middle = len(data) // 2
