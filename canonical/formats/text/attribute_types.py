@@ -30,18 +30,17 @@ _SCALARS: dict[Any, Check] = {
 
 def check_attributes(op: OpKind, attrs: Mapping[str, Any]) -> None:
     """Raises ValueError."""
-    for key, fits in _checks(op).items():
+    for key, fits in _checks(getattr(op, "run", None)).items():
         if key in attrs and not fits(attrs[key]):
             raise ValueError(f"the attribute '{key}' of {op.name} has the wrong type")
 
 
 @functools.cache
-def _checks(op: OpKind) -> dict[str, Check]:
+def _checks(kernel: Any) -> dict[str, Check]:
     """Nothing holds a plug-in's op to its annotations."""
-    is_ours = op.__module__.startswith("canonical.ops.")
-    if not is_ours or not inspect.isfunction(op.run):
+    if not inspect.isfunction(kernel) or not kernel.__module__.startswith("canonical.ops."):
         return {}
-    hints, parameters = get_type_hints(op.run), inspect.signature(op.run).parameters.values()
+    hints, parameters = get_type_hints(kernel), inspect.signature(kernel).parameters.values()
     return {x.name: _check_for(hints[x.name]) for x in parameters if x.kind is x.KEYWORD_ONLY}
 
 
