@@ -83,7 +83,7 @@ class LeakyRelu(Activation):
 
 
 class PRelu(Activation):
-    """LeakyRelu with a tensor of slopes, which must not enlarge x."""
+    """LeakyRelu with a tensor of slopes, which must broadcast to the shape of x."""
 
     @staticmethod
     def infer(x: Value, slope: Value) -> TensorType:

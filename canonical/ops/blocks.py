@@ -1,4 +1,4 @@
-"""Ops that trade spatial blocks for channels or batch entries. All are channels-last."""
+"""Ops that move blocks of pixels into the channels or the batch, and back. Channels are last."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ class SpaceToDepth(Op):
 
 
 class SpaceToBatch(Op):
-    """Zero-pads the axes after the batch, then moves each place in a block to the batch axis."""
+    """Pads the spatial axes with zeros, and moves the pixels of each block into the batch."""
 
     sizes = ("before", "after")
     expanded_by = "ExpandSpaceBatch"

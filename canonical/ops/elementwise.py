@@ -104,7 +104,7 @@ def _floor_divide(x: Array, y: Array) -> Any:
 
 _EITHER_WAY = (Trait.ELEMENTWISE, Trait.COMMUTATIVE)
 
-Abs = _define(Unary, "Abs", np.abs, "The magnitude of x.", kinds=NUMBERS)
+Abs = _define(Unary, "Abs", np.abs, "The absolute value of x.", kinds=NUMBERS)
 Neg = _define(Unary, "Neg", np.negative, "−x.", kinds=NUMBERS, track=_on_dims(operator.neg, 1))
 Sign = _define(Unary, "Sign", np.sign, "−1, 0 or 1; NaN stays NaN.", kinds=NUMBERS)
 Floor = _define(Unary, "Floor", np.floor, "Rounds down.")
@@ -138,10 +138,20 @@ Rem = _define(
 )
 Pow = _define(Binary, "Pow", np.power, "xʸ.")
 Maximum = _define(
-    Binary, "Maximum", np.maximum, "The larger.", traits=_EITHER_WAY, track=_on_integers(max)
+    Binary,
+    "Maximum",
+    np.maximum,
+    "The larger of x and y.",
+    traits=_EITHER_WAY,
+    track=_on_integers(max),
 )
 Minimum = _define(
-    Binary, "Minimum", np.minimum, "The smaller.", traits=_EITHER_WAY, track=_on_integers(min)
+    Binary,
+    "Minimum",
+    np.minimum,
+    "The smaller of x and y.",
+    traits=_EITHER_WAY,
+    track=_on_integers(min),
 )
 Atan2 = _define(
     Binary, "Atan2", np.arctan2, "The angle whose tangent is x/y, from −π to π.", kinds=FLOATS
@@ -203,7 +213,7 @@ class Select(Op):
 
 
 class Cast(Op):
-    """Converts as C does: floats truncate, integers wrap, and all but zero is true."""
+    """Converts as C does: floats are truncated, integers wrap, and any non-zero value is true."""
 
     traits: ClassVar[tuple[Trait, ...]] = (Trait.ELEMENTWISE,)
 

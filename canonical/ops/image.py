@@ -143,7 +143,8 @@ class CropAndResize(Op):
 
     A box is (y, x, y, x), where 0 and 1 are the centres of the outermost pixels. `method` is
     nearest or linear. A sample outside the image is `fill`. For a box that touches the edge,
-    rounding decides what is outside. So this stays one op, whose arithmetic no pass can reorder.
+    rounding decides which samples are outside. That is why this is one op: no pass can reorder its
+    arithmetic.
     """
 
     sizes = ("shape",)

@@ -44,7 +44,7 @@ def _coordinates(x: Array, positions: Array) -> tuple[Array, ...]:
 
 
 class Gather(Op):
-    """The slices of x at `positions` along `axis`, whose shape takes that axis's place."""
+    """The slices of x at `positions` along `axis`, as `tf.gather` gives them."""
 
     @staticmethod
     def infer(x: Value, positions: Value, *, axis: int) -> TensorType:
@@ -77,7 +77,7 @@ class GatherND(Op):
 class ScatterND(Op):
     """A copy of x with `updates` combined into the slices that GatherND would read.
 
-    `combine` is replace, add, mul, min or max. Only replace forbids repeated positions.
+    `combine` is replace, add, mul, min or max. A position may be repeated, except with replace.
     """
 
     @staticmethod
@@ -183,7 +183,7 @@ class NonZero(Op):
 
 
 class Unique(Op):
-    """The distinct elements of a vector by first appearance, and each element's i32 place there."""
+    """A vector's distinct elements in order of appearance, and each element's i32 index there."""
 
     @staticmethod
     def infer(x: Value) -> list[TensorType]:

@@ -60,7 +60,7 @@ class Squeeze(Op):
 
 
 class Unsqueeze(Op):
-    """Inserts axes of size 1 at the result's `axes`. Used as Squeeze is."""
+    """Inserts axes of size 1, which are `axes` of the result. It is the inverse of Squeeze."""
 
     traits = (Trait.MOVES, Trait.RESHAPES)
 
@@ -153,7 +153,7 @@ class Split(Op):
 
 
 class Slice(Op):
-    """x[start:stop:step] on every axis, as in Python: bounds may be negative, too far or none."""
+    """x[start:stop:step] on each axis. As in Python, a bound may be negative, too big or none."""
 
     traits = (Trait.MOVES,)
     sizes = ("starts", "stops")

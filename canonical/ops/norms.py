@@ -42,7 +42,7 @@ class L2Normalize(Op):
 class Normalize(Op):
     """(x − μ)/√(v + epsilon) with the mean and variance over `axes`, then ·scale + shift.
 
-    Scale and shift are given together or not at all, and must not enlarge x. Unless
+    `affine` is the scale and the shift, or nothing. Both must broadcast to the shape of x. Unless
     `epsilon_inside`, the divisor is √v + epsilon.
     """
 

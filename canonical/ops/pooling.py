@@ -16,7 +16,7 @@ from canonical.ops.windows import Padding, Steps, slid_shape, taps
 
 
 class MaxPool(Op):
-    """The largest in each window. Padding is left out."""
+    """The largest element of each window. Padding is ignored."""
 
     @staticmethod
     def infer(x: Value, *, window: Steps, strides: Steps, padding: Padding) -> TensorType:

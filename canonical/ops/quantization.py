@@ -1,11 +1,11 @@
 """Ops that quantize and dequantize, and ops that unpack compressed weights.
 
-Scales and zero points are float operands that broadcast against x without enlarging it, so one
-op serves a tensor or its channels. `rounding` says where halves go: up, even, away (from zero),
-or any, which leaves the choice to the runtime.
+Scales and zero points are float inputs that broadcast to the shape of x, so they may be per tensor
+or per channel. `rounding` says how halves are rounded: up, even, away (from zero), or any, which
+leaves the choice to the runtime.
 
 Dividing by a scale and multiplying by its reciprocal can round differently, and TensorFlow does
-both. An op that is `inverted` is given the reciprocal, and multiplies.
+both. With `inverted`, an op takes the reciprocal of the scale, and multiplies by it.
 """
 
 from __future__ import annotations
@@ -196,7 +196,7 @@ class Dequantize(Op):
 
 
 class Widen(Op):
-    """A Cast that folding leaves alone, so that a constant stays narrow in the file."""
+    """A Cast that is never folded, so that a constant keeps its smaller dtype in the file."""
 
     traits = (Trait.ELEMENTWISE, Trait.KEEPS_CONSTANTS)
     infer = staticmethod(Cast.infer)

@@ -5,8 +5,8 @@ weights [D,G·H,I], recurrent weights [D,G·H,H], a bias for each [D,2·G·H], t
 [D,B,H] or scalars, any parameters of the op's own, and optionally i32 lengths [B] from 0 to T.
 The results are every h [T,D,B,H], and the final states.
 
-Past its length a row keeps its state and gives zeros. `reverse` says of each direction whether it
-starts from the row's last step.
+Past its length, a sample keeps its state and gives zeros. `reverse` says for each direction whether
+it runs backwards from the sample's last step.
 """
 
 from __future__ import annotations
@@ -228,9 +228,10 @@ class RNN(Recurrent):
 
 
 class GRU(Recurrent):
-    """h′ = z·h + (1 − z)·n. The gates are z, r and n; the activations are z's and r's, then n's.
+    """h′ = z·h + (1 − z)·n. The gates are z, r and n.
 
-    n reads (r·h)R + b, or with `reset_after` r·(hR + b).
+    The first activation is for z and r, and the second for n. The recurrent term of n is
+    (r·h)R + b, or r·(hR + b) with `reset_after`.
     """
 
     gates, activation_count = 3, 2
@@ -256,8 +257,8 @@ class GRU(Recurrent):
 class LSTM(Recurrent):
     """c′ = f·c + i·g and h′ = o·a(c′). The gates are i, o, f and g, and the states h and c.
 
-    The activations are that of i, o and f, that of g, and a. Peepholes [D,3·H] follow the
-    states: they weigh c in i, c′ in o, and c in f.
+    There are three activations: one for i, o and f, one for g, and a. Peepholes [D,3·H] follow the
+    states: they are the weights of c in gate i, of c′ in gate o, and of c in gate f.
     """
 
     gates, states, parameters, activation_count = 4, 2, 6, 3

@@ -140,7 +140,7 @@ class CumSum(Op):
 
 
 class TopK(Op):
-    """The `k` largest along the last axis, descending, and their i32 positions; ties keep order."""
+    """The `k` largest along the last axis, largest first, and their i32 indices. It is stable."""
 
     sizes = ("k",)
 

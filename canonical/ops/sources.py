@@ -42,7 +42,7 @@ class Iota(Op):
 
 
 class RandomUniform(Op):
-    """Fresh samples from [low, high). No target reproduces TensorFlow's stream."""
+    """Uniform random numbers from [low, high). They are not the ones that TensorFlow draws."""
 
     traits = (Trait.VOLATILE,)
     sizes = ("shape",)
@@ -60,7 +60,7 @@ class RandomUniform(Op):
 
 
 class RandomNormal(Op):
-    """Fresh samples from the standard normal distribution."""
+    """Random numbers from the standard normal distribution."""
 
     traits = (Trait.VOLATILE,)
     sizes = ("shape",)

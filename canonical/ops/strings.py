@@ -66,7 +66,7 @@ class StringUpper(ChangeCase):
 
 
 class StringStrip(Op):
-    """Without the ASCII whitespace at either end."""
+    """Removes ASCII whitespace from both ends of each string."""
 
     traits = (Trait.ELEMENTWISE,)
 
@@ -227,7 +227,7 @@ class StringHash(Op):
     """The 64 bits of each string's hash, as an i64.
 
     `function` is farmhash for FarmHash's Fingerprint64, murmur for TensorFlow's Hash64, or siphash
-    for SipHash-2-4. Only that has a `key`, of two integers.
+    for SipHash-2-4. Only siphash has a `key`, which is two integers.
     """
 
     traits = (Trait.ELEMENTWISE,)

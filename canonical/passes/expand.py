@@ -47,19 +47,19 @@ ExpandSpaceBatch = expansion(
 )
 ExpandScalarGather = Pass(
     "ExpandScalarGather",
-    "Gives every Gather positions of rank 1 or more.",
+    "Writes a Gather with a scalar index as a Gather with a vector, and a Squeeze.",
     phases=[Phase.EXPAND],
     default=False,
 )
 ExpandFakeQuant = Pass(
     "ExpandFakeQuant",
-    "Spells a FakeQuant as float arithmetic.",
+    "Writes a FakeQuant as float arithmetic.",
     phases=[Phase.EXPAND],
     default=False,
 )
 ExpandPadToConv = Pass(
     "ExpandPadToConv",
-    "Pads images with a convolution.",
+    "Writes the zero padding of an image as a depthwise convolution.",
     phases=[Phase.EXPAND],
     default=False,
 )

@@ -25,13 +25,13 @@ RewriteT = TypeVar("RewriteT", bound=Rule | Sweep)
 class Phase(enum.Enum):
     """Each phase runs to its fixed point, in this order. Opposite rules never share one."""
 
-    EDIT = "Changes to the interface that the user asked for."
-    RECOGNIZE = "Patterns become composite ops, before folding disguises them."
-    FOLD = "Linear maps merge, and data movement cancels."
-    RESTRUCTURE = "Rewrites that reach across many layers."
-    QUANTIZE = "Quantization is made explicit and moved."
-    EXPAND = "Composite ops are taken apart on request."
-    PRECISION = "Element types change."
+    EDIT = "These passes edit the model's inputs as you ask, and simplify its sizes."
+    RECOGNIZE = "These passes turn known patterns into single ops, before folding hides them."
+    FOLD = "These passes fold constants into layers, and remove needless reshapes and transposes."
+    RESTRUCTURE = "These passes move work from one layer to another, or change loops."
+    QUANTIZE = "These passes insert Quantize and Dequantize ops, and move them into place."
+    EXPAND = "These passes rewrite ops in the simpler forms that a target or a flag asks for."
+    PRECISION = "These passes change the dtypes of tensors."
 
 
 # Every pass that has been defined so far. canonical/passes/pipeline.py imports and orders them.

@@ -10,7 +10,7 @@ _DIVISIONS = (ops.Div, ops.FloorDiv, ops.FloorMod, ops.Rem, ops.Pow)
 
 HoistInvariants = Pass(
     "HoistInvariants",
-    "Computes before a loop what is the same at each of its steps.",
+    "Moves a computation out of a loop if its result is the same at every step.",
     phases=[Phase.RECOGNIZE, Phase.FOLD],
 )
 

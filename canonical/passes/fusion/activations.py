@@ -23,34 +23,34 @@ from canonical.rewrite import Pass, Phase, Replacement, only_with
 
 FuseHardSwish = Pass(
     "FuseHardSwish",
-    "Recognizes x gated by its own hard sigmoid.",
+    "Turns the formula of a hard swish into one op.",
     phases=[Phase.RECOGNIZE],
 )
 FuseHardSigmoid = Pass(
     "FuseHardSigmoid",
-    "Recognizes a ramp from 0 to 1. TFLite has no such op, and fuses a Relu6 into a convolution.",
+    "Turns the formula of a hard sigmoid into one op. TFLite has no such op, so it is off there.",
     phases=[Phase.RECOGNIZE],
     default=lambda target: target.has_hard_sigmoid,
 )
 FuseSwish = Pass(
     "FuseSwish",
-    "Recognizes x gated by its own sigmoid.",
+    "Turns the formula of Swish, also called SiLU, into one op.",
     phases=[Phase.RECOGNIZE],
 )
 FuseSoftplus = Pass(
     "FuseSoftplus",
-    "Recognizes ln(1 + eˣ). TFLite has no such op, and its expansion is longer.",
+    "Turns ln(1 + eˣ) into a Softplus. For TFLite, which lacks that op, the file gets longer.",
     phases=[Phase.RECOGNIZE],
     default=False,
 )
 FuseMish = Pass(
     "FuseMish",
-    "Recognizes x gated by the tanh of its own softplus.",
+    "Turns the formula of Mish into one op.",
     phases=[Phase.RECOGNIZE],
 )
 FuseGelu = Pass(
     "FuseGelu",
-    "Recognizes the exact and the approximate Gelu, and never exchanges them.",
+    "Turns the formula of an exact or an approximate Gelu into one op of the same kind.",
     phases=[Phase.RECOGNIZE],
 )
 

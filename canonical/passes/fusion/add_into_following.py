@@ -32,7 +32,7 @@ def fuse_add_into_following(b: Builder, node: Node) -> dict[Value, Value] | None
 
     x is float32, and d is a scalar or has one value for each channel. Only dense layers and
     convolutions without padding read the sum, and a pool, a mean or a reshape may stand in between.
-    d·W must be small enough to cancel no digits.
+    d·W must be so small that it costs no precision.
     """
     x = step_input(node)
     if x is None or x.dtype != F32 or not x.rank or not (plan := _path_to_layers(node.output)):

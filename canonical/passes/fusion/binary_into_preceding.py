@@ -40,7 +40,7 @@ def fuse_binary_into_preceding(b: Builder, layer: Node) -> dict[Value, Value] | 
 
     c and d are scalars or have one value for each output channel. Sub, Div and Neg fold in the same
     way. Large weights that several layers share are scaled only if all scale them alike. As in
-    FuseAffineChain, b·c must not cancel digits or swallow d.
+    FuseAffineChain, b·c must be so small that it costs no precision.
     """
     if not layers.is_float_layer(layer):
         return None

@@ -17,12 +17,12 @@ from canonical.rewrite import Pass, Phase, Replacement, only_with
 
 FuseSoftmax = Pass(
     "FuseSoftmax",
-    "Recognizes exponentials divided by their sum.",
+    "Turns the formula of a softmax into one op.",
     phases=[Phase.RECOGNIZE],
 )
 FuseL2Normalize = Pass(
     "FuseL2Normalize",
-    "Recognizes a tensor divided by its length.",
+    "Turns a division of a tensor by its L2 norm into one op.",
     phases=[Phase.RECOGNIZE],
 )
 FuseMeanVarianceNorm = Pass(
@@ -157,7 +157,7 @@ def absorb_scale_or_shift(b: Builder, node: Node) -> Value | None:
     Before: normalize(x, γ, β)·c
     After:  normalize(x, γ·c, β·c)
 
-    Broadcasting with c does not enlarge x. Div, Add and Sub fold in the same way.
+    c broadcasts to the shape of x. Div, Add and Sub fold in the same way.
     """
     y, c = node.inputs
     if c.data is None and node.op in (ops.Mul, ops.Add):

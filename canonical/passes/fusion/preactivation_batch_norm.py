@@ -69,8 +69,8 @@ def move_shift_backward(b: Builder, relu: Node) -> dict[Value, Value] | None:
     After:  relu(layer(x, W) + (b + δ) + y)
 
     Only sums and pools lie between the layer and δ. A skip connection that starts just before δ
-    then carries δ too, so it must end in a sum with another layer, whose bias loses δ. δ must be
-    small enough for that to cancel no digits.
+    then carries δ too, so it must end in a sum with another layer, whose bias loses δ. δ must be so
+    small that this costs no precision.
     """
     shift = relu.inputs[0].produced_only_for_me(ops.Add)
     x = step_input(shift)

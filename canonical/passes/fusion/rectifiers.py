@@ -20,12 +20,12 @@ FuseClamp = Pass(
 )
 FuseLeakyRelu = Pass(
     "FuseLeakyRelu",
-    "Recognizes a rectifier with one slope below zero.",
+    "Turns the formula of a leaky ReLU into one op.",
     phases=[Phase.RECOGNIZE],
 )
 FusePRelu = Pass(
     "FusePRelu",
-    "Recognizes a rectifier with a tensor of slopes below zero.",
+    "Turns the formula of a PReLU, which has a tensor of slopes, into one op.",
     phases=[Phase.RECOGNIZE],
 )
 
@@ -162,8 +162,8 @@ def fuse_leaky_relu(b: Builder, node: Node) -> Value | None:
     Before: maximum(x, α·x)
     After:  leaky_relu(x, α)
 
-    α is a constant scalar, at most 1 in this spelling. Other spellings are recognized too: with
-    sums, constant multiples, abs, relu, maximum, minimum or a select on the sign of x.
+    α is a constant scalar, at most 1 in this formula. Other formulas are recognized too: with sums,
+    constant multiples, abs, relu, maximum, minimum or a select on the sign of x.
     """
     if not (found := _rectifier(node)):
         return None
@@ -179,7 +179,8 @@ def fuse_prelu(b: Builder, node: Node) -> Value | None:
     Before: relu(x) − α·relu(−x)
     After:  prelu(x, α)
 
-    α is a constant that does not enlarge x. Every spelling that FuseLeakyRelu knows is recognized.
+    α is a constant that broadcasts to the shape of x. Every formula that FuseLeakyRelu knows is
+    recognized.
     """
     if not (found := _rectifier(node)):
         return None

@@ -17,12 +17,12 @@ FuseNearestUpsample = Pass(
 )
 MergeResizes = Pass(
     "MergeResizes",
-    "Resizes several axes at once.",
+    "Merges two resizes of different axes into one.",
     phases=[Phase.FOLD],
 )
 TransposeAroundResize = Pass(
     "TransposeAroundResize",
-    "Recognizes channels-first upsampling too, as a Resize between two transposes.",
+    "Turns channels-first upsampling into a Resize between two transposes.",
     phases=[Phase.FOLD],
     default=False,
 )

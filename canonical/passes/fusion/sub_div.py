@@ -37,7 +37,7 @@ def fuse_reciprocal(b: Builder, node: Node) -> Value | None:
     Before: x·(1/y)
     After:  x/y
 
-    They are floats that are not about to be rounded to integers.
+    x and y are floats, and the result is not about to be rounded to an integer.
     """
     x, y = node.inputs
     if x.dtype.kind != "f":

@@ -21,7 +21,7 @@ def _batch_size(text: str) -> int:
 
 ChangeBatchSize = Pass(
     "ChangeBatchSize",
-    "Sets the first size of every input, and of all that follows from it.",
+    "Sets the batch size of every input, and of the tensors computed from them.",
     phases=[Phase.EDIT],
     default=False,
     parse=_batch_size,

@@ -14,7 +14,7 @@ from canonical.rewrite.rebuilder import Rebuilder
 
 RelaxFixedShapes = Pass(
     "RelaxFixedShapes",
-    "Lets reshapes, position ranges and one-row states follow the inputs' unknown sizes.",
+    "Replaces sizes that were baked into reshapes and constants by the inputs' unknown sizes.",
     phases=[Phase.EDIT],
     default=False,
 )

@@ -7,7 +7,7 @@ from canonical.rewrite import Pass
 
 TrackOrigins = Pass(
     "TrackOrigins",
-    "Keeps on each node the names of the TensorFlow nodes that it came from. Off strips them.",
+    "Records on each node the names of the TensorFlow nodes that it came from.",
     phases=[],
     example=("the nodes conv/Conv2D and conv/BiasAdd", "one Conv that lists both names"),
 )

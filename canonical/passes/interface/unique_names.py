@@ -10,7 +10,7 @@ from canonical.rewrite import Knobs, Pass, Phase
 
 MakeNamesUnique = Pass(
     "MakeNamesUnique",
-    "Numbers the nodes that share a name in the graph itself. Exported files always do.",
+    "Adds a number to each repeated node name. ONNX and TFLite files get unique names anyway.",
     phases=[Phase.PRECISION],
     default=False,
 )

@@ -18,7 +18,7 @@ LARGEST_MOVED_SCALE = 2.0**24
 
 SimplifyMatMulLayout = Pass(
     "SimplifyMatMulLayout",
-    "Lets a MatMul take its operands as they are, unflattened and untransposed.",
+    "Removes the reshapes and transposes around a MatMul that it does not need.",
     phases=[Phase.FOLD, Phase.RESTRUCTURE],
 )
 

@@ -21,12 +21,12 @@ MIN_OUTPUTS = 16
 
 PoolBeforeConv = Pass(
     "PoolBeforeConv",
-    "Takes an average before the 1×1 convolution that fed it, which then has fewer pixels.",
+    "Moves an average pool before a 1×1 convolution, which then has fewer pixels.",
     phases=[Phase.RESTRUCTURE],
 )
 ConvBeforePool = Pass(
     "ConvBeforePool",
-    "Moves a 1×1 convolution before a moving average, which then has fewer channels.",
+    "Moves a 1×1 convolution before an average pool, which then has fewer channels.",
     phases=[Phase.RESTRUCTURE],
 )
 # In TFLite it adds an operator: the sum, or the activation that the convolution held.

@@ -16,7 +16,7 @@ MAX_LIFTED = 6
 
 PropagateStrides = Pass(
     "PropagateStrides",
-    "Lifts the stride of 1×1 convolutions into earlier layers, which then compute less.",
+    "Moves the stride of 1×1 convolutions into earlier layers, which then compute fewer pixels.",
     phases=[Phase.RESTRUCTURE],
 )
 

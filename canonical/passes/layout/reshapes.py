@@ -29,7 +29,7 @@ MergeReshapes = Pass(
 )
 SinkReshape = Pass(
     "SinkReshape",
-    "Moves a reshape from between a convolution or product and its padding, bias or activation.",
+    "Moves a reshape aside, so that a layer can fuse with its padding, bias or activation.",
     phases=[Phase.FOLD, Phase.RESTRUCTURE],
 )
 MoveReshapeAcrossReduce = Pass(
@@ -40,7 +40,7 @@ MoveReshapeAcrossReduce = Pass(
 )
 ReplaceTransposeByReshape = Pass(
     "ReplaceTransposeByReshape",
-    "Reshapes where a transpose would move no element.",
+    "Replaces a transpose that moves only axes of size 1 by a reshape.",
     phases=[Phase.FOLD, Phase.RESTRUCTURE],
 )
 
@@ -213,7 +213,7 @@ def replace_transpose_by_reshape(b: Builder, node: Node) -> Value | None:
     Before: transpose(x)
     After:  reshape(x)
 
-    The non-unit axes keep their order.
+    The axes whose size is not 1 keep their order.
     """
     shape = node.output.shape
     return b.reshape_to(node.inputs[0], shape) if keeps_order(node["perm"], shape) else None

@@ -18,18 +18,18 @@ from canonical.rewrite import Pass, Phase
 
 FuseDepthToSpace = Pass(
     "FuseDepthToSpace",
-    "Recognizes a pixel shuffle and its inverse.",
+    "Turns the reshapes and transpose of a pixel shuffle into DepthToSpace or SpaceToDepth.",
     phases=[Phase.RECOGNIZE, Phase.FOLD],
 )
 FuseChannelShuffle = Pass(
     "FuseChannelShuffle",
-    "Makes one Gather of a channel shuffle.",
+    "Turns the reshapes and transpose of a channel shuffle into one Gather.",
     phases=[Phase.RESTRUCTURE],
     default=lambda target: target.has_fast_channel_gather,
 )
 FuseSpaceBatch = Pass(
     "FuseSpaceBatch",
-    "Recognizes SpaceToBatch and BatchToSpace, spelled with the channels as the batch.",
+    "Recognizes a SpaceToBatch or BatchToSpace that is built from SpaceToDepth or DepthToSpace.",
     phases=[Phase.RECOGNIZE],
     default=False,
 )

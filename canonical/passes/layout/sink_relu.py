@@ -10,7 +10,7 @@ from canonical.rewrite import Pass, Phase
 # It is off for runtimes that apply a ReLU for free inside the convolution before it.
 SinkRelu = Pass(
     "SinkRelu",
-    "Moves a ReLU below a max pool, and the ReLUs of a concat's inputs below the concat.",
+    "Moves a ReLU after a max pool, and the ReLUs of a concat's inputs after the concat.",
     phases=[Phase.RESTRUCTURE],
     default=lambda target: not target.fuses_activations,
 )

@@ -33,7 +33,7 @@ def parse_pairs(text: str) -> dict[DType, DType]:
 
 ConvertPrecision = Pass(
     "ConvertPrecision",
-    "Replaces element types everywhere, inputs and outputs too, given pairs as in i64:i32,bool:u8.",
+    "Replaces dtypes everywhere, in inputs and outputs too. It takes pairs: i64:i32,bool:u8.",
     phases=[Phase.PRECISION],
     parse=parse_pairs,
     default=False,
@@ -70,7 +70,7 @@ def convert_precision(graph: Graph, knobs: Knobs) -> int:
 
 NarrowPositions = Pass(
     "NarrowPositions",
-    "Makes int64 positions int32, in outputs too, for a runtime that has no int64.",
+    "Makes int64 indices int32, in outputs too, for a runtime that has no int64.",
     phases=[Phase.PRECISION],
     default=lambda target: not target.has_int64,
 )

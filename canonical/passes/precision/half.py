@@ -24,7 +24,7 @@ ComputeInHalf = Pass(
 )
 CompressWeightsToHalf = Pass(
     "CompressWeightsToHalf",
-    "Stores weights in half precision, and widens them as the model loads.",
+    "Stores weights as float16. The model casts them back, and computes in float32.",
     phases=[Phase.PRECISION],
     lossy=True,
 )
@@ -37,7 +37,7 @@ GuardHalfEpsilon = Pass(
 )
 MarkPrecisionSensitive = Pass(
     "MarkPrecisionSensitive",
-    "Keeps out of half precision the float arithmetic that reads sizes, or gives sizes or indices.",
+    "Keeps arithmetic in float32 if it reads sizes, or computes sizes or indices.",
     phases=[],
     example=("cast(cast(shape(x)[1], f32)·0.5, i32)", "the same, marked to stay in f32"),
 )

@@ -32,7 +32,7 @@ FuseQuantPair = quantization_pass(
 )
 FuseIntoQuantInput = quantization_pass(
     "FuseIntoQuantInput",
-    "Absorbs the rectifier or scaling before a FakeQuant, and moves it up to the layer before.",
+    "Folds a ReLU or a scaling into the FakeQuant after it, and moves that next to its layer.",
     [Phase.RESTRUCTURE],
 )
 FuseIntoQuantOutput = quantization_pass(

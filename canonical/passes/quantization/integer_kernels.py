@@ -27,7 +27,7 @@ LARGEST_BIAS = 2**30
 
 RoundForIntegerKernels = quantization_pass(
     "RoundForIntegerKernels",
-    "Rounds biases to 32 bits, and lets integer kernels settle halves their own way.",
+    "Rounds biases to int32, and lets integer kernels round halves in either direction.",
     [Phase.EXPAND],
     lossy=True,
 )

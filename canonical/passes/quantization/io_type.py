@@ -28,7 +28,7 @@ IoType = Pass(
 )
 QuantizeEveryTensor = Pass(
     "QuantizeEveryTensor",
-    "Gives a range to each tensor that a quantized model still has in floats, or names the op.",
+    "Quantizes each tensor that a quantized model still has in floats, or refuses the op.",
     phases=[Phase.QUANTIZE],
     lossy=True,
     follows=IoType,

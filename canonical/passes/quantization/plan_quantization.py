@@ -15,7 +15,7 @@ from canonical.rewrite.knobs import knob_named
 
 PlanQuantization = quantization_pass(
     "PlanQuantization",
-    "Gives all eight-bit tensors the one integer type that the target's kernels can share.",
+    "Chooses int8 or uint8 for all eight-bit tensors, as the target's kernels need.",
     [Phase.EXPAND],
 )
 
@@ -42,9 +42,10 @@ def plan_quantization(b: Rewriter) -> None:
     Before: D(q, z)
     After:  D(q ± 128, z ± 128)
 
-    q is a constant, rows gathered from one, or a Q, and only Ds read it. ONNX and Circle get u8.
-    TFLite gets i8, whose kernels need symmetric weights. It gets u8, whose kernels need one scale
-    for a whole filter, if only that fits every layer, and neither --io_type nor Micro needs i8.
+    q is a constant, rows gathered from one, or the result of a Quantize, and only Dequantize ops
+    read it. ONNX and Circle get u8. TFLite gets i8, whose kernels need symmetric weights. Its u8
+    kernels need one scale for a whole filter instead. It gets u8 if only those fit every layer,
+    unless --io_type or TFLite Micro needs i8.
     """
     readers = [node for node in b.graph.nodes if node.op is ops.Dequantize]
     if not b.target.fuses_qdq or not readers:

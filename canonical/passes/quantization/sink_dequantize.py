@@ -13,17 +13,17 @@ from canonical.passes.quantization.switches import quantization_pass
 from canonical.rewrite import Phase, Replacement, Rewriter
 
 _FAMILIES = {
-    "Layout": "ops that move elements",
-    "Monotone": "rectifiers and maxima",
+    "Layout": "ops that only move elements, such as Reshape",
+    "Monotone": "ReLUs, clamps, maxima and minima",
     "Averages": "means, sums and resizes",
     "Norms": "normalizations",
-    "Eltwise": "sums and products",
+    "Eltwise": "elementwise sums and products",
 }
 
 SINKS = {
     family: quantization_pass(
         f"SinkDequantThrough{family}",
-        f"Moves a dequantization below {what}.",
+        f"Moves a Dequantize after {what}.",
         [Phase.QUANTIZE],
     )
     for family, what in _FAMILIES.items()

@@ -19,7 +19,7 @@ from canonical.rewrite import Rewriter
 
 FoldQuantConstants = quantization_pass(
     "FoldQuantConstants",
-    "Stores quantized weights as integers, behind a Dequantize that folding leaves alone.",
+    "Stores quantized weights as integers, followed by a Dequantize that is not folded.",
     EARLY,
 )
 MoveLayoutIntoWeights = quantization_pass(

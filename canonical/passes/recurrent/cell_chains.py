@@ -15,13 +15,13 @@ from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 FuseCells = Pass(
     "FuseCells",
-    "Turns a lone LSTM or GRU cell into a sequence op of one step.",
+    "Turns the arithmetic of a single cell into an LSTM or GRU op of one step.",
     phases=[Phase.RESTRUCTURE],
     default=False,
 )
 FuseCellChain = Pass(
     "FuseCellChain",
-    "Turns unrolled LSTM, GRU or RNN cells into one sequence op.",
+    "Turns a chain of unrolled cells into one LSTM, GRU or RNN op.",
     phases=[Phase.RECOGNIZE, Phase.FOLD],
     default=lambda target: target.runs_sequences,
 )

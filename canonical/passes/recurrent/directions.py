@@ -13,12 +13,12 @@ from canonical.rewrite import Pass, Phase
 
 FuseDirections = Pass(
     "FuseDirections",
-    "Moves the reversals around a sequence op into it, and joins the halves of a two-way layer.",
+    "Merges reversals into an LSTM, GRU or RNN op, and joins the halves of a bidirectional one.",
     phases=[Phase.RECOGNIZE, Phase.FOLD],
 )
 SplitDirections = Pass(
     "SplitDirections",
-    "Turns a two-way sequence op into a forward and a reverse one.",
+    "Turns a bidirectional LSTM, GRU or RNN op into a forward and a backward one.",
     phases=[Phase.EXPAND],
     default=False,
 )
@@ -113,8 +113,8 @@ def absorb_reversals(b: Builder, layer: Node) -> dict[Value, Value] | None:
     Before: reverse(sequence(reverse(x)))
     After:  sequence(x, reverse=True)
 
-    All three have the same lengths. In a stack of layers, the reversal is handed on to the next
-    layer.
+    All three ops have the same sequence lengths. In a stack of layers, the reversal moves on to the
+    next layer.
     """
     before = _upstream(layer.inputs[0], {TIME: 0, BATCH: 1})
     first = before.value.node

@@ -9,13 +9,13 @@ from canonical.rewrite import Pass, Phase, Replacement, expand
 
 ExpandSequenceToLoop = Pass(
     "ExpandSequenceToLoop",
-    "Turns a sequence op into a loop, with the input's product for all steps taken before it.",
+    "Turns an LSTM, GRU or RNN op into a loop. The input is multiplied once, before the loop.",
     phases=[Phase.RESTRUCTURE],
     default=lambda target: not target.has_sequence_ops,
 )
 ExpandCells = Pass(
     "ExpandCells",
-    "Turns a sequence op of one step into products and gates.",
+    "Turns an LSTM, GRU or RNN op of one step into matrix products and activations.",
     phases=[Phase.EXPAND],
     default=lambda target: not target.has_sequence_ops,
 )

@@ -29,8 +29,8 @@ def fuse_affine_chain(b: Builder, node: Node) -> dict[Value, Value] | None:
     After:  (a·c)·x + (b·c + d)
 
     The result takes fewer ops, its constants fit their type, and it is not about to be rounded to
-    an integer. b·c must be too small to cancel the digits of x or to swallow those of d, so `1 − p
-    + 1e-8` and `(x − 500)·1.1` keep their order.
+    an integer. b·c must be so small that adding it costs x and d no precision, so `1 − p + 1e-8`
+    and `(x − 500)·1.1` keep their order.
     """
     steps = [node]
     if step_input(node.output.only_user) is None or (x := step_input(node)) is None:

@@ -11,7 +11,7 @@ from canonical.rewrite import Pass, Phase, only_with
 
 RemoveBroadcast = Pass(
     "RemoveBroadcast",
-    "Leaves broadcasting to the elementwise op that would do it anyway.",
+    "Removes a broadcast before an elementwise op, which broadcasts its inputs itself.",
     phases=[Phase.RECOGNIZE, Phase.FOLD],
 )
 

@@ -59,7 +59,7 @@ def fold_to_floats(b: Rewriter, node: Node) -> Value | None:
     Before: FQ(c), or D(c)
     After:  a float constant
 
-    FoldQuantConstants is off, and these are not the weights that QuantizeWeights stores.
+    Quantized weights stay integers if FoldQuantConstants is on, or if QuantizeWeights made them.
     """
     if any(x.data is None for x in node.inputs) or b.knobs.is_on("FoldQuantConstants"):
         return None

@@ -25,7 +25,7 @@ SimplifyGather = Pass(
 )
 SimplifyScatter = Pass(
     "SimplifyScatter",
-    "Scatters whole slices where the positions list every element of them.",
+    "Turns a scatter of every element of some rows into a scatter of whole rows.",
     phases=[Phase.FOLD],
 )
 

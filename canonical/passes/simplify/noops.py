@@ -39,7 +39,7 @@ def remove_neutral_operand(b: Builder, node: Node) -> Value | None:
     Before: x ± 0, x·1, x/1, pow(x, 1), x and true, x or false
     After:  x
 
-    Broadcasting with the constant does not enlarge x.
+    The constant broadcasts to the shape of x.
     """
     if node.op is ops.And and node.output.dtype != BOOL:
         return None

@@ -13,7 +13,7 @@ from canonical.rewrite import EVERY_PHASE, Pass, Phase
 
 RemoveCastBeforeWhere = Pass(
     "RemoveCastBeforeWhere",
-    "Looks for non-zero elements without casting them first.",
+    "Removes a cast before a `tf.where` that finds the non-zero elements.",
     phases=[Phase.FOLD],
 )
 FoldSelect = Pass(

@@ -14,12 +14,12 @@ from canonical.rewrite import Pass, Phase, Rewriter, only_with
 
 SimplifySlices = Pass(
     "SimplifySlices",
-    "Merges nested slices, and makes one Split of slices that share out an axis.",
+    "Merges nested slices, and turns slices that together cover an axis into one Split.",
     phases=[Phase.FOLD],
 )
 FuseSplitConcat = Pass(
     "FuseSplitConcat",
-    "Transposes a tensor where it was split and joined again.",
+    "Replaces a split whose pieces are all joined again by a transpose, or by nothing.",
     phases=[Phase.FOLD],
 )
 
