@@ -77,7 +77,7 @@ def internal_names(code):
             used += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             used += [f"{node.module}.{alias.name}" for alias in node.names]
-        elif isinstance(node, ast.Attribute):
+        elif isinstance(node, ast.Attribute) and re.fullmatch(r"[\w.]+", ast.unparse(node)):
             used.append(ast.unparse(node))
 
     def is_internal(name):
@@ -101,7 +101,7 @@ def test_examples_use_only_the_public_api(page):
 @pytest.mark.parametrize(
     ("code", "names"),
     [
-        ("from canonical import ops, save; canonical.ops.Relu.name; np.random.rand", []),
+        ("from canonical import ops, save; canonical.ops.Relu.name; moco_py.verify(x).matches", []),
         ("from canonical.passes import optimize", ["canonical.passes.optimize"]),
         ("from canonical import ir", ["canonical.ir"]),
         ("import moco_py.cli", ["moco_py.cli"]),

@@ -70,6 +70,18 @@ def test_a_stateful_file_keeps_its_state(library, suffix, tmp_path):
     assert len(Saved(path, calls, [flat(model(*c)) for c in calls]).compare("tflite").state) == 1
 
 
+@both
+def test_a_file_starts_from_zeros_and_a_model_in_memory_from_its_last_call(library, tmp_path):
+    x = library.Input(batch_shape=(2, 3, 2))
+    model = library.Model(x, library.layers.SimpleRNN(3, stateful=True)(x))
+    last = np.asarray(model(floats(2, 3, 2)))
+    model.save(path := tmp_path / "model.keras")
+    (from_file,) = moco_py.convert(path).state.values()
+    (from_memory,) = moco_py.convert(model).state.values()
+    assert last.any() and not from_file.initial.any()
+    np.testing.assert_array_equal(from_memory.initial, last)
+
+
 @suffixes
 def test_tensorflow_functions_as_keras_2_layers(suffix, tmp_path):
     x = tf_keras.Input((3,))
