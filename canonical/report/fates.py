@@ -36,9 +36,10 @@ def add_fates(history: History, before: Picture, after: Picture) -> None:
     for node, number in before.operators.items():
         if number not in successors and (stand_in := _stand_in(node, history, before, successors)):
             before.nodes[number] |= {"fate": "bypassed", "counterparts": stand_in}
-        if history.is_lowered:
-            before.nodes[number]["steps"] = _steps(node, history, is_kept=number in successors)
     _hand_down_to_readers(before.nodes)
+    if history.is_lowered:
+        for node, number in before.operators.items():
+            before.nodes[number]["steps"] = _steps(node, history, before.nodes[number].get("fate"))
 
 
 def _origins(before: Picture, after: Picture) -> dict[int, list[int]]:
@@ -73,14 +74,14 @@ def _hand_down_to_readers(nodes: list[dict[str, Any]]) -> None:
                 source |= {"fate": "absorbed", "counterparts": reader["counterparts"][:1]}
 
 
-def _steps(node: Node, history: History, is_kept: bool) -> list[list[str]]:
+def _steps(node: Node, history: History, fate: str | None) -> list[list[str]]:
     if node in history.folded:
         return [[FOLDING, "made a constant of it"]]
     if node not in history.lowered_to:
-        reason = "changes nothing" if node in history.bypassed_to else "needs no operator"
-        return [[LOWERING, f"removed it, since it {reason}"]]
+        reason = "it changes nothing" if node in history.bypassed_to else "it needs no operator"
+        return [[LOWERING, f"removed it, since {reason if fate else 'no output needs it'}"]]
     steps = [[LOWERING, "made " + ", ".join(dict.fromkeys(history.lowered_to[node]))]]
-    passes = history.steps[node]
+    passes, is_kept = history.steps[node], fate == "kept"
     rewriters = dict.fromkeys(passes if is_kept else passes[:-1])
     steps += [[name, "rewrote it"] for name in rewriters]
     return steps if is_kept else [*steps, *([name, "removed it"] for name in passes[-1:])]

@@ -87,6 +87,22 @@ def test_a_node_that_is_bypassed_at_the_input_links_to_it(facts):
     assert fate(data, "plus_zero") == ("RemoveNoOps", "bypassed", ["input"])
 
 
+def test_state_that_no_output_needs_is_said_to_be_dropped(facts, tmp_path):
+    class Counting(tf.Module):
+        @tf.function(input_signature=[tf.TensorSpec([2])])
+        def __call__(self, x):
+            self.total.assign_add(tf.reduce_sum(x))
+            return tf.tanh(x)
+
+    model = Counting()
+    model.total = tf.Variable(0.0)
+    tf.saved_model.save(model, str(tmp_path / "saved"), signatures=model.__call__)
+    (total,) = [
+        node for node in facts(tmp_path / "saved")["before"]["nodes"] if node["op"] == "Sum"
+    ]
+    assert total["steps"] == [["Lowering", "removed it, since no output needs it"]]
+
+
 def test_nodes_of_the_same_name_in_two_functions_are_told_apart(facts):
     def repeated(activation, x):
         def step(n, y):
