@@ -38,7 +38,8 @@ class Interval(NamedTuple):
     def within(self, limits: Interval) -> Interval:
         """What lies within the limits, or the limits themselves where nothing does."""
         low, high = np.fmax(self.low, limits.low), np.fmin(self.high, limits.high)
-        is_apart = low > high
+        if not (is_apart := low > high).any():
+            return Interval(low, high)
         low = np.where(is_apart, np.where(np.isnan(limits.low), high, limits.low), low)
         high = np.where(is_apart, np.where(np.isnan(limits.high), low, limits.high), high)
         return Interval(low, np.maximum(low, high))
@@ -55,6 +56,10 @@ class Demand(NamedTuple):
     points: tuple[float, ...] = ()
     # The keys of the hash tables in which it is looked up.
     keys: tuple[Value, ...] = ()
+
+    @property
+    def is_uniform(self) -> bool:
+        return not any(end.ndim for end in (*self.limits, *self.rows, *self.span))
 
     def merged(self, other: Demand) -> Demand:
         """Both at once: all that either would like to see, within the limits of both."""
@@ -84,6 +89,8 @@ class Demand(NamedTuple):
 
     def pooled(self) -> Demand:
         """For a tensor of which any element may land in any place."""
+        if self.is_uniform:
+            return self
         return self.regrouped(
             lambda end, combine: np.asarray(combine.reduce(end, None, initial=np.nan))
         )
@@ -97,7 +104,7 @@ class Demand(NamedTuple):
             end = np.asarray(combine.reduce(end, tuple(axes), keepdims=True, initial=np.nan))
             return end.reshape(end.shape[max(extra, 0) :])
 
-        return self.regrouped(fit)
+        return self if self.is_uniform else self.regrouped(fit)
 
     def mapped(self, function: Callable[[Interval], Interval]) -> Demand:
         """Keys and points do not survive it."""

@@ -71,7 +71,7 @@ def _moved(node: Node, demands: list[Demand]) -> Asked:
     sources = node.inputs[:1] if node.op is ops.Gather else node.inputs
     shapes = list(map(unit_shape, sources))
     edges = np.cumsum([0, *map(math.prod, shapes)]).tolist()
-    is_uniform = not any(end.ndim for one in demands for pair in one[:3] for end in pair)
+    is_uniform = all(demand.is_uniform for demand in demands)
     takes_all = node.op not in (ops.Slice, ops.Split, ops.Gather)
     places = None if is_uniform and takes_all else _places(node, shapes, edges)
     total = Demand()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -88,23 +89,16 @@ class Numbers:
         if self._dtype.kind == "b":
             is_true = caution.integers == (1, 1)
             return np.asarray(_unit_noise(rng, shape, style) < (1 if is_true else 0.5))
-        has_rows = ~np.isnan(demand.rows.high)
-        is_whole = has_rows | (self._dtype.kind != "f" or _is_mask(demand))
-        usual = self._integer_range(shape, demand, 1, caution)
-        integers = self._integer_range(shape, demand, style.scale, caution)
-        floats = _float_range(shape, demand, style, caution).within(self._limits(demand))
-        noise = _unit_noise(rng, shape, style)
-        drawn = np.where(
-            is_whole,
-            np.floor(integers.low + noise * (integers.high + 1 - integers.low)),
-            floats.low + noise * (floats.high - floats.low),
-        )
-        dealt: list[tuple[Deck, Array]] = []
-        is_dealt = has_rows & (integers.low == usual.low) & (integers.high == usual.high)
-        if caution.integers is None and is_dealt.any():
-            dealt = self._deal_rows(rng, drawn, integers, is_dealt)
+        noise, limits = _unit_noise(rng, shape, style), self._limits(demand)
+        is_whole = ~np.isnan(demand.rows.high) | (self._dtype.kind != "f" or _is_mask(demand))
+        drawn, dealt = noise, []
+        if is_whole.any():
+            drawn, dealt = self._integers(rng, noise, demand, limits, style.scale, caution)
+        if not is_whole.all():
+            low, high = _float_range(shape, demand, style, caution).within(limits)
+            drawn = np.where(is_whole, drawn, low + noise * (high - low))
         if demand.points and caution == CAUTIONS[0]:
-            drawn = self._with_points(rng, drawn, demand)
+            drawn = _with_points(rng, drawn, demand.points, limits)
         self._dealt = [(deck, drawn[places]) for deck, places in dealt]
         return self._with_keys(rng, drawn.astype(self._dtype), demand, caution.known_share)
 
@@ -113,36 +107,40 @@ class Numbers:
             deck.strike(fed)
 
     def _limits(self, demand: Demand) -> Interval:
-        """Integers stay where a float64 is exact."""
-        if self._dtype.kind == "f":
-            largest = float(np.finfo(self._dtype).max)
-            return Interval.of(-largest, largest).within(demand.limits)
-        held = np.iinfo(self._dtype)
-        limits = Interval(np.ceil(demand.limits.low), np.floor(demand.limits.high))
-        return limits.within(Interval.of(max(held.min, -(2**52)), min(held.max, 2**52)))
+        return demand.limits.within(held_by(self._dtype))
 
-    def _integer_range(
-        self, shape: Sequence[int], demand: Demand, scale: float, caution: Caution
-    ) -> Interval:
-        if caution.integers is not None:
-            wanted = Interval.of(*caution.integers)
-        elif _is_mask(demand):
-            wanted = Interval.of(0, 1)
-        else:
+    def _integers(
+        self,
+        rng: np.random.Generator,
+        noise: Array,
+        demand: Demand,
+        limits: Interval,
+        scale: float,
+        caution: Caution,
+    ) -> tuple[Array, list[tuple[Deck, Array]]]:
+        """They are still floats. Each deck comes with the places that it has filled."""
+        is_free = caution.integers is None and not _is_mask(demand)
+        if is_free:
             rows = Interval(np.maximum(demand.rows.low, 0), demand.rows.high)
-            wanted = rows.otherwise(self._span_of_integers(shape, demand))
-            if scale > 1:  # Beyond the table, if the model allows, and below zero.
-                reach = np.maximum(wanted.high + 1, scale)
-                wanted = Interval(np.fmin(wanted.low, -reach / 2), wanted.high + reach / 2)
-        low, high = wanted.within(self._limits(demand))
-        return Interval(np.ceil(low), np.maximum(np.ceil(low), np.floor(high)))
+            wanted = rows.otherwise(self._span_of_integers(noise.shape, demand))
+        else:
+            wanted = Interval.of(*caution.integers or (0, 1))
+        low, high = usual = _whole(wanted, limits)
+        if is_free and scale > 1:  # Beyond the table, if the model allows, and below zero.
+            reach = np.maximum(wanted.high + 1, scale) / 2
+            low, high = _whole(Interval(np.fmin(wanted.low, -reach), wanted.high + reach), limits)
+        drawn = np.asarray(np.floor(low + noise * (high + 1 - low)))
+        is_dealt = ~np.isnan(demand.rows.high) & (low == usual.low) & (high == usual.high)
+        if is_free and is_dealt.any():
+            return drawn, self._deal_rows(rng, drawn, usual, is_dealt)
+        return drawn, []
 
     def _span_of_integers(self, shape: Sequence[int], demand: Demand) -> Interval:
         low, high = span = demand.span
         if self._dtype.kind == "f":
             return _DIGITS
         if self._dtype == np.uint8 or (self._dtype.itemsize <= 2 and span.is_set):
-            return Interval.of(np.iinfo(self._dtype).min, np.iinfo(self._dtype).max)
+            return held_by(self._dtype)
         if is_image(shape) and span.is_set:
             return _PIXELS.hull(Interval(high=high))
         return _DIGITS.hull(Interval(np.where(low < -1, low, np.nan), high))
@@ -152,9 +150,9 @@ class Numbers:
     ) -> list[tuple[Deck, Array]]:
         """Elements with the same range share a deck."""
         low, high, has_rows = np.broadcast_arrays(*rows, has_rows)
-        tables = np.unique(np.stack([low[has_rows], high[has_rows]], 1), axis=0)
+        ends = (end[has_rows].astype(np.int64).tolist() for end in (low, high))
         dealt = []
-        for first, last in tables.astype(np.int64).tolist():
+        for first, last in dict.fromkeys(zip(*ends, strict=True)):
             if last - first < MAX_DEALT_ROWS:
                 if (first, last) not in self._decks:
                     self._decks[first, last] = Deck(np.arange(first, last + 1), self._rng)
@@ -162,15 +160,6 @@ class Numbers:
                 drawn[places] = self._decks[first, last].deal(rng, int(places.sum()))
                 dealt.append((self._decks[first, last], places))
         return dealt
-
-    def _with_points(self, rng: np.random.Generator, drawn: Array, demand: Demand) -> Array:
-        """Some take the whole last axis, as the steps that Keras's Masking skips do."""
-        low, high = self._limits(demand)
-        for shape in (drawn.shape, (*drawn.shape[:-1], 1))[: 1 + (drawn.ndim > 2)]:
-            points = rng.choice(demand.points, shape)
-            is_valid = (low <= points) & (points <= high)
-            drawn = np.where(is_valid & (rng.random(shape) < POINT_SHARE), points, drawn)
-        return drawn
 
     def _with_keys(
         self, rng: np.random.Generator, drawn: Array, demand: Demand, known_share: float
@@ -185,6 +174,29 @@ class Numbers:
         drawn[is_known] = keys
         self._dealt.append((self._decks[demand.keys], keys))
         return drawn
+
+
+@functools.cache
+def held_by(dtype: DType) -> Interval:
+    """Numbers are drawn as float64, in which larger integers are not exact."""
+    info = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return Interval.of(max(float(info.min), -(2**52)), min(float(info.max), 2**52))
+
+
+def _whole(wanted: Interval, limits: Interval) -> Interval:
+    low, high = wanted.within(limits)
+    return Interval(np.ceil(low), np.maximum(np.ceil(low), np.floor(high)))
+
+
+def _with_points(
+    rng: np.random.Generator, drawn: Array, points: Sequence[float], limits: Interval
+) -> Array:
+    """Some take the whole last axis, as the steps that Keras's Masking skips do."""
+    for shape in (drawn.shape, (*drawn.shape[:-1], 1))[: 1 + (drawn.ndim > 2)]:
+        chosen = rng.choice(points, shape)
+        is_valid = (limits.low <= chosen) & (chosen <= limits.high)
+        drawn = np.where(is_valid & (rng.random(shape) < POINT_SHARE), chosen, drawn)
+    return drawn
 
 
 def _is_mask(demand: Demand) -> bool:

@@ -72,6 +72,8 @@ def sweeps(graph: Graph, sizes: Sizes, drawer: Drawer) -> Iterator[dict[str, Ten
 
 
 def _grown(graph: Graph, sizes: Sizes, dims: Collection[Dim], most: int, max_work: int) -> Sizes:
+    # Where the work lies in the number of nodes, a larger batch comes nearly free.
+    max_work = max(max_work, run_work(graph, sizes) * 5 // 4)
     for batch in _LARGER_BATCHES if dims else ():
         larger = sizes | {dim: max(batch, sizes[dim]) for dim in dims}
         if batch <= most and run_work(graph, larger) <= max_work and admits(graph, larger):

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from canonical.ir import Array
-from moco_py.verification.feeds.demand import Demand, Interval
+from moco_py.verification.feeds.demand import Demand
+from moco_py.verification.feeds.numbers import held_by
 
 # The elements of an input up to this size are also moved one by one.
 MAX_MOVED_APART = 16
@@ -29,9 +30,7 @@ def try_values(x: Array, margin: float, demand: Demand, probe: Probe) -> Iterato
         return
 
     def held(value: Array) -> Array:
-        info = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
-        limits = Interval.of(max(float(info.min), -(2**52)), min(float(info.max), 2**52))
-        return np.asarray(np.clip(value, *limits.within(demand.limits)), x.dtype)
+        return np.asarray(np.clip(value, *demand.limits.within(held_by(x.dtype))), x.dtype)
 
     def along(direction: Array) -> Callable[[float], float]:
         return lambda step: probe(held(x + step * direction))
