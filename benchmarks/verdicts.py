@@ -19,6 +19,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from benchmarks.verdict_cases import Case, Feeds, find_cases, witnesses
 from canonical import Error, Graph, runtimes
 from canonical.analysis.costs import parameters
 from canonical.analysis.effects import volatile_nodes
+from moco_py.verification import comparison
 from moco_py.verification.difference import difference
 from moco_py.verification.samples import all_finite
 
@@ -64,7 +66,9 @@ class _WithoutDiagnosis(canonical.Progress):
 
 def judged(case: Case, file: Path, seed: int) -> tuple[str, str]:
     try:
-        verdict = moco_py.verify(case.model, file, seed=seed, progress=_WithoutDiagnosis())
+        # These runs only add detail, once another has settled the verdict.
+        with mock.patch.object(comparison, "FEW_JITTERED_RUNS", 0):
+            verdict = moco_py.verify(case.model, file, seed=seed, progress=_WithoutDiagnosis())
     except _Mismatch:
         return "failed", ""
     except Error as error:

@@ -22,7 +22,7 @@ from moco_py.verification.reference.sandbox import MissingInputError
 from moco_py.verification.rounding import WithinLargeRounding, WithinRounding
 from moco_py.verification.schedule import Sample, Schedule
 from moco_py.verification.trial import LOSSY_TOLERANCE, Trial, input_shapes
-from moco_py.verification.verdict import Run, Verdict
+from moco_py.verification.verdict import MAX_RUNS_SHOWN, Run, Verdict
 
 
 def verify(
@@ -63,8 +63,11 @@ def _compare(
         calls = [sample.call for sample in schedule.samples]
         runs: list[Run] = []
         for number, sample in enumerate(schedule.samples):
+            is_open = all(run.matches for run in runs)
+            if not is_open and number >= MAX_RUNS_SHOWN * len(trials):
+                break
             earlier = calls[:number] if oracle.keeps_state else []
-            count = MAX_JITTERED_RUNS if all(run.matches for run in runs) else FEW_JITTERED_RUNS
+            count = MAX_JITTERED_RUNS if is_open else FEW_JITTERED_RUNS
             differences = _differences(oracle, earlier, sample, schedule.is_random, count)
             shapes = {name: feed.shape for name, feed in sample.call.feeds.items()}
             key = sample.call.trial.key if len(trials) > 1 else None

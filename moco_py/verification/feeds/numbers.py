@@ -91,7 +91,7 @@ class Numbers:
             return np.asarray(_unit_noise(rng, shape, style) < (1 if is_true else 0.5))
         noise, limits = _unit_noise(rng, shape, style), self._limits(demand)
         is_whole = ~np.isnan(demand.rows.high) | (self._dtype.kind != "f" or _is_mask(demand))
-        drawn, dealt = noise, []
+        drawn, dealt = noise, list[tuple[Deck, Array]]()
         if is_whole.any():
             drawn, dealt = self._integers(rng, noise, demand, limits, style.scale, caution)
         if not is_whole.all():
@@ -170,7 +170,7 @@ class Numbers:
         if demand.keys not in self._decks:
             self._decks[demand.keys] = Deck(np.unique(np.concatenate(tables)), self._rng)
         is_known = rng.random(drawn.shape) < known_share
-        keys = self._decks[demand.keys].deal(rng, int(is_known.sum()))
+        keys = self._decks[demand.keys].deal(rng, int(np.count_nonzero(is_known)))
         drawn[is_known] = keys
         self._dealt.append((self._decks[demand.keys], keys))
         return drawn

@@ -75,7 +75,7 @@ class Texts:
 
     def _unknown_word(self, rng: np.random.Generator) -> bytes:
         if ops.StringHash in self._kinds and rng.random() < 0.75:  # To reach every bucket.
-            return b"w%x" % rng.integers(1 << 32)
+            return b"w%x" % int(rng.integers(1 << 32))
         return as_bytes(_UNKNOWN_WORDS[rng.integers(len(_UNKNOWN_WORDS))])
 
 

@@ -19,7 +19,7 @@ _LEAST, _MOST = 1e-30, 1e30
 
 
 def plain_margin(truth: Array) -> Array:
-    return np.where(truth, 1.0, -1.0)
+    return np.asarray(np.where(truth, 1.0, -1.0))
 
 
 def margin_of(
@@ -28,7 +28,8 @@ def margin_of(
     """Of a node whose result is `truth`. `margins` are those of its bool inputs."""
     with np.errstate(all="ignore"):
         distance = np.abs(_signed(node, operands, margins, truth))
-    return plain_margin(truth) * np.clip(np.nan_to_num(distance, nan=_MOST), _LEAST, _MOST)
+    distance = np.clip(np.nan_to_num(distance, nan=_MOST), _LEAST, _MOST)
+    return np.where(truth, distance, -distance)
 
 
 def _signed(node: Node, operands: Sequence[Array], margins: Sequence[Array], truth: Array) -> Array:
@@ -56,4 +57,4 @@ def _signed(node: Node, operands: Sequence[Array], margins: Sequence[Array], tru
 def _of_all(margins: Array, axes: tuple[int, ...]) -> Array:
     """Every false one has to turn, so each that comes nearer counts."""
     missing = np.minimum(margins, 0).sum(axes)
-    return np.where(missing < 0, missing, margins.min(axes, initial=_MOST))
+    return np.asarray(np.where(missing < 0, missing, margins.min(axes, initial=_MOST)))
