@@ -50,6 +50,10 @@ class Affine(NamedTuple):
     def shifts(self) -> bool:
         return bool(np.count_nonzero(self.shift))
 
+    def applied_to(self, x: Array) -> Array:
+        """scale·x + shift. Most layers start with no bias, which takes no arithmetic."""
+        return Affine(_IDENTITY.scale, x).then(self).shift if np.count_nonzero(x) else self.shift
+
     @np.errstate(all="ignore")  # Callers check for overflow, with `fitted`.
     def then(self, after: Affine) -> Affine:
         if self is _IDENTITY:

@@ -66,7 +66,8 @@ def with_bias(b: Builder, layer: Node, weights: Operand, bias: Array) -> Value |
     assert isinstance(channels, int)
     if stored is None:
         return None
-    biases = [np.full(channels, stored)] if np.count_nonzero(stored) else []
+    vector = stored if stored.shape == (channels,) else np.full(channels, stored)
+    biases = [b.const(vector)] if np.count_nonzero(stored) else []
     result = b.emit(layer.op, layer.inputs[0], weights, *biases, **layer.attributes)
     return standing_for(b, layer, result)
 

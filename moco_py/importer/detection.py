@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from canonical.ir import DType
 from moco_py.importer.dialect import output_count
-from moco_py.importer.index import NodeIndex
+from moco_py.importer.index import IndexedNode, NodeIndex
 from moco_py.importer.reach import reachable
 from moco_py.importer.specs import Tensor
 from moco_py.importer.variables.side_effects import is_write
@@ -46,7 +46,7 @@ def detected_inputs(
 
 
 def _nodes_before(index: NodeIndex, tensors: Sequence[Tensor]) -> set[str]:
-    sources = {name: [tensor.node for tensor in inputs] for name, inputs in index.inputs.items()}
+    sources = {name: [tensor.node for tensor in node.inputs] for name, node in index.nodes.items()}
     return reachable((source for tensor in tensors for source in sources[tensor.node]), sources)
 
 
@@ -58,28 +58,21 @@ def likely_inputs(
     What a loop reads or decodes differs from step to step, so no input can stand for it.
     """
     in_loops = functools.cache(lambda: _nodes_in_loops(index))
-    # The nodes at which the search stops, each with its place in the file.
-    feeds = _with_ops(index.ops, lambda op: op in PLACEHOLDERS or op.startswith(_FEEDERS))
-    places = {name: place for place, name in enumerate(feeds)}
+    feeding_ops = {op for op in index.all_ops if op in PLACEHOLDERS or op.startswith(_FEEDERS)}
     found: set[Tensor] = set()
-    seen: set[str] = set()
+    seen: set[IndexedNode] = set()
     pending = list(outputs)
     while pending:
-        name, _ = tensor = pending.pop()
-        if name in seen or tensor in fixed:
+        tensor = pending.pop()
+        node = index.nodes.get(tensor.node)
+        if node is None or node in seen or tensor in fixed:
             continue
-        if name in places and (index.ops[name] in PLACEHOLDERS or name not in in_loops()):
+        if node.op in feeding_ops and (node.op in PLACEHOLDERS or node.name not in in_loops()):
             found.add(tensor)
         else:
-            seen.add(name)
-            pending += index.inputs.get(name, ())
-    return sorted(found, key=lambda tensor: (places[tensor.node], tensor.port))
-
-
-def _with_ops(ops: Mapping[str, str], is_wanted: Callable[[str], object]) -> list[str]:
-    """The nodes whose op is wanted, which is asked once for each op."""
-    wanted = set(filter(is_wanted, set(ops.values())))
-    return [name for name, op in ops.items() if op in wanted] if wanted else []
+            seen.add(node)
+            pending += node.inputs
+    return sorted(found, key=lambda tensor: (index.nodes[tensor.node].position, tensor.port))
 
 
 class Outputs(NamedTuple):
@@ -90,54 +83,57 @@ class Outputs(NamedTuple):
 
 def likely_outputs(index: NodeIndex) -> Outputs:
     """The results that the model does not itself use. Prefers those that depend on an input."""
-    ops = _without_bookkeeping(index)
-    read = {tensor.node for name in ops for tensor in index.inputs[name]}
-    awaited = {node for name, nodes in index.controls.items() if name in ops for node in nodes}
-    for name in _with_ops(index.ops, lambda op: op == "Assert"):
-        awaited.update(condition.node for condition in index.inputs[name][:1])
-    stored = {x.node for name in _with_ops(index.ops, is_write) for x in index.inputs[name]}
-    ends = [name for name in ops if name not in read and name not in awaited]
-    ends = [name for name in ends if not _is_dead_end(index, name)]
-    readers = functools.cache(lambda: _readers(index, ops))
-    if len(ends) > 1 and not _LOOP_ENTRIES.isdisjoint(ops.values()):
-        in_loops = _inside_loops(ops, readers())
+    nodes = _without_bookkeeping(index)
+    used = {tensor.node for node in nodes for tensor in node.inputs}
+    used |= {name for node in nodes for name in node.controls}
+    used |= {tensor.node for node in _with_ops(index, {"Assert"}) for tensor in node.inputs[:1]}
+    writes = _with_ops(index, set(filter(is_write, index.all_ops)))
+    stored = {tensor.node for write in writes for tensor in write.inputs}
+    ends = [node.name for node in nodes if node.name not in used and not _is_dead_end(index, node)]
+    readers = functools.cache(lambda: _readers(nodes))
+    if len(ends) > 1 and index.all_ops & _LOOP_ENTRIES:
+        in_loops = _inside_loops({node.name: node.op for node in nodes}, readers())
         ends = [name for name in ends if name not in in_loops]
     ends = [name for name in ends if name not in stored] or ends
 
     if index.model.variables:
         from moco_py.importer.predictions import find_predictions
 
-        feeds = likely_inputs(index, list(map(Tensor, index.node_defs)), ())
-        guess = find_predictions(index, ends, ops.keys(), set(feeds))
+        feeds = likely_inputs(index, list(map(Tensor, index.nodes)), ())
+        guess = find_predictions(index, ends, {node.name for node in nodes}, set(feeds))
         if guess.predictions:
             return Outputs(*([t for name in part for t in _results(index, name)] for part in guess))
 
-    chosen = [name for name in ends if not ops[name].startswith("Placeholder")] or ends
+    chosen = [name for name in ends if not index.nodes[name].op.startswith("Placeholder")] or ends
     if len(chosen) > 1:
-        feeders = _with_ops(ops, lambda op: op.startswith(("Placeholder", *_FEEDERS)))
+        feeders = [node.name for node in nodes if node.op.startswith(("Placeholder", *_FEEDERS))]
         fed = reachable(feeders, readers())
         chosen = [name for name in chosen if name in fed] or chosen
     return Outputs([tensor for name in chosen for tensor in _results(index, name)])
 
 
-def _without_bookkeeping(index: NodeIndex) -> dict[str, str]:
-    """The op of each node that may compute a result of the model."""
+def _without_bookkeeping(index: NodeIndex) -> list[IndexedNode]:
+    """The nodes that may compute a result of the model."""
     is_bookkeeping_op = re.compile(_BOOKKEEPING_OPS).match
     in_bookkeeping_scope = re.compile(_BOOKKEEPING_SCOPES).match
-    left_out = {op for op in set(index.ops.values()) if is_write(op) or is_bookkeeping_op(op)}
-    return {
-        name: op
-        for name, op in index.ops.items()
-        if op not in left_out and not ("/" in name and in_bookkeeping_scope(name))
-    }
+    left_out = {op for op in index.all_ops if is_write(op) or is_bookkeeping_op(op)}
+    return [
+        node
+        for name, node in index.nodes.items()
+        if node.op not in left_out and not ("/" in name and in_bookkeeping_scope(name))
+    ]
 
 
-def _readers(index: NodeIndex, names: Iterable[str]) -> dict[str, list[str]]:
-    """For each node, those of `names` that read its results."""
+def _with_ops(index: NodeIndex, ops: set[str]) -> list[IndexedNode]:
+    return [node for node in index.nodes.values() if node.op in ops] if ops & index.all_ops else []
+
+
+def _readers(nodes: Iterable[IndexedNode]) -> dict[str, list[str]]:
+    """By the name of each node, those of `nodes` that read its results."""
     readers: dict[str, list[str]] = {}
-    for name in names:
-        for tensor in index.inputs[name]:
-            readers.setdefault(tensor.node, []).append(name)
+    for node in nodes:
+        for tensor in node.inputs:
+            readers.setdefault(tensor.node, []).append(node.name)
     return readers
 
 
@@ -145,7 +141,7 @@ def training_flags(index: NodeIndex, names: Collection[str]) -> dict[str, Any]:
     """Those of the nodes that look like switches for training, with their values for inference."""
     flags: dict[str, Any] = {}
     for name in names:
-        if not index.node_defs[name].op.startswith("Placeholder"):
+        if not index.nodes[name].op.startswith("Placeholder"):
             continue
         attrs = index.read(name).attrs
         if attrs.get("shape") or attrs.get("dtype") is None:
@@ -163,21 +159,20 @@ def value_for_inference(name: str, dtype: DType) -> bool | float | None:
     return next(values, None) if dtype.kind == "f" else None
 
 
-def _is_dead_end(index: NodeIndex, name: str) -> bool:
+def _is_dead_end(index: NodeIndex, node: IndexedNode) -> bool:
     """Control flow leaves unread pivots and loop counters behind."""
-    node_def = index.node_defs[name]
-    if node_def.op == "Identity" and node_def.input:
-        source = index.node_defs.get(Tensor.parse(node_def.input[0]).node)
+    if node.op == "Identity" and node.inputs:
+        source = index.nodes.get(node.inputs[0].node)
         return source is not None and source.op == "Switch"
-    return bool(node_def.op == "Switch") or bool(re.search(r"/Exit(_\d+)?$", name))
+    return node.op == "Switch" or bool(re.search(r"/Exit(_\d+)?$", node.name))
 
 
 def _nodes_in_loops(index: NodeIndex) -> set[str]:
-    readers = _readers(index, index.ops)
-    for name, controls in index.controls.items():
-        for source in controls:
+    readers = _readers(index.nodes.values())
+    for name, node in index.nodes.items():
+        for source in node.controls:
             readers.setdefault(source, []).append(name)
-    return _inside_loops(index.ops, readers)
+    return _inside_loops({name: node.op for name, node in index.nodes.items()}, readers)
 
 
 def _inside_loops(ops: dict[str, str], readers: dict[str, list[str]]) -> set[str]:

@@ -20,29 +20,54 @@ from moco_py.reader.registry import signature_of
 from moco_py.reader.table_ops import TABLES
 
 
+class IndexedNode:
+    """All of a NodeDef but its attributes. It is read once, since each access to one is slow."""
+
+    __slots__ = ("controls", "inputs", "name", "op", "position")
+
+    def __init__(self, position: int, node_def: Any) -> None:
+        self.position = position
+        self.name: str = node_def.name
+        self.op = sys.intern(node_def.op)
+        self.inputs, self.controls = read_edges(node_def)
+
+
+class _NodeDefs(Mapping[str, Any]):
+    """Holds no NodeDef, since the library gets slower with each message that Python holds."""
+
+    def __init__(self, graph_def: Any, nodes: Mapping[str, IndexedNode]) -> None:
+        self.in_order = graph_def.node
+        self._nodes = nodes
+
+    def __getitem__(self, name: str) -> Any:
+        return self.in_order[self._nodes[name].position]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._nodes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._nodes)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+
 class NodeIndex:
     def __init__(self, model: Model, custom_ops: Mapping[str, CustomOp] | None = None) -> None:
         self.model = model
         self.custom_ops = custom_ops or {}
-        self.node_defs: dict[str, Any] = {}
-        # Read out of the messages once, since each access to one is slow.
-        self.ops: dict[str, str] = {}
-        self.inputs: dict[str, list[Tensor]] = {}
-        # Only for the nodes that have control edges.
-        self.controls: dict[str, list[str]] = {}
-        for node_def in model.graph_def.node:
-            name = node_def.name
-            if name in self.ops:
+        self.nodes: dict[str, IndexedNode] = {}
+        for position, node_def in enumerate(model.graph_def.node):
+            node = IndexedNode(position, node_def)
+            first = self.nodes.setdefault(node.name, node)
+            if first is not node:
                 raise InvalidGraphError(
-                    f"two nodes are named '{name}' ({self.ops[name]} and {node_def.op})",
+                    f"two nodes are named '{first.name}' ({first.op} and {node.op})",
                     hint="rename one of them, or export the model again",
                 )
-            self.node_defs[name], self.ops[name] = node_def, sys.intern(node_def.op)
-            self.inputs[name], controls = read_edges(node_def)
-            if controls:
-                self.controls[name] = controls
+        self.node_defs = _NodeDefs(model.graph_def, self.nodes)
         for name, custom in self.custom_ops.items():
-            actual = self.ops[self.find(name, "custom op").node]
+            actual = self.nodes[self.find(name, "custom op").node].op
             if actual != custom.op:
                 raise InvalidGraphError(f"the custom op '{name}' is a {actual}, not a {custom.op}")
 
@@ -56,7 +81,8 @@ class NodeIndex:
     @functools.cached_property
     def all_ops(self) -> set[str]:
         functions = self.model.graph_def.library.function
-        return {*self.ops.values(), *(node.op for one in functions for node in one.node_def)}
+        in_functions = {node.op for function in functions for node in function.node_def}
+        return {node.op for node in self.nodes.values()} | in_functions
 
     @property
     def has_tables(self) -> bool:
@@ -68,9 +94,10 @@ class NodeIndex:
         return {} if self.all_ops.isdisjoint(PARSERS) else dense_features(self.node_defs)
 
     def read(self, name: str) -> NodeSpec:
-        inputs, controls = [*self.inputs[name]], [*self.controls.get(name, ())]
-        spec = NodeSpec(name, self.ops[name], inputs, controls, {})
-        read_attributes(spec, self.node_defs[name].attr, self.model.contents.get(name))
+        node = self.nodes[name]
+        spec = NodeSpec(name, node.op, [*node.inputs], [*node.controls], {})
+        stored = self.node_defs.in_order[node.position].attr
+        read_attributes(spec, stored, self.model.contents.get(name))
         return _as_custom_call(spec, self.custom_ops[name]) if name in self.custom_ops else spec
 
     def find(self, name: str, role: str) -> Tensor:
@@ -89,15 +116,15 @@ class NodeIndex:
 
     def _damage(self) -> Iterator[str]:
         """Faults anywhere in the graph, which may be why a tensor is missing."""
-        for name, op in self.ops.items():
-            sources = [tensor.node for tensor in self.inputs[name]]
+        for name, node in self.nodes.items():
+            sources = [tensor.node for tensor in node.inputs]
             for source in sources:
                 if source not in self.node_defs:
-                    yield f"{op} '{name}' reads '{source}', which is not in it"
-            signature = signature_of(op)
+                    yield f"{node.op} '{name}' reads '{source}', which is not in it"
+            signature = signature_of(node.op)
             for argument in signature.inputs[len(sources) :] if signature else ():
                 if not argument.number_attr and not argument.type_list_attr:
-                    yield f"{op} '{name}' lacks its input '{argument.name}'"
+                    yield f"{node.op} '{name}' lacks its input '{argument.name}'"
 
     def needed_by(self, outputs: Iterable[Tensor], given: Container[Tensor]) -> dict[str, NodeSpec]:
         """The nodes on the way to `outputs`, by data or control edges, stopping at `given`."""
@@ -108,7 +135,7 @@ class NodeIndex:
             name = tensor.node
             if name in specs or tensor in given:
                 continue
-            if name not in self.ops:  # Finds the reader to blame.
+            if name not in self.nodes:  # Finds the reader to blame.
                 for spec in specs.values():
                     self.check_sources(spec, [*(x.node for x in spec.inputs), *spec.controls])
             specs[name] = spec = self.read(name)
@@ -120,8 +147,8 @@ class NodeIndex:
 
     def check_sources(self, reader: object, sources: Iterable[str]) -> None:
         for source in sources:
-            if source not in self.ops:
-                hint = suggestion(source, self.ops) or "export the model again"
+            if source not in self.nodes:
+                hint = suggestion(source, self.nodes) or "export the model again"
                 message = f"{reader} reads '{source}', which is not in the graph"
                 raise InvalidGraphError(message, hint=hint)
 

@@ -84,7 +84,7 @@ class _Flow:
         self._weights = reachable(variables, self.readers, ends)
 
     def op(self, name: str) -> str:
-        return self._index.node_defs[name].op if name in self._index.node_defs else ""
+        return self._index.nodes[name].op if name in self._index.nodes else ""
 
     def downstream(self, names: Iterable[str]) -> set[str]:
         return reachable(names, self.readers)
@@ -126,7 +126,7 @@ class _Flow:
     def _differentiated_last(self, gradients: Sequence[str]) -> set[str]:
         """The losses: TensorFlow names each gradient's scope after the node that it belongs to."""
         named = {found[1] for name in gradients if (found := _GRADIENT_OF.match(name))}
-        named &= self._index.node_defs.keys()
+        named &= self._index.nodes.keys()
         return named - self.upstream(x for name in named for x in self.sources[name])
 
     def _is_summed_up(self, feed: str) -> bool:

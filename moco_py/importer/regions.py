@@ -69,7 +69,7 @@ def data_nodes(body: Body) -> dict[str, NodeSpec]:
 def schedule(body: Body) -> list[NodeSpec]:
     """The nodes whose data the outputs need, each after those that it reads."""
     order: list[NodeSpec] = []
-    finished: dict[str, bool] = {}
+    finished: dict[NodeSpec, bool] = {}
     pending: list[NodeSpec] = []
     nodes, given = body.nodes, body.inputs
 
@@ -77,22 +77,24 @@ def schedule(body: Body) -> list[NodeSpec]:
         for tensor in reversed(tensors):
             if tensor in given:
                 continue
-            name = tensor.node
-            if name not in nodes:
-                raise InvalidGraphError(f"{reader} reads '{name}', which is not in the graph")
-            if name not in finished:
-                pending.append(nodes[name])
-            elif not finished[name]:
-                raise cycle_error(nodes[name])
+            spec = nodes.get(tensor.node)
+            if spec is None:
+                message = f"{reader} reads '{tensor.node}', which is not in the graph"
+                raise InvalidGraphError(message)
+            if spec not in finished:
+                pending.append(spec)
+            elif not finished[spec]:
+                raise cycle_error(spec)
 
     visit(body.outputs, "an output")
     while pending:
         spec = pending.pop()
-        if spec.name not in finished:
-            finished[spec.name] = False
+        if spec not in finished:
+            finished[spec] = False
             pending.append(spec)  # It comes up again once all that it reads is finished.
-            visit(spec.inputs, spec)
-        elif not finished[spec.name]:
-            finished[spec.name] = True
+            if spec.inputs:
+                visit(spec.inputs, spec)
+        elif not finished[spec]:
+            finished[spec] = True
             order.append(spec)
     return order

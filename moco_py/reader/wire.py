@@ -49,6 +49,11 @@ def spans(data: memoryview) -> Iterator[tuple[int, int, int]]:
     end, size = 0, len(data)
     while end < size:
         start = end
+        # Most fields, such as a graph's nodes, have one byte for the tag and one for the length.
+        if start + 1 < size and data[start] & 0x87 == BYTES and data[start + 1] < 0x80:
+            end = start + 2 + data[start + 1]
+            yield start, start + 2, end
+            continue
         try:
             tag, middle = read_varint(data, start)
             if tag & 7 == BYTES:

@@ -13,7 +13,7 @@ from canonical.analysis.axes import axis_after, is_view_of
 from canonical.analysis.cancellation import can_move_shift
 from canonical.analysis.layers import MAX_CROSSED
 from canonical.builder import Builder
-from canonical.ir import Array, Node, Value
+from canonical.ir import Node, Value
 from canonical.ops.linear import LAYERS
 from canonical.rewrite import Pass, Phase
 
@@ -74,7 +74,7 @@ def _tail(layer: Node, may_scale: bool) -> Tail | None:
                 break
             if not can_move_shift(bias, *step, node.output):
                 break
-            total, bias = total.then(step), _bias_after(bias, step)
+            total, bias = total.then(step), step.applied_to(bias)
             tail = Tail(node.output, total, list(views))
         elif len(views) < MAX_CROSSED and is_view_of(node, value):
             axis = axis_after(node, axis)
@@ -83,10 +83,6 @@ def _tail(layer: Node, may_scale: bool) -> Tail | None:
             break
         value = node.output
     return tail
-
-
-def _bias_after(bias: Array, affine: Affine) -> Array:
-    return Affine(Affine.identity().scale, bias).then(affine).shift
 
 
 def _tails_that_scale_alike(weights: Value) -> dict[Node, Tail] | None:
@@ -115,7 +111,7 @@ def _fuse(b: Builder, tails: dict[Node, Tail]) -> dict[Value, Value] | None:
         weights = b.const(data)
     fused: dict[Value, Value] = {}
     for layer, (end, affine, views) in tails.items():
-        bias = _bias_after(layers.bias_of(layer), affine)
+        bias = affine.applied_to(layers.bias_of(layer))
         y = layers.with_bias(b, layer, weights, bias)
         if y is None:
             return None
