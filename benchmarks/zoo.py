@@ -68,10 +68,12 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def measure(command: list[str]) -> Cost | None:
+def measure(command: list[str], folder: Path | None = None) -> Cost | None:
     """The wall time and peak resident memory of a whole process; None if it fails."""
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = status
     return None if status else Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
