@@ -16,8 +16,14 @@ from canonical.runtimes.session import Feeds, Settings
 _LOG_ONLY_FATAL_ERRORS = 4
 
 
-def native_session(model: str | bytes, threads: int | None = None, *, spins: bool = True) -> Any:
-    """Threads that spin between runs answer sooner, but take the processor from other work."""
+def native_session(
+    model: str | bytes, threads: int | None = None, *, spins: bool = True, stands_in: bool = False
+) -> Any:
+    """Threads that spin between runs answer sooner, but take the processor from other work.
+
+    Where ONNX Runtime `stands_in` for another runtime, it must not round the float input of a
+    product with int8 weights, as it otherwise does.
+    """
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -26,6 +32,8 @@ def native_session(model: str | bytes, threads: int | None = None, *, spins: boo
         options.intra_op_num_threads = threads
     if not spins:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if stands_in:
+        options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
@@ -38,7 +46,8 @@ class OnnxRuntimeSession(OnnxSession):
         self.native = self._open(str(path))
 
     def _open(self, model: str | bytes) -> Any:
-        return native_session(model, self._settings.threads)
+        stands_in = self.notes.get("runtime") not in (None, "onnxruntime")
+        return native_session(model, self._settings.threads, stands_in=stands_in)
 
     def _invoke(self, native: Any, feeds: Feeds) -> list[Array]:
         fed = {name: _as_fed(name, feed) for name, feed in feeds.items()}

@@ -77,14 +77,14 @@ _TEXT = (
 KINDS = {
     "ordinary": Kind(0.42, FrozenCase, feeds.ordinary, _ORDINARY, range(2, 8)),
     # Most long graphs mix their samples somewhere, and are refused.
-    "batch": Kind(0.17, BatchCase, feeds.parts_of_a_batch, _ORDINARY, range(1, 5)),
-    "extremes": Kind(0.2, ExactCase, feeds.at_landmarks, _EXTREME, range(1, 4)),
+    "batch": Kind(0.16, BatchCase, feeds.parts_of_a_batch, _ORDINARY, range(1, 5)),
+    "extremes": Kind(0.22, ExactCase, feeds.at_landmarks, _EXTREME, range(1, 4)),
     "float_ends": Kind(0.04, ExactCase, feeds.float_ends, _evenly(ends.on_float_ends), range(1, 4)),
     "integer_ends": Kind(
         0.06, ExactCase, feeds.integer_ends, _evenly(ends.on_integer_ends), range(1, 5)
     ),
     "runtimes": Kind(0.05, TailoredCase, feeds.ordinary, _ORDINARY, range(1, 6)),
-    "state": Kind(0.02, StateCase, feeds.calls, _STATE, range(2, 6)),
-    "text": Kind(0.02, TextCase, feeds.words_and_keys, _TEXT, range(1, 5)),
-    "calibrated": Kind(0.02, CalibratedCase, feeds.calibration_samples, _CALIBRATED, range(1, 5)),
+    "state": Kind(0.016, StateCase, feeds.calls, _STATE, range(2, 6)),
+    "text": Kind(0.017, TextCase, feeds.words_and_keys, _TEXT, range(1, 5)),
+    "calibrated": Kind(0.017, CalibratedCase, feeds.calibration_samples, _CALIBRATED, range(1, 5)),
 }

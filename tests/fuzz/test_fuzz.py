@@ -5,9 +5,13 @@ import pytest
 import tensorflow as tf
 
 from canonical import UnsupportedError, ops
+from canonical.calibration import rounding
+from canonical.calibration.comparison import Tally, decibels
 from canonical.passes.simplify.constant_folding import ConstantFolding
+from canonical.runtimes.session import Session
 from tests.fuzz import engine
 from tests.fuzz.cases.case import PLAIN_TARGETS
+from tests.fuzz.cases.deployment import TAILORED
 from tests.fuzz.cases.frozen import FrozenCase
 from tests.fuzz.cases.stability import amplifies_rounding, distance
 from tests.support.harness import floats, trace
@@ -29,6 +33,56 @@ def check_round(kind, number):
 @pytest.mark.parametrize(("kind", "number"), [(k, n) for k in ROUNDS for n in range(ROUNDS[k])])
 def test_random_graphs_match_tensorflow(kind, number):
     check_round(kind, number)
+
+
+# For the costlier kinds: the seeds of one round, how many must be right, and where at least once.
+SHORT_ROUNDS = {
+    "state": (12, 11, {*PLAIN_TARGETS, "tflite+io"}),
+    "text": (20, 18, set(PLAIN_TARGETS)),
+    "calibrated": (10, 7, {"onnx", "tflite"}),
+    "runtimes": (30, 26, set(TAILORED) - {"tflite/opencv4", "tflite/opencv5"}),
+}
+
+
+@pytest.mark.parametrize("kind", SHORT_ROUNDS)
+def test_a_short_round_of_each_costly_kind(kind):
+    seeds, min_right, targets = SHORT_ROUNDS[kind]
+    outcomes = {p: engine.judge(p) for p in (engine.make_plan(s, kind) for s in range(seeds))}
+    assert {plan: o.detail for plan, o in outcomes.items() if o.verdict in engine.FAILURES} == {}
+    assert sum(o.verdict == "right" for o in outcomes.values()) >= min_right
+    assert targets <= {target for o in outcomes.values() for target in o.targets}
+
+
+def first_wrong(kind, target):
+    judged = (
+        (p, engine.judge(p, [target])) for p in (engine.make_plan(s, kind) for s in range(20))
+    )
+    return next((plan, outcome) for plan, outcome in judged if outcome.verdict == "WRONG")
+
+
+def test_state_that_is_not_carried_is_found_and_shrunk(monkeypatch):
+    run = Session.run
+
+    def forgetful(session, feeds):
+        before = dict(session._state)
+        results = run(session, feeds)
+        session._state.update(before)
+        return results
+
+    monkeypatch.setattr(Session, "run", forgetful)
+    plan, outcome = engine.shrink(*first_wrong("state", "onnx"))
+    assert "call 0" not in outcome.detail
+    assert len(plan.steps) <= 2
+
+
+def test_a_figure_that_flatters_the_file_is_found(monkeypatch):
+    monkeypatch.setattr(Tally, "snr", property(lambda t: decibels(t.signal, t.noise) + 1))
+    assert "but the file says" in first_wrong("calibrated", "tflite")[1].detail
+
+
+def test_a_poor_file_is_found_although_its_figures_are_true(monkeypatch):
+    monkeypatch.setattr(rounding, "MAX_WEIGHT", 3)
+    assert "where rounding explains" in first_wrong("calibrated", "tflite")[1].detail
 
 
 def refuse(monkeypatch, message, targets):

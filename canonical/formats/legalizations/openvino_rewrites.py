@@ -7,8 +7,9 @@ import math
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.backend import Backend
+from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
-from canonical.ir import Node, Trait, Value
+from canonical.ir import Array, Node, Trait, Value
 from canonical.targets import Target
 
 # How far from a Gelu's √(2/π) a constant may be, for OpenVINO to take it for that.
@@ -24,7 +25,9 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         # It drops a cast to an integer that another cast follows.
         (ops.Cast, cuts_off_fractions, truncate_first),
         (ops.Add, _resembles_a_gelu, _doubled_sigmoid),
+        (ops.Mul, _resembles_slopes_for_axis_1, equalize_ranks),
         (ops.Clamp, _clamps_quantized_values, _clamp_by_maxima),
+        (ops.MatMul, _has_scales_along_its_depth, _multiply_by_float_weights),
     ]:
         backend.legalizes(op, when=when, targets=is_for_openvino)(rewrite)
 
@@ -50,6 +53,14 @@ def _doubled_sigmoid(b: Builder, add: Node) -> Value:
     return b.emit(ops.Sigmoid, tanh.inputs[0] * 2) * 2
 
 
+def _resembles_slopes_for_axis_1(product: Node) -> bool:
+    """It makes a PRelu of such a product, and that lays a vector along axis 1 if it fits there."""
+    y = product.output
+    if y.rank < 3 or y.shape[-1] == 1 or not any(x.rank == 1 for x in product.inputs):
+        return False
+    return y.shape[1] == y.shape[-1] or not isinstance(y.shape[1], int)
+
+
 def _clamps_quantized_values(clamp: Node) -> bool:
     """It clamps the integers instead, at bounds that it has rounded."""
     reached = [clamp.inputs[0]]
@@ -66,3 +77,28 @@ def _clamp_by_maxima(b: Builder, clamp: Node) -> Value:
     """It would make a Clamp again of a maximum and a minimum."""
     x, low, high = clamp.inputs[0], clamp["low"], clamp["high"]
     return -b.maximum(-b.maximum(x, low), -high)
+
+
+def _unpacked(x: Value) -> Array | None:
+    """The weights that x dequantizes, with one operator or with arithmetic."""
+    node = x.produced_by(ops.Dequantize, ops.Widen, ops.Cast, ops.Sub, ops.Mul)
+    if node is None or any(one.data is None for one in node.inputs[1:]):
+        return x.data
+    stored = _unpacked(node.inputs[0])
+    parameters = [one.data for one in node.inputs[1:]]
+    return None if stored is None else node.op.run(stored, *parameters, **node.attrs)
+
+
+def _has_scales_along_its_depth(product: Node) -> bool:
+    scaling = product.inputs[1].produced_by(ops.Dequantize, ops.Mul)
+    if scaling is None:
+        return False
+    depth = -1 if product["transpose_y"] else -2
+    varies = (1, 1, *scaling.inputs[1].shape)[depth] != 1
+    return varies and _unpacked(product.inputs[1]) is not None
+
+
+def _multiply_by_float_weights(b: Builder, product: Node) -> Value:
+    """It takes the scales of int8 weights to be those of the output's channels."""
+    x, weights, *bias = product.inputs
+    return b.like(product, x, b.const(_unpacked(weights), weights.dtype), *bias)

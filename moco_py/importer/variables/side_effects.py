@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from moco_py.reader.registry import signature_of
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 # The last output of a body with side effects. It waits for them all, and nothing reads it.
 EFFECTS = Tensor(":effects")
+
+# The AFTER node for a tensor and what it waits for.
+_Delayed: TypeAlias = dict[tuple[Tensor, frozenset[Tensor]], NodeSpec]
 
 _NOTHING = Tensor(":nothing")
 # TensorFlow's names for the variable that an op takes first. All but these few ops write to it.
@@ -59,15 +63,17 @@ def with_order_as_data(body: Body, effects: Iterable[str], sources: Collection[s
         nodes[f"{name}:done"] = made(f"{name}:done", AFTER, [_NOTHING, awaited])
         return Tensor(f"{name}:done")
 
+    # A cond reads its predicate in several nodes, which must all see one tensor.
+    delayed: _Delayed = {}
     for spec in body.nodes.values():
         awaited = [done(name) for name in spec.controls if name in sources]
         if awaited and spec.op not in VARIABLE_OPS:
-            nodes.update((new.name, new) for new in _waiting(spec, awaited))
+            nodes.update((new.name, new) for new in _waiting(spec, awaited, delayed))
     nodes[EFFECTS.node] = made(EFFECTS.node, AFTER, [_NOTHING, *map(done, effects)])
     return Body(nodes, body.inputs, [*body.outputs, EFFECTS])
 
 
-def _waiting(spec: NodeSpec, awaited: list[Tensor]) -> list[NodeSpec]:
+def _waiting(spec: NodeSpec, awaited: list[Tensor], delayed: _Delayed) -> list[NodeSpec]:
     """The node, and an AFTER node before its first input or, if it has none, behind it."""
     if spec.op.removeprefix("Ref") in ("Merge", "Exit", "ControlTrigger"):
         raise UnsupportedError(f"{spec} waits for a variable's access through a control edge")
@@ -75,9 +81,10 @@ def _waiting(spec: NodeSpec, awaited: list[Tensor]) -> list[NodeSpec]:
     if not spec.inputs:
         value = NodeSpec(inner, spec.op, [], spec.controls, spec.attrs)
         return [value, made(spec.name, AFTER, [Tensor(inner), *awaited])]
-    first, *others = spec.inputs
-    waiting = NodeSpec(spec.name, spec.op, [Tensor(inner), *others], spec.controls, spec.attrs)
-    return [made(inner, AFTER, [first, *awaited]), waiting]
+    first = spec.inputs[0]
+    after = delayed.setdefault((first, frozenset(awaited)), made(inner, AFTER, [first, *awaited]))
+    inputs = [Tensor(after.name) if tensor == first else tensor for tensor in spec.inputs]
+    return [after, NodeSpec(spec.name, spec.op, inputs, spec.controls, spec.attrs)]
 
 
 def after_variables(body: Body) -> set[str]:

@@ -245,3 +245,13 @@ def test_rows_times_matrices_are_the_layer(build):
     np.testing.assert_array_equal(
         matrices.as_weights(layer, matrices.as_matrices(layer, kernel)), kernel
     )
+
+
+def test_a_transposed_convolution_does_not_lean_on_its_bias():
+    """Its input hardly moves, and its pixels sum different taps."""
+
+    def build(x):
+        steady = tf.nn.relu(conv(x, 4, 1) * 0.002 + np.float32([1, 2, 3, 4]))
+        return tf.nn.conv2d_transpose(steady, weights(3, 3, 2, 4), [1, 16, 16, 2], 2, "SAME")
+
+    assert calibrated(build, image, count=16).snr > 35

@@ -187,7 +187,10 @@ class Program:
     def predicate(self):
         """Only inputs, counters and flags are exact enough to decide by."""
         x, place, constant = self.d.growth.inputs[0], self.d.number(0, 1), self.d.chance()
-        source = self.d.pick("input", "input", "counter", "counter", "flag", "constant")
+        source = self.d.pick("input", "outer", "outer", "counter", "counter", "flag", "constant")
+        if source == "outer":
+            computed_outside = tf.reshape(x, [-1])[place] > 0
+            return lambda y: computed_outside
         if source == "counter":
             count = self.counter()
             return lambda y: tf.equal(self.read(count, y) % 2, 0)
@@ -202,15 +205,22 @@ class Program:
         test, then = self.predicate(), self.block(depth)
         otherwise = self.block(depth) if self.d.chance() else tf.identity
         if self.d.chance(0.15):
-            branches = then, otherwise, self.block(depth)
+            branches, step = (then, otherwise, self.block(depth)), self.d.number(1, 3)
             return lambda y: tf.switch_case(
-                tf.cast(test(y), tf.int32) * 2 if depth else tf.cast(test(y), tf.int32),
+                tf.cast(test(y), tf.int32) * step,
                 [lambda branch=branch: branch(y) for branch in branches],
             )
-        return lambda y: tf.cond(test(y), lambda: then(y), lambda: otherwise(y))
+        waits = self.d.chance(0.4)
+
+        def run(y):
+            holds = test(y)
+            with self.after(*[y] * waits):
+                return tf.cond(holds, lambda: then(y), lambda: otherwise(y))
+
+        return run
 
     def loop(self, depth):
-        body, steps = self.block(depth), self.d.number(0, 3)
+        body, steps, waits = self.block(depth), self.d.number(0, 3), self.d.chance(0.3)
         test, ending = self.predicate(), self.d.pick("fixed", "fixed", "before", "each step")
 
         def run(y):
@@ -222,7 +232,8 @@ class Program:
             def step(i, z):
                 return i + 1, tf.ensure_shape(tf.tanh(body(z)), y.shape)
 
-            return tf.while_loop(goes_on, step, (0, y))[1]
+            with self.after(*[y] * waits):
+                return tf.while_loop(goes_on, step, (0, y))[1]
 
         return run
 

@@ -355,6 +355,12 @@ def v1_write_before_a_branch(v, x):
         return tf.cond(x[0] > 0, lambda: v.read_value() * 2, lambda: tf.ones(3))
 
 
+def v1_write_before_a_branch_with_constants(v, x):
+    holds = x[0] > 0
+    with tf.control_dependencies([v1.assign_add(v, x)]):
+        return tf.cond(holds, lambda: v.read_value() * 2, lambda: x * 3)
+
+
 def v1_write_in_a_loop(v, x):
     def step(i, total):
         new = after(total, lambda: v1.assign(v, v.read_value() * 0.5 + x) + 0)
@@ -378,6 +384,7 @@ def v1_scatter(v, x):
         v1_result_of_the_write,
         v1_write_in_a_branch,
         v1_write_before_a_branch,
+        v1_write_before_a_branch_with_constants,
         v1_write_in_a_loop,
         v1_scatter,
     ],

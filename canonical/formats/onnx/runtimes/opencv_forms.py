@@ -6,6 +6,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.builder import Builder
+from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.onnx.backend import BACKEND, legalizes, refuses
 from canonical.formats.onnx.ops.linear import convolve_spread_input, product_of_taps
 from canonical.formats.onnx.ops.recurrent import cell_parts, step_by_step
@@ -80,10 +81,7 @@ def _adds_axes_to_a_product(add: Node) -> bool:
     return any(x.produced_by(ops.MatMul) and x.rank < add.output.rank for x in add.inputs)
 
 
-@legalizes(ops.Add, when=_adds_axes_to_a_product, targets=_needs_opencv_forms)
-def add_axes_to_both(b: Builder, node: Node) -> Value:
-    rank = node.output.rank
-    return b.like(node, *(b.unsqueeze(x, range(rank - x.rank)) for x in node.inputs))
+legalizes(ops.Add, when=_adds_axes_to_a_product, targets=_needs_opencv_forms)(equalize_ranks)
 
 
 def _joins_an_input_to_a_constant(concat: Node) -> bool:

@@ -5,14 +5,21 @@ from __future__ import annotations
 from canonical import ops
 from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
+from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.openvino_rewrites import (
     avoid_openvino_rewrites,
     is_for_openvino,
 )
-from canonical.formats.onnx.backend import BACKEND, for_opencv, for_openvino, legalizes
+from canonical.formats.onnx.backend import (
+    BACKEND,
+    Reads,
+    for_opencv,
+    for_openvino,
+    legalizes,
+    refuses,
+)
 from canonical.formats.onnx.runtimes.opencv_faults import join_copies
-from canonical.formats.onnx.runtimes.opencv_forms import add_axes_to_both
-from canonical.ir import Array, Node, Trait, Value
+from canonical.ir import Node, Trait, Value
 from canonical.ir.types import F32
 
 avoid_openvino_rewrites(BACKEND)
@@ -45,7 +52,7 @@ def _tiles_a_tile(tile: Node) -> bool:
 
 
 legalizes(ops.Mul, ops.Div, when=_gets_axes_from_a_constant, targets=is_for_openvino)(
-    add_axes_to_both
+    equalize_ranks
 )
 legalizes(ops.Tile, when=_tiles_a_tile, targets=is_for_openvino)(join_copies)
 
@@ -66,27 +73,23 @@ def divide_a_multiple(b: Builder, division: Node) -> Value:
     return (x - b.emit(ops.Sign, x) * remainder) / y
 
 
-def _unpacked(x: Value) -> Array | None:
-    """The weights that x dequantizes, with one operator or with arithmetic."""
-    node = x.produced_by(ops.Dequantize, ops.Widen, ops.Cast, ops.Sub, ops.Mul)
-    if node is None or any(one.data is None for one in node.inputs[1:]):
-        return x.data
-    stored = _unpacked(node.inputs[0])
-    parameters = [one.data for one in node.inputs[1:]]
-    return None if stored is None else node.op.run(stored, *parameters, **node.attrs)
+def _leads_to_a_window(conditional: Node) -> bool:
+    """It overwrites such a result before the convolution or pool has read it."""
+    pending = [y for y in conditional.outputs if y.static_shape is None]
+    seen: set[Node] = set()
+    while pending:
+        for user in pending.pop().users:
+            if BACKEND.reads.get(user.op) in (Reads.CHANNELS_FIRST, Reads.IMAGE):
+                return True
+            if user not in seen:
+                seen.add(user)
+                pending += user.outputs
+    return False
 
 
-def _has_scales_along_its_depth(product: Node) -> bool:
-    scaling = product.inputs[1].produced_by(ops.Dequantize, ops.Mul)
-    if scaling is None:
-        return False
-    depth = -1 if product["transpose_y"] else -2
-    varies = (1, 1, *scaling.inputs[1].shape)[depth] != 1
-    return varies and _unpacked(product.inputs[1]) is not None
-
-
-@legalizes(ops.MatMul, when=_has_scales_along_its_depth, targets=is_for_openvino)
-def multiply_by_float_weights(b: Builder, product: Node) -> Value:
-    """It takes the scales of int8 weights to be those of the output's channels."""
-    x, weights, *bias = product.inputs
-    return b.like(product, x, b.const(_unpacked(weights), weights.dtype), *bias)
+refuses(
+    ops.If,
+    when=_leads_to_a_window,
+    targets=is_for_openvino,
+    reason="gives a convolution or pool a value of unknown size; give the sizes with --inputs",
+)

@@ -1,0 +1,123 @@
+"""Patterns that a runtime gets wrong unless the file avoids them. Each runs in the real one."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import canonical
+import moco_py
+from tests.fuzz.cases.deployment import DEPLOYMENTS, deploy
+from tests.support.harness import assert_same, floats, trace, weights
+from tests.support.saved import saved_function
+
+OPENVINO = ("onnx/openvino", "tflite/openvino")
+OPENCV = ("onnx/opencv4", "onnx/opencv5")
+IMAGE, LARGER_BATCH = floats(1, 6, 4, 3), floats(2, 6, 4, 3)
+EXACT_INTEGERS = {"Quantized": True, "RoundForIntegerKernels": False, "AlignQuantRanges": False}
+
+
+def quantized(x):
+    return tf.quantization.fake_quant_with_min_max_vars(x, -2.0, 2.5)
+
+
+def whole(x):
+    return tf.cast(x * 4, tf.int32)
+
+
+def nearly_gelu(x):
+    return 0.5 * x * (1 + tf.tanh(0.806 * (x + 0.044715 * (x * x * x))))
+
+
+def resized_and_reshaped(x):
+    y = tf.nn.elu(x)
+    return tf.image.resize(y, [12, 12]), tf.reshape(y, [6, -1])
+
+
+def convolved_branch(x):
+    y = tf.cond(tf.reshape(x, [-1])[0] > -9, lambda: x, lambda: tf.tanh(x))
+    return tf.nn.conv2d(tf.concat([x, y], 3), weights(1, 1, 6, 8), 1, "SAME")
+
+
+def product_with_scales_along_its_depth(x):
+    kernel = weights(3, 4)
+    reach = np.abs(kernel).max(0)
+    rounded = tf.quantization.fake_quant_with_min_max_vars_per_channel(kernel, -reach, reach)
+    return quantized(x) @ tf.transpose(rounded)
+
+
+def case(name, targets, build, x=IMAGE, also=(), **knobs):
+    return [pytest.param(t, build, x, also, knobs, id=f"{name} in {t}") for t in targets]
+
+
+CASES = [
+    *case(
+        "two casts",
+        OPENVINO,
+        lambda x: tf.where(tf.cast(whole(x), tf.bool), x, -x),
+        RemoveCastBeforeWhere=False,
+    ),
+    *case("near gelu", OPENVINO, nearly_gelu),
+    *case(
+        "slopes",
+        OPENVINO,
+        lambda x: tf.nn.relu(x) - weights(3) * tf.nn.relu(-x),
+        floats(2, 3, 3),
+        FusePRelu=False,
+    ),
+    *case("clamp", OPENVINO, lambda x: tf.clip_by_value(quantized(x), -0.5, 0.7), **EXACT_INTEGERS),
+    *case("tile", OPENVINO, lambda x: tf.tile(tf.transpose(x, [3, 0, 2, 1]), [2, 1, 2, 3])),
+    *case("tiles", OPENVINO, lambda x: tf.repeat(tf.repeat(x, 2, 1), 2, 3), also=[[LARGER_BATCH]]),
+    *case("resize", OPENVINO, resized_and_reshaped),
+    *case("branch", ["onnx/openvino"], convolved_branch),
+    *case("integer mean", ["onnx/openvino"], lambda x: tf.reduce_mean(whole(x), -1)),
+    *case("scales", OPENVINO, product_with_scales_along_its_depth, floats(2, 4), **EXACT_INTEGERS),
+    *case(
+        "new axis",
+        OPENVINO,
+        lambda x: tf.nn.conv2d(x / weights(1, 1, 1, 1), weights(2, 2, 3, 2), 1, "SAME"),
+        IMAGE[0],
+        Optimize=False,
+    ),
+    *case("concat", OPENCV, lambda x: tf.concat([x, weights(1, 6, 4, 3)], 0)),
+    *case(
+        "padding",
+        OPENCV,
+        lambda x: tf.nn.conv2d(
+            x[..., :1], weights(1, 1, 1, 1), 1, [[0, 0], [0, 2], [0, 0], [0, 0]]
+        ),
+    ),
+    *case(
+        "bias",
+        OPENCV,
+        lambda x: tf.split(x @ weights(3, 3) + weights(3) + weights(1, 1, 1, 3), [1, 2], 3),
+        IMAGE[0],
+    ),
+]
+
+
+@pytest.mark.parametrize(("target", "build", "x", "also", "knobs"), CASES)
+def test_the_tailored_file_is_right(tmp_path, target, build, x, also, knobs):
+    model = trace(build, x, also=also)
+    graph = model.convert(DEPLOYMENTS[target].target.name, **knobs).graph
+    session = deploy(graph, target, tmp_path)
+    for feeds, want in zip(model.samples, model.answers, strict=True):
+        assert_same(session.run(feeds), want)
+
+
+def test_openvino_gets_no_convolution_after_a_branch_of_unknown_size(tmp_path):
+    graph = trace(convolved_branch, IMAGE, also=[[LARGER_BATCH]]).convert("onnx/openvino").graph
+    with pytest.raises(canonical.UnsupportedError, match=r"If .* give the sizes with --inputs"):
+        deploy(graph, "onnx/openvino", tmp_path)
+
+
+@pytest.mark.parametrize("target", ["onnx/opencv5", "tflite/micro"])
+def test_a_state_that_grows_is_refused_and_not_taken_for_a_batch(tmp_path, target):
+    past = tf.Variable([[1.0, 2.0]], shape=[None, 2], name="past")
+
+    def step(x):
+        return tf.reduce_sum(past.assign(tf.concat([past, x], 0)), 0)
+
+    saved = saved_function(tmp_path / "saved", step, past, floats(1, 2))
+    graph = moco_py.convert(saved.path, target=DEPLOYMENTS[target].target.name)
+    with pytest.raises(canonical.UnsupportedError, match="past"):
+        deploy(graph, target, tmp_path)

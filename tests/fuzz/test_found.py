@@ -1,0 +1,41 @@
+"""Shrunk plans on which the fuzzer once found a fault, each with the target that showed it."""
+
+import pytest
+
+from tests.fuzz import engine
+
+QUANTIZED = {
+    "Quantized": True,
+    **dict.fromkeys(["RoundAverages", "AlignQuantRanges", "RoundForIntegerKernels"], False),
+}
+
+
+def found(target, seed, kind="runtimes", knobs=(), **steps):
+    plan = engine.Plan(seed, tuple(steps.items()), tuple(dict(knobs).items()), kind)
+    return pytest.param(plan, target, id=f"{target}-{seed}")
+
+
+PLANS = [
+    found("onnx/openvino", 25, branch=844964251),
+    found("onnx/openvino", 95, gelu=980656425),
+    found("onnx/openvino", 143, knobs=QUANTIZED, quantized_layer=478349606),
+    found("onnx/openvino", 317, decide=984286225),
+    found("onnx/openvino", 596, join=352160921, affine_chain=1036304254, resize=794861454),
+    found("onnx/openvino", 739, layer=248639229),
+    found("tflite/openvino", 64, knobs={"RemoveCastBeforeWhere": False}, decide=807711831),
+    found("tflite/openvino", 153, unary=584167598, resize=681431070),
+    found("tflite/openvino", 304, transpose=738508766, pad_or_repeat=354328351),
+    found("tflite/openvino", 1298, knobs={"FusePRelu": False}, rectifier=59277351),
+    found("onnx/opencv4", 316, computed_sizes=58165243),
+    found("onnx/opencv4", 634, knobs={"ExpandPadToConv": True}, blocks=950845313),
+    found("onnx/opencv5", 184, quantized_layer=626696443, gates=296045453),
+    found("onnx/tensorrt", 861, knobs=QUANTIZED, quantized_layer=823855994),
+    found("canon", 126, "state", accesses=1011205068, loop=48334090),
+    (engine.make_plan(12, "calibrated")._replace(knobs=()), "canon"),
+]
+
+
+@pytest.mark.parametrize(("plan", "target"), PLANS)
+def test_it_is_right_now(plan, target):
+    outcome = engine.judge(plan, [target])
+    assert (outcome.verdict, outcome.detail) == ("right", "")
