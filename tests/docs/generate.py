@@ -84,8 +84,8 @@ def ops_page():
                 [
                     "**no case**",
                     "None of these graphs needs the op, so do not assume that it was compared. "
-                    "Variables, tables and Example parsers cannot be tested in a frozen graph. "
-                    "Other tests compare whole models that have them, but not every op of the kind",
+                    "Many such ops belong to variables, tables or Example parsers. Other tests "
+                    "compare whole models that have those, but not every one of their ops",
                 ],
             ],
         ),

@@ -82,7 +82,7 @@ def fix_unknown_batch(graph: Graph, knobs: Knobs) -> int:
     Before: inputs of shape [?, …]
     After:  inputs of shape [1, …]
 
-    The first size of a state is no batch size: a cache grows along it.
+    State keeps its first size, which is not a batch size: a cache may grow along it.
     """
     named = zip(graph.input_names, graph.inputs, strict=True)
     fed = [x for name, x in named if name not in graph.state]
