@@ -86,6 +86,8 @@ class Drawer:
             return source.draw(rng, shape, caution.known_share)
         if self.is_setting(name, shape):
             demand, style = Demand(demand.limits, demand.rows, keys=demand.keys), PLAIN
+            if caution.sizes and len(shape) <= 1:
+                caution = caution._replace(integers=caution.sizes)
         return source.draw(rng, shape, demand.fitted(shape), style, caution)
 
     def strike_last_draw(self) -> None:

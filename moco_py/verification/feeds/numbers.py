@@ -42,6 +42,8 @@ class Caution(NamedTuple):
     is_positive: bool = False
     # In place of what the model suggests.
     integers: tuple[int, int] | None = None
+    # The same for scalars and vectors that set sizes, if they are to differ from the others.
+    sizes: tuple[int, int] | None = None
     # The share of words and keys that come from the model's tables. A lookup layer without a
     # bucket for unknown ones refuses them.
     known_share: float = 1
@@ -52,6 +54,8 @@ CAUTIONS = (
     Caution(is_positive=True),
     Caution(integers=(0, 9)),
     Caution(is_positive=True, integers=(0, 1)),
+    # The positions of a sparse tensor must lie within the shape that another input gives.
+    Caution(integers=(0, 1), sizes=(2, 9)),
     Caution(is_positive=True, integers=(1, 1)),
 )
 

@@ -201,6 +201,15 @@ def test_ids_that_tensorflow_refuses_give_way_to_tamer_ones(tmp_path):
     assert "300 of 300 for 'x0:0'" in right.warnings[0]
 
 
+def test_a_sparse_input_gets_positions_within_its_shape(tmp_path):
+    def make(wrong):
+        return lambda *parts: tf.sparse.to_dense(tf.SparseTensor(*parts)) * (2.0 + wrong)
+
+    parts = ints(1, 4, dtype="int64"), floats(1), ints(4, dtype="int64")
+    right, wrong = verdicts(tmp_path, make, *parts)
+    assert (right.matches, wrong.matches) == (True, False)
+
+
 def test_an_input_that_sets_a_size_stays_small():
     (count,) = drawn(lambda n: tf.range(tf.minimum(n, 500_000)), np.int32(1))
     assert count.max() <= 9
