@@ -119,7 +119,7 @@ def reachable_range(node: Node, ranges: Mapping[Value, Range]) -> Range | None:
     if keeps_range(node):
         return _widest(bounds, [ranges[x] for x in floats if x.data is None])
     if x := lookup_input(node):
-        return Range.covering([looked_up(node, ranges[x].numbers)])
+        return Range.covering([looked_up(node, ranges[x].numbers if x.data is None else x.data)])
     if node.op in (ops.Add, ops.Sub, ops.Mul, ops.PRelu):
         return Range.covering([node.op.run(bounds[0][:, None], bounds[1])])
     return None

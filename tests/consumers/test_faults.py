@@ -38,6 +38,16 @@ def convolved_branch(x):
     return tf.nn.conv2d(tf.concat([x, y], 3), weights(1, 1, 6, 8), 1, "SAME")
 
 
+def skipped_padding(x):
+    y = tf.sigmoid(tf.nn.conv2d(x, weights(2, 2, 3, 4), 1, "SAME"))
+    return tf.nn.conv2d(y, weights(1, 1, 4, 2), 2, [[0, 0], [1, 0], [2, 0], [0, 0]])
+
+
+def padded_twice(x):
+    y = tf.pad(x, [[0, 0], [2, 2], [0, 1], [0, 0]])
+    return tf.nn.conv2d(y, weights(3, 1, 3, 4), [2, 1], "SAME")
+
+
 def product_with_scales_along_its_depth(x):
     kernel = weights(3, 4)
     reach = np.abs(kernel).max(0)
@@ -67,6 +77,8 @@ CASES = [
     *case("clamp", OPENVINO, lambda x: tf.clip_by_value(quantized(x), -0.5, 0.7), **EXACT_INTEGERS),
     *case("tile", OPENVINO, lambda x: tf.tile(tf.transpose(x, [3, 0, 2, 1]), [2, 1, 2, 3])),
     *case("tiles", OPENVINO, lambda x: tf.repeat(tf.repeat(x, 2, 1), 2, 3), also=[[LARGER_BATCH]]),
+    *case("strides", OPENVINO, skipped_padding),
+    *case("same", OPENVINO, padded_twice, also=[[floats(1, 7, 5, 3)]]),
     *case("resize", OPENVINO, resized_and_reshaped),
     *case("branch", ["onnx/openvino"], convolved_branch),
     *case("integer mean", ["onnx/openvino"], lambda x: tf.reduce_mean(whole(x), -1)),

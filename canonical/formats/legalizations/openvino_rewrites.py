@@ -10,6 +10,8 @@ from canonical.formats.backend import Backend
 from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
 from canonical.ir import Array, Node, Trait, Value
+from canonical.ops.windows import extents, is_unpadded
+from canonical.sliding import padded, unpadded
 from canonical.targets import Target
 
 # How far from a Gelu's √(2/π) a constant may be, for OpenVINO to take it for that.
@@ -27,6 +29,8 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Add, _resembles_a_gelu, _doubled_sigmoid),
         (ops.Mul, _resembles_slopes_for_axis_1, equalize_ranks),
         (ops.Clamp, _clamps_quantized_values, _clamp_by_maxima),
+        (ops.Conv, _skips_padded_pixels, _skip_them_first),
+        (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
         (ops.MatMul, _has_scales_along_its_depth, _multiply_by_float_weights),
     ]:
         backend.legalizes(op, when=when, targets=is_for_openvino)(rewrite)
@@ -102,3 +106,35 @@ def _multiply_by_float_weights(b: Builder, product: Node) -> Value:
     """It takes the scales of int8 weights to be those of the output's channels."""
     x, weights, *bias = product.inputs
     return b.like(product, x, b.const(_unpacked(weights), weights.dtype), *bias)
+
+
+def _padded_input(b: Builder, conv: Node) -> Value:
+    x, weights = conv.inputs[:2]
+    spans = extents(b.sizes(weights)[:-2], conv["dilations"])
+    return padded(b, x, spans, conv["strides"], conv["padding"])
+
+
+def _skips_padded_pixels(conv: Node) -> bool:
+    """It moves the strides of a pointwise convolution to the layers before, but not its padding."""
+    x, weights = conv.inputs[:2]
+    if any(size != 1 for size in weights.shape[:-2]) or max(conv["strides"]) == 1:
+        return False
+    pads = conv["padding"] != "same" and not is_unpadded(conv["padding"])
+    return pads or bool(x.produced_by(ops.Pad))
+
+
+def _skip_them_first(b: Builder, conv: Node) -> Value:
+    cuts = {axis: slice(None, None, step) for axis, step in enumerate(conv["strides"], start=1)}
+    x = b.slices(_padded_input(b, conv), cuts)
+    return b.like(conv, x, strides=(1,) * len(cuts), padding=unpadded(x.rank))
+
+
+def _pads_a_pad_by_unknown_amounts(conv: Node) -> bool:
+    """It merges the Pad into the convolution, and forgets the padding that SAME stood for."""
+    x = conv.inputs[0]
+    has_unknown_sizes = not all(isinstance(size, int) for size in x.shape[1:-1])
+    return conv["padding"] == "same" and has_unknown_sizes and bool(x.produced_by(ops.Pad))
+
+
+def _pad_before(b: Builder, conv: Node) -> Value:
+    return b.like(conv, _padded_input(b, conv), padding=unpadded(conv.output.rank))

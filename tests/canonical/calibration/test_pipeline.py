@@ -479,3 +479,11 @@ def test_a_calibration_can_be_repeated():
     model = trace(mlp, row(0))
     first, second = (measured(model, floats(40, 12)).graph for _ in range(2))
     assert canonical.to_text(first) == canonical.to_text(second)
+
+
+def test_integer_ends_take_arithmetic_on_constants_that_was_not_folded():
+    def build(x):
+        return conv(x, 4) * tf.math.rsqrt(tf.constant([0.5, 1, 2, 4]) + 0.001)
+
+    knobs = {"IoType": "int8", "ConstantFolding": False}
+    assert calibrated(build, image, "onnx", count=16, knobs=knobs).snr > 25
