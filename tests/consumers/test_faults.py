@@ -48,6 +48,10 @@ def padded_twice(x):
     return tf.nn.conv2d(y, weights(3, 1, 3, 4), [2, 1], "SAME")
 
 
+def convolved_channel(x):
+    return tf.nn.conv2d(tf.gather(x + 0.1, [1], axis=3), weights(2, 2, 1, 1), 1, "VALID")
+
+
 def product_with_scales_along_its_depth(x):
     kernel = weights(3, 4)
     reach = np.abs(kernel).max(0)
@@ -79,6 +83,7 @@ CASES = [
     *case("tiles", OPENVINO, lambda x: tf.repeat(tf.repeat(x, 2, 1), 2, 3), also=[[LARGER_BATCH]]),
     *case("strides", OPENVINO, skipped_padding),
     *case("same", OPENVINO, padded_twice, also=[[floats(1, 7, 5, 3)]]),
+    *case("one channel", OPENVINO, convolved_channel),
     *case("resize", OPENVINO, resized_and_reshaped),
     *case("branch", ["onnx/openvino"], convolved_branch),
     *case("integer mean", ["onnx/openvino"], lambda x: tf.reduce_mean(whole(x), -1)),

@@ -29,6 +29,8 @@ PLANS = [
     found("tflite/openvino", 1502, layer_norm_before_layers=1026545699),
     found("tflite/openvino", 1527, padded_window=407698047),
     found("onnx/openvino", 1569, pruned_layers=228826477),
+    found("onnx/openvino", 1879, branch=287452215, pruned_layers=320853871, reshape=539029281),
+    found("tflite/openvino", 1884, binary=324211164, gather=650829492, reversed_channels=305642570),
     found("onnx/opencv4", 316, computed_sizes=58165243),
     found("onnx/opencv4", 634, knobs={"ExpandPadToConv": True}, blocks=950845313),
     found("onnx/opencv5", 184, quantized_layer=626696443, gates=296045453),

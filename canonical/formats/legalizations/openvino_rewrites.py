@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 
 from canonical import ops
+from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
 from canonical.formats.backend import Backend
 from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
-from canonical.ir import Array, Node, Trait, Value
+from canonical.ir import Array, Node, Value
+from canonical.ir.types import F32
 from canonical.ops.windows import extents, is_unpadded
 from canonical.sliding import padded, unpadded
 from canonical.targets import Target
@@ -28,7 +30,8 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Cast, cuts_off_fractions, truncate_first),
         (ops.Add, _resembles_a_gelu, _doubled_sigmoid),
         (ops.Mul, _resembles_slopes_for_axis_1, equalize_ranks),
-        (ops.Clamp, _clamps_quantized_values, _clamp_by_maxima),
+        (ops.Reshape, _is_an_output_in_shared_memory, _with_a_copy),
+        (ops.Gather, _gathers_one_known_position, _slice_it),
         (ops.Conv, _skips_padded_pixels, _skip_them_first),
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
         (ops.MatMul, _has_scales_along_its_depth, _multiply_by_float_weights),
@@ -63,24 +66,6 @@ def _resembles_slopes_for_axis_1(product: Node) -> bool:
     if y.rank < 3 or y.shape[-1] == 1 or not any(x.rank == 1 for x in product.inputs):
         return False
     return y.shape[1] == y.shape[-1] or not isinstance(y.shape[1], int)
-
-
-def _clamps_quantized_values(clamp: Node) -> bool:
-    """It clamps the integers instead, at bounds that it has rounded."""
-    reached = [clamp.inputs[0]]
-    for x in reached:
-        if x.produced_by(ops.Dequantize):
-            return True
-        keeps_integers = x.produced_by(ops.MaxPool, ops.Relu)
-        if x.node and (keeps_integers or Trait.MOVES in x.node.op.traits):
-            reached += [one for one in x.node.inputs if one not in reached]
-    return False
-
-
-def _clamp_by_maxima(b: Builder, clamp: Node) -> Value:
-    """It would make a Clamp again of a maximum and a minimum."""
-    x, low, high = clamp.inputs[0], clamp["low"], clamp["high"]
-    return -b.maximum(-b.maximum(x, low), -high)
 
 
 def _unpacked(x: Value) -> Array | None:
@@ -138,3 +123,30 @@ def _pads_a_pad_by_unknown_amounts(conv: Node) -> bool:
 
 def _pad_before(b: Builder, conv: Node) -> Value:
     return b.like(conv, _padded_input(b, conv), padding=unpadded(conv.output.rank))
+
+
+def _is_an_output_in_shared_memory(reshape: Node) -> bool:
+    """It moves the value to the output's buffer, and a convolution may still read the old one."""
+    y = reshape.output
+    source = behind_reshapes(y)
+    is_shared = source.node is not None and len(source.users) > 1
+    return is_shared and y.dtype == F32 and y in y.graph.outputs
+
+
+def _with_a_copy(b: Builder, node: Node) -> Value:
+    """It would drop an Identity, or a product with 1."""
+    y = b.like(node)
+    return b.maximum(y, y)
+
+
+def _gathers_one_known_position(gather: Node) -> bool:
+    """It moves a transposition past such a Gather wrongly."""
+    positions = gather.inputs[1]
+    return positions.data is not None and positions.shape == (1,)
+
+
+def _slice_it(b: Builder, gather: Node) -> Value:
+    x, positions = gather.inputs
+    assert positions.data is not None
+    position = int(positions.data[0])
+    return b.slice(x, gather["axis"], position, position + 1 or None)

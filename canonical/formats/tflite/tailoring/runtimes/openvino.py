@@ -14,7 +14,7 @@ from canonical.formats.tflite.tailoring.kernels import (
     kernels,
     operands,
 )
-from canonical.ir import Node, Trait
+from canonical.ir import Node
 from canonical.ir.types import I32, I64, U32
 
 avoid_openvino_rewrites(BACKEND)
@@ -43,8 +43,6 @@ def _wide_constants(operator: Operator) -> str | None:
 def _node_obstacle(node: Node) -> str | None:
     if node.op in _ROUND_INTEGERS and node.output.dtype.kind in "iu":
         return None if is_exact_in_float(node) else "would round integers beyond 2²⁴ in openvino"
-    if node.op is ops.Resize and any(Trait.RESHAPES in x.op.traits for x in node.inputs[0].users):
-        return "would read the wrong memory in openvino, since its input is also reshaped"
     if node.op is ops.While:
         if node.output.graph.is_region:
             return "is a loop inside another, which openvino cannot load"
