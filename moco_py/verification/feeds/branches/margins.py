@@ -29,7 +29,7 @@ def margin_of(
     with np.errstate(all="ignore"):
         distance = np.abs(_signed(node, operands, margins, truth))
     distance = np.clip(np.nan_to_num(distance, nan=_MOST), _LEAST, _MOST)
-    return np.where(truth, distance, -distance)
+    return np.asarray(np.where(truth, distance, -distance))
 
 
 def _signed(node: Node, operands: Sequence[Array], margins: Sequence[Array], truth: Array) -> Array:

@@ -69,7 +69,8 @@ def assert_verifies(model, folder, **request):
     }
     verdict = moco_py.verify(model, path, feeds=feeds)
     assert verdict.matches, verdict
-    return [warning for warning in verdict.warnings if "hardly depends" not in warning]
+    about_feeds = ("hardly depends", "no run took")
+    return [line for line in verdict.warnings if not any(words in line for words in about_feeds)]
 
 
 # TensorFlow 2
