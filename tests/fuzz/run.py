@@ -28,7 +28,9 @@ def fuzz(args):
     with contextlib.suppress(KeyboardInterrupt):
         for count, result in enumerate(workers.results(args.seed, crew), start=1):
             tally.add(result)
-            if result.verdict in (*FAILURES, "unstable"):
+            if result.verdict == "unstable":
+                print(f"unstable, seed {result.seed}: {result.detail}")
+            if result.verdict in FAILURES:
                 print(f'{result.verdict} {result.detail.strip()}\n  --replay "{result.replay}"')
             if tally.compared == args.graphs or tally.cpu_seconds > 60 * args.cpu_minutes:
                 break

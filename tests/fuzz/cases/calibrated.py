@@ -4,11 +4,14 @@ A file must meet two demands. Its figures must be true, when measured again agai
 And it may lose little more than TensorFlow itself does when each op's result is rounded to 8 bits.
 """
 
+import functools
+
 import numpy as np
 import tensorflow as tf
 
 import moco_py
 from canonical.analysis.calibration_figures import noted_figures
+from canonical.calibration.measurement import SIMULATION
 from canonical.calibration.samples import held_out_count
 from canonical.rewrite.knobs import find_knob
 from tests.fuzz.cases import stability
@@ -27,6 +30,8 @@ TARGET_SHARES = {
 }
 # In decibels. The file may be this much worse than TensorFlow with rounded results.
 ROUNDING_MARGIN = 12
+# What one rounding leaves of a signal that fills its range. No file is held to more.
+BEST_ROUNDED_SNR = 50
 # A figure may be off by this much. One from a simulation rounds a few values the other way.
 FIGURE_MARGIN = 0.5
 SIMULATED_FIGURE_MARGIN = 3
@@ -39,8 +44,8 @@ def snr(got, want):
     got, want = (np.concatenate([y.ravel() for y in ys]).astype(float) for ys in (got, want))
     signal, noise = np.sum(want**2), np.sum((got - want) ** 2)
     if not np.isfinite(noise) or (noise and not signal):
-        return -np.inf
-    return min(10 * np.log10(signal / noise), MAX_SNR) if noise else MAX_SNR
+        return -MAX_SNR
+    return np.clip(10 * np.log10(signal / noise), -MAX_SNR, MAX_SNR) if noise else MAX_SNR
 
 
 class CalibratedCase(FrozenCase):
@@ -80,25 +85,25 @@ class CalibratedCase(FrozenCase):
         session = deploy(self.convert(target), target, self.folder)
         figures = noted_figures(session.notes)
         samples, answers = self.fitting_samples(target)
-        runs, rounded = run_all(session, samples), self._with_rounding(samples)
+        runs = run_all(session, samples)
         held_out = np.linspace(0, len(samples) - 1, held_out_count(len(samples))).astype(int)
         seen = np.setdiff1d(range(len(samples)), held_out)
-        is_simulated = figures.measured_in == "a simulation"
+        margin = SIMULATED_FIGURE_MARGIN if figures.measured_in == SIMULATION else FIGURE_MARGIN
+        rounded = functools.cache(lambda: self._with_rounding(samples))
+
+        def snr_of(results, place, numbers):
+            return snr([results[n][place] for n in numbers], [answers[n][place] for n in numbers])
 
         for place, name in enumerate(self.model.outputs):
-            got, want = ([run[place] for run in all] for all in (runs, answers))
-            if [(y.dtype, y.shape) for y in got] != [(y.dtype, y.shape) for y in want]:
+            pairs = ((run[place], answer[place]) for run, answer in zip(runs, answers, strict=True))
+            if any((got.dtype, got.shape) != (want.dtype, want.shape) for got, want in pairs):
                 return f"{name} has another type"
-
-            def measured(results, numbers, want=want, place=place):
-                return snr([results[n][place] for n in numbers], [want[n] for n in numbers])
-
-            reported, true = min(figures.outputs[name].snr, MAX_SNR), measured(runs, held_out)
-            margin = SIMULATED_FIGURE_MARGIN if is_simulated else FIGURE_MARGIN
-            if abs(reported - max(true, -140)) > margin:
+            reported, true = figures.outputs[name].snr, snr_of(runs, place, held_out)
+            if abs(np.clip(reported, -MAX_SNR, MAX_SNR) - true) > margin:
                 return f"{name} has {true:.1f} dB, but the file says {reported:.1f}"
-            found, expected = measured(runs, seen), measured(rounded, seen)
-            if found < expected - ROUNDING_MARGIN:
+            if (found := snr_of(runs, place, seen)) >= BEST_ROUNDED_SNR - ROUNDING_MARGIN:
+                continue
+            if found < (expected := snr_of(rounded(), place, seen)) - ROUNDING_MARGIN:
                 return f"{name} has {found:.1f} dB, where rounding explains {expected:.1f}"
         return None
 

@@ -60,12 +60,21 @@ DEPLOYMENTS = {
 TAILORED = [name for name, one in DEPLOYMENTS.items() if one.target.runtime]
 
 
+def _path(name, folder):
+    return folder / f"{name.replace('/', '_')}.{DEPLOYMENTS[name].target.format}"
+
+
+def in_own_runtime(name, folder):
+    """The session of the file that `deploy` wrote, in ONNX Runtime or LiteRT."""
+    return _session(_path(name, folder), DEPLOYMENTS[name].target.format, None)
+
+
 def deploy(graph, name, folder):
     """The session of a graph's file, or of that of several signatures."""
     target, consumer, state = DEPLOYMENTS[name]
     for one in [graph] if isinstance(graph, canonical.Graph) else graph.values():
         canonical.verify(one)
-    path = folder / f"{name.replace('/', '_')}.{target.format}"
+    path = _path(name, folder)
     canonical.save(graph, path, state=state)
     if target.format == "onnx":
         onnx.checker.check_model(path, full_check=True)

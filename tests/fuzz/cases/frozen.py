@@ -10,7 +10,7 @@ import moco_py
 from canonical.ir import copy_graph
 from tests.fuzz.cases import stability
 from tests.fuzz.cases.case import Case, UnfitError, first_mismatch, open_session
-from tests.fuzz.cases.deployment import DEPLOYMENTS, TAILORED, deploy, run_all
+from tests.fuzz.cases.deployment import DEPLOYMENTS, TAILORED, deploy, in_own_runtime, run_all
 from tests.fuzz.recipes.draw import Growth
 from tests.support.harness import plain, trace
 
@@ -147,3 +147,13 @@ class TailoredCase(FrozenCase):
     @property
     def targets(self):
         return self.plan.rng().permutation(TAILORED)[:RUNTIMES_FOR_A_GRAPH].tolist()
+
+    def mismatch(self, target):
+        """It also says whose fault that is. Either way the tailored file must avoid it."""
+        wrong = super().mismatch(target)
+        if not wrong or not DEPLOYMENTS[target].consumer:
+            return wrong
+        session = in_own_runtime(target, self.folder)
+        samples, answers = self.fitting_samples(target)
+        also = first_mismatch(run_all(session, samples), self.model.outputs, answers, target)
+        return f"{wrong}; in {session.runtime} the file is {'wrong too' if also else 'right'}"
