@@ -21,7 +21,9 @@ from canonical.runtimes.onnx_runtime import OnnxRuntimeSession
 from canonical.runtimes.session import Feeds, Session, Settings, failing_as
 from canonical.targets import target_named
 
-__all__ = ["Feeds", "Session", "load", "load_signatures", "why_unavailable"]
+__all__ = ["Feeds", "Session", "load", "load_signatures", "modules_to_run", "why_unavailable"]
+
+_OWN_MODULES = {"onnx": ["onnxruntime"], "tflite": ["ai_edge_litert"], "circle": [ONERT.module]}
 
 
 def load(
@@ -57,6 +59,14 @@ def load_signatures(
     session = load(path, threads=threads, guarded=guarded, runtime=runtime)
     with failing_as(f"cannot load '{path.name}'"):
         return session.signatures()
+
+
+def modules_to_run(path: Path, runtime: str | None = None) -> list[str]:
+    """The optional packages that `load` needs for this file."""
+    with failing_as(f"cannot load '{path.name}'"):
+        path.open("rb").close()
+        engine = ENGINES.get(runtime or _tailored_to(path) or "")
+    return [engine.module] if engine else _OWN_MODULES.get(format_of(path).target, [])
 
 
 def why_unavailable(runtime: str) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -30,16 +30,21 @@ def require(module: str, purpose: str) -> None:
     require_all([module], purpose)
 
 
-def require_all(modules: Sequence[str], purpose: str) -> None:
-    """As `require`, with one error that names every missing package."""
+def require_all(modules: Sequence[str], purpose: str, extras: Mapping[str, str] = {}) -> None:
+    """As `require`, with one error that names every missing package.
+
+    `extras` has, by module, the extra to suggest for this purpose.
+    """
     absent = [module for module in modules if not is_installed(module)]
     if absent:
         names = [_PIP_NAMES.get(module, module.replace("_", "-")) for module in absent]
         verb = "is" if len(names) == 1 else "are"
         message = f"{' and '.join(names)} {verb} needed {purpose}"
         hint = f"pip install {' '.join(names)}"
-        if len(absent) == 1 and absent[0] in _EXTRAS:
-            hint = f"install the extra moco-tf[{_EXTRAS[absent[0]]}], or: {hint}"
+        extras = {**_EXTRAS, **extras}
+        if all(module in extras for module in absent):
+            wanted = ",".join(dict.fromkeys(extras[module] for module in absent))
+            hint = f"install the extra moco-tf[{wanted}], or: {hint}"
         raise MissingPackageError(message, hint=hint)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

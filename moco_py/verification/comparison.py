@@ -10,6 +10,7 @@ from typing import Any
 
 from canonical import Error, Progress, RunError, UsageError, runtimes
 from canonical.errors import InvalidGraphError
+from canonical.runtimes import packages
 from moco_py.options.request import parse_tags
 from moco_py.reader.model import Source
 from moco_py.sources import open_model
@@ -23,6 +24,8 @@ from moco_py.verification.rounding import WithinLargeRounding, WithinRounding
 from moco_py.verification.schedule import Sample, Schedule
 from moco_py.verification.trial import LOSSY_TOLERANCE, Trial, input_shapes
 from moco_py.verification.verdict import MAX_RUNS_SHOWN, Run, Verdict
+
+_EXTRAS = {"tensorflow": "verify", "onnxruntime": "verify"}
 
 
 def verify(
@@ -43,6 +46,10 @@ def verify(
     signatures, all are compared.
     """
     progress, path = progress or Progress(), Path(converted)
+    if tolerance is not None and not tolerance >= 0:
+        raise UsageError(f"--tolerance cannot be {tolerance}")
+    modules = ["tensorflow", *runtimes.modules_to_run(path, runtime)]
+    packages.require_all(modules, "to verify a conversion", _EXTRAS)
     with progress.stage("verify"):
         trials = _trials(model, path, signature, tags, tolerance, runtime)
     if not any(draws_random_numbers(trial.graph) for trial in trials):

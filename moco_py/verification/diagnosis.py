@@ -21,6 +21,7 @@ from canonical.passes.quantization.io_type import IoType
 from canonical.rewrite.knobs import knob_named
 from canonical.rewrite.passes import PASSES, Pass, Phase
 from canonical.runtimes import Feeds
+from canonical.runtimes.packages import MissingPackageError
 from moco_py.importer.dialect import tf_name
 from moco_py.pipeline import run_stages
 from moco_py.verification.oracle import FEW_JITTERED_RUNS, MAX_JITTERED_RUNS, Call, Jittered, Oracle
@@ -234,7 +235,7 @@ class _Case:
                 graph = trial.convert(trial.outputs, trial.knobs)
                 right = trial.export(graph, Path(folder)).trace(self._feeds)
             found = trial.reloaded().trace(self._feeds)
-        except RunError:
+        except (RunError, MissingPackageError):  # The verdict stands without the node.
             return None
         changed = (n for n, x in right.items() if n in found and not self._agree([found[n]], [x]))
         name = next(changed, None) or next((name for name in right if name not in found), None)

@@ -14,6 +14,7 @@ import canonical
 from canonical import Builder, Graph, Node, Value, formats, ops
 from canonical.formats import C_SUFFIXES, c_array
 from canonical.formats.state import state_path
+from canonical.runtimes import packages
 
 # Dropout keeps every element at the first, and at the second only if its rate is low. Neither is
 # near a simple fraction, where rounding would decide a comparison.
@@ -65,6 +66,7 @@ def _normal(draw: float, mean: float = 0, deviation: float = 1) -> float:
 
 def _pin_onnx(path: Path, draw: float, copy: Path) -> None:
     """Each op stays, as a uniform one whose range has shrunk to a point."""
+    packages.require_all(["onnx"], "to verify a file with random ops", {"onnx": "verify"})
     import onnx
 
     model = onnx.load(path)

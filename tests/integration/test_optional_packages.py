@@ -31,4 +31,21 @@ def test_a_file_is_inspected_without_its_runtime_and_running_names_the_extra(
     assert "image:0  float32" in succeeds("inspect", output)
     hint = f"install the extra moco-tf[{format}], or: pip install {package.replace('_', '-')}\n"
     assert fails("run", output).endswith(hint)
-    assert fails("verify", DIGITS, output).endswith(hint)
+    assert fails("verify", DIGITS, output).endswith(hint.replace("[onnx]", "[verify]"))
+
+
+@pytest.mark.parametrize(
+    ("format", "lacking", "extras"),
+    [
+        ("canon", "tensorflow is", "verify"),
+        ("onnx", "tensorflow and onnxruntime are", "verify"),
+        ("tflite", "tensorflow and ai-edge-litert are", "verify,tflite"),
+    ],
+)
+def test_verify_names_all_that_it_lacks_at_once(format, lacking, extras, tmp_path, monkeypatch):
+    succeeds("convert", DIGITS, "-o", output := tmp_path / f"digits.{format}")
+    for name in ("tensorflow", "onnx", "onnxruntime", "ai_edge_litert"):
+        monkeypatch.setitem(sys.modules, name, None)
+    message = fails("verify", DIGITS, output)
+    assert message.startswith(f"error: {lacking} needed to verify a conversion\n")
+    assert f"moco-tf[{extras}]" in message

@@ -1,6 +1,7 @@
 """Files whose batch, names or shapes are not the model's, and the verdict as JSON."""
 
 import json
+import sys
 
 import pytest
 import tensorflow as tf
@@ -43,6 +44,18 @@ def test_a_batch_that_only_the_flags_fixed_is_fed_in_parts(write):
 
 def layer(x):
     return x @ W
+
+
+def test_a_mismatch_is_a_verdict_without_the_onnx_package(converted, monkeypatch):
+    files = converted(layer, floats(2, 4), file_of=lambda x: -layer(x))
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert moco_py.verify(*files).fault[:2] == ("file", None)
+
+
+@pytest.mark.parametrize("tolerance", ["nan", "-1"])
+def test_a_tolerance_that_nothing_could_meet_is_refused(converted, tolerance):
+    files = converted(layer, floats(2, 4))
+    assert "cannot be" in fails("verify", *files, f"--tolerance={tolerance}", status=2)
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """A model that draws random numbers is compared with the same draws on both sides."""
 
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,7 +9,7 @@ import tensorflow as tf
 import moco_py
 from canonical import ops
 from moco_py.lowering.table import all_canonicalizers
-from tests.support.command import succeeds
+from tests.support.command import fails, succeeds
 from tests.support.harness import floats, weights
 
 W, X = weights(6, 6), floats(3, 6)
@@ -55,6 +57,12 @@ def test_each_distribution_has_a_stand_in(verdict_on, suffix):
 )
 def test_a_file_that_draws_other_numbers_fails(verdict_on, other):
     assert not verdict_on(lambda x: x + tf.random.uniform([6]), X, file_of=other).matches
+
+
+def test_pinning_an_onnx_file_names_the_package_that_it_needs(converted, monkeypatch):
+    files = converted(noisy, X)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert "moco-tf[verify], or: pip install onnx\n" in fails("verify", *files)
 
 
 def test_a_fault_after_a_random_op_is_traced(verdict_on, monkeypatch):
