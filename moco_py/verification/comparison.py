@@ -17,12 +17,13 @@ from moco_py.sources import open_model
 from moco_py.verification.diagnosis import Fault, diagnose
 from moco_py.verification.difference import Difference
 from moco_py.verification.file_interface import InterfaceError
+from moco_py.verification.losses import Loss
 from moco_py.verification.oracle import FEW_JITTERED_RUNS, MAX_JITTERED_RUNS, Call, Jittered, Oracle
 from moco_py.verification.pinned_files import DRAWS, draws_random_numbers, pinned_copy
 from moco_py.verification.reference.sandbox import MissingInputError
 from moco_py.verification.rounding import WithinLargeRounding, WithinRounding
 from moco_py.verification.schedule import Sample, Schedule
-from moco_py.verification.trial import LOSSY_TOLERANCE, Trial, input_shapes
+from moco_py.verification.trial import Trial, input_shapes
 from moco_py.verification.verdict import MAX_RUNS_SHOWN, Run, Verdict
 
 _EXTRAS = {"tensorflow": "verify", "onnxruntime": "verify"}
@@ -143,12 +144,14 @@ def _differences(
 def _tolerance_warnings(trials: Sequence[Trial]) -> list[str]:
     if any(trial.judges_by_figures for trial in trials):
         return ["the file is calibrated, so it may lose what calibration measured"]
-    outputs: dict[str, list[str]] = {}
-    for name, cause in dict.fromkeys(loss for trial in trials for loss in trial.losses.items()):
-        outputs.setdefault(cause, []).append(name)
+    outputs: dict[Loss, list[str]] = {}
+    # The losses are also those of the state, which is no output.
+    found = ((y, one.losses[y]) for one in trials for y in one.file.outputs if y in one.losses)
+    for name, loss in dict.fromkeys(found):
+        outputs.setdefault(loss, []).append(name)
     return [
-        f"the tolerance is {LOSSY_TOLERANCE} for {_quoted(names)}, for the rounding in {cause}"
-        for cause, names in outputs.items()
+        f"the tolerance is {loss.tolerance} for {_quoted(names)}, for the rounding in {loss.cause}"
+        for loss, names in outputs.items()
     ]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from canonical import Graph, Node, Value, ops
 from canonical.ir.types import F16, I8
@@ -17,8 +18,27 @@ _NO_REASON_TO_DIFFER = {ReverseInputChannels.name, ConvertPrecision.name, "bfloa
 _HALVING_PASSES = {one.name for one in (ComputeInHalf, CompressWeightsToHalf, GuardHalfEpsilon)}
 QUANTIZING_OPS = ("FakeQuant", "Quantize")
 
+# Where values are quantized or computed in half precision, float noise flips some of them.
+LOSSY_TOLERANCE = 0.05
+# Weights in half precision cost far less, as each is off by at most 2⁻¹¹ of itself.
+HALF_WEIGHTS_TOLERANCE = 0.005
+# The step between neighbouring values, as a share of the larger ones.
+HALF_STEP, INT8_STEP = 2.0**-10, 2.0**-7
 
-def losses_by_passes(graph: Graph, notes: Mapping[str, str]) -> dict[str, str]:
+
+class Loss(NamedTuple):
+    """How the rounding on the way to an output bears on its verdict."""
+
+    # The passes or the TF ops that round.
+    cause: str
+    tolerance: float = LOSSY_TOLERANCE
+    # The least share by which the jitter moves values, for an output of floats and for any other.
+    # An arg-max or a pixel flips at any loss, so no tolerance could speak for it.
+    float_jitter: float = 0
+    integer_jitter: float = 0
+
+
+def losses_by_passes(graph: Graph, notes: Mapping[str, str]) -> dict[str, Loss]:
     """For each output of a converted graph that they reach, the lossy passes."""
     passes = set(notes.get("lossy", "").split(",")) - _NO_REASON_TO_DIFFER - {""}
     halving, quantizing = passes & _HALVING_PASSES, passes - _HALVING_PASSES
@@ -29,16 +49,23 @@ def losses_by_passes(graph: Graph, notes: Mapping[str, str]) -> dict[str, str]:
         is_halved = F16 in dtypes or (GuardHalfEpsilon.name in passes and is_fed)
         return (halving if is_halved else set()) | (quantizing if is_quantized else set())
 
-    return _causes_by_output(graph, causes) if passes else {}
+    by_output = _causes_by_output(graph, causes) if passes else {}
+    return {name: _loss_by(cause) for name, cause in by_output.items()}
 
 
-def losses_by_model(imported: Graph) -> dict[str, str]:
+def _loss_by(passes: str) -> Loss:
+    if passes == CompressWeightsToHalf.name:
+        return Loss(passes, HALF_WEIGHTS_TOLERANCE, HALF_STEP, HALF_STEP)
+    return Loss(passes, integer_jitter=INT8_STEP)
+
+
+def losses_by_model(imported: Graph) -> dict[str, Loss]:
     """For each output in the TF dialect, the ops on its way that quantize more than weights."""
 
     def causes(node: Node, is_fed: bool) -> set[str]:
         return {tf_name(node)} if is_fed and tf_name(node).startswith(QUANTIZING_OPS) else set()
 
-    return _causes_by_output(imported, causes)
+    return {name: Loss(cause) for name, cause in _causes_by_output(imported, causes).items()}
 
 
 def _causes_by_output(graph: Graph, causes: Callable[[Node, bool], set[str]]) -> dict[str, str]:

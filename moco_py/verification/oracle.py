@@ -12,7 +12,7 @@ from canonical.ir import Array
 from canonical.runtimes import Feeds
 from moco_py.verification.reference import Reference
 from moco_py.verification.reference.programs import is_flattened, original_exposes
-from moco_py.verification.trial import Trial
+from moco_py.verification.trial import JitteredResults, Trial
 
 # A value that lies within a rounding error of a step crosses it in about every second run.
 MAX_JITTERED_RUNS = 16
@@ -33,8 +33,8 @@ class Oracle:
         self._entries = {trial.key: trial.entry for trial in trials}
         self._model = trials[0].index.model
         self._draw = trials[0].draw
-        # By whether it is the original.
-        self._jittering: dict[bool, Reference] = {}
+        # By whether it is the original, and by the least move.
+        self._jittering: dict[tuple[bool, float], Reference] = {}
         self.warnings: list[str] = []
         self._original = self._load_original()
         reference = self._original or self._flat
@@ -72,15 +72,15 @@ class Oracle:
         call: Call,
         tensors: Sequence[str] | None = None,
         flat: bool = False,
-        jittered: bool = False,
+        jitter: float | None = None,
     ) -> list[Array]:
-        """For `tensors`, or else for the file's outputs. `jittered` ones differ each time."""
+        """For `tensors`, or else for the file's outputs. With `jitter`, they differ each time."""
         trial = call.trial
         tensors = trial.outputs if tensors is None else tensors
         is_exposed = not flat and original_exposes(trial.index.model, tensors)
         reference = self._original if self._original and is_exposed else self._flat
-        if jittered:
-            reference = self._jittering_like(reference)
+        if jitter is not None:
+            reference = self._jittering_like(reference, jitter)
         self._bring_to(reference, earlier)
         self._had[reference] = None
         results = trial.answers(reference, tensors, call.feeds)
@@ -88,12 +88,11 @@ class Oracle:
             self._had[reference] = [*earlier, call]
         return results
 
-    def _jittering_like(self, reference: Reference) -> Reference:
+    def _jittering_like(self, reference: Reference, jitter: float) -> Reference:
         is_original = reference is self._original
-        if is_original not in self._jittering:
-            made = Reference(self._entries, not is_original, self._draw, jitters=True)
-            self._jittering[is_original] = made
-        return self._jittering[is_original]
+        if (key := (is_original, jitter)) not in self._jittering:
+            self._jittering[key] = Reference(self._entries, not is_original, self._draw, jitter)
+        return self._jittering[key]
 
     def first_value(self, trial: Trial, variable: str) -> Array:
         self._bring_to(self._flat, [])
@@ -116,16 +115,21 @@ class Jittered:
     def __init__(
         self, oracle: Oracle, earlier: Sequence[Call], call: Call, tensors: Sequence[str]
     ) -> None:
-        self._run = functools.partial(oracle.answers, earlier, call, tensors, jittered=True)
-        self._runs: list[list[Array] | None] = []
+        self._run = functools.partial(oracle.answers, earlier, call, tensors)
+        # By the least move.
+        self._runs: dict[float, list[list[Array] | None]] = {}
 
-    def of(self, position: int, count: int) -> Iterator[Array]:
+    def of(self, position: int, count: int) -> JitteredResults:
         """For one of the tensors, from that many runs."""
+        return functools.partial(self._results, position, count)
+
+    def _results(self, position: int, count: int, least_move: float) -> Iterator[Array]:
+        runs = self._runs.setdefault(least_move, [])
         for number in range(count):
-            if number == len(self._runs):
+            if number == len(runs):
                 try:
-                    self._runs.append(self._run())
+                    runs.append(self._run(jitter=least_move))
                 except RunError:  # The jitter may fail an assertion. That excuses nothing.
-                    self._runs.append(None)
-            if (run := self._runs[number]) is not None:
+                    runs.append(None)
+            if (run := runs[number]) is not None:
                 yield run[position]

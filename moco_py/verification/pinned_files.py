@@ -16,9 +16,9 @@ from canonical.formats import C_SUFFIXES, c_array
 from canonical.formats.state import state_path
 from canonical.runtimes import packages
 
-# Dropout keeps every element at the first, and at the second only if its rate is low. Neither is
-# near a simple fraction, where rounding would decide a comparison.
-DRAWS = (0.9317, 0.2143)
+# Dropout keeps every element at the first, at the second only if its rate is low, and none at the
+# third. None is near a simple fraction, where rounding would decide a comparison.
+DRAWS = (0.9317, 0.2143, 0.0431)
 
 _RANDOM_OPS = (ops.RandomUniform, ops.RandomNormal)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +37,15 @@ from moco_py.verification.batches import run_in_parts
 from moco_py.verification.calibrated import accuracy_on, calibrated_difference
 from moco_py.verification.difference import TOLERANCE, Difference, difference
 from moco_py.verification.file_interface import blaming_the_interface
-from moco_py.verification.losses import QUANTIZING_OPS, losses_by_model, losses_by_passes
+from moco_py.verification.losses import QUANTIZING_OPS, Loss, losses_by_model, losses_by_passes
 from moco_py.verification.pinned_files import pinned_copy
 from moco_py.verification.reference import Entry, Reference
 from moco_py.verification.reference.examples import Examples
 from moco_py.verification.rounding import allowing_for_rounding
 
-# Where values are quantized or rounded to half precision, float noise flips some of them.
-LOSSY_TOLERANCE = 0.05
+# It gives TensorFlow's results under a jitter that moves values by at least the given share.
+JitteredResults = Callable[[float], Iterable[Array]]
+_NO_LOSS = Loss("", TOLERANCE)
 
 
 def input_shapes(file: Session) -> dict[str, list[int | None]]:
@@ -120,7 +121,7 @@ class Trial:
                 graph.add_input(type, name)
         return graph
 
-    def _losses(self) -> dict[str, str]:
+    def _losses(self) -> dict[str, Loss]:
         by_passes = {} if self.figures else losses_by_passes(self.graph, self.file.notes)
         if not any(op.startswith(QUANTIZING_OPS) for op in self.index.all_ops):
             return by_passes
@@ -129,7 +130,7 @@ class Trial:
                 imported = to_dialect(self.index, self.interface(self.outputs))
         except Error:
             return by_passes
-        return {self.file_name(y): ops for y, ops in losses_by_model(imported).items()} | by_passes
+        return {self.file_name(y): x for y, x in losses_by_model(imported).items()} | by_passes
 
     def with_draw(self, draw: float, path: Path, file: Session) -> Trial:
         """The trial of a copy of the file whose random ops are pinned."""
@@ -229,7 +230,12 @@ class Trial:
         return self._known_shapes[key]
 
     def judge(
-        self, output: str, got: Array, want: Array, is_random: bool, jittered: Iterable[Array] = ()
+        self,
+        output: str,
+        got: Array,
+        want: Array,
+        is_random: bool,
+        jittered: JitteredResults | None = None,
     ) -> Difference:
         """For an output of the file itself, by the file's name for it."""
         if self.figures is None or not self.judges_by_figures:
@@ -238,14 +244,16 @@ class Trial:
         return calibrated_difference(self._in_dtype_of(want, got), want, measured)
 
     def compare(
-        self, output: str, got: Array, want: Array, jittered: Iterable[Array] = ()
+        self, output: str, got: Array, want: Array, jittered: JitteredResults | None = None
     ) -> Difference:
         """At the tolerance of that output. A tolerance that the user gave is final."""
         got = self._in_dtype_of(want, got)
         if self.tolerance is not None:
             return difference(got, want, self.tolerance)
-        found = difference(got, want, LOSSY_TOLERANCE if output in self.losses else TOLERANCE)
-        return allowing_for_rounding(found, got, want, jittered)
+        loss = self.losses.get(output, _NO_LOSS)
+        found = difference(got, want, loss.tolerance)
+        least_move = loss.float_jitter if want.dtype.kind == "f" else loss.integer_jitter
+        return allowing_for_rounding(found, got, want, jittered(least_move) if jittered else ())
 
     def _in_dtype_of(self, want: Array, got: Array) -> Array:
         """Undoes a change of dtype that the flags or the runtime called for."""

@@ -47,13 +47,14 @@ class Reference:
         entries: Mapping[str, Entry],
         flat: bool = False,
         draw: float | None = None,
-        jitters: bool = False,
+        jitter: float | None = None,
     ) -> None:
         """With `flat`, it runs moco's flat graph of a TF2 SavedModel, and not the saved one.
 
-        `draw` pins the random ops. If it `jitters`, each run rounds a little differently.
+        `draw` pins the random ops. With `jitter`, each run rounds differently: values move by
+        up to that share of themselves, or by a rounding error if that is more.
         """
-        self._draw, self._jitters = draw, jitters
+        self._draw, self._jitter = draw, jitter
         models = [entry.nodes.model for entry in entries.values()]
         self._stored = None
         for model in models:
@@ -118,11 +119,11 @@ class Reference:
                     raise RunError(message, hint=hint)
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         config.graph_options.rewrite_options.disable_meta_optimizer = True
-        if self._jitters:  # On the caller's thread alone, the noise comes in a fixed order.
+        if self._jitter is not None:  # On the caller's thread alone, noise comes in a fixed order.
             config.inter_op_parallelism_threads = -1
         for part in parts.values():
-            if self._jitters:
-                add_jitter(tf, part.graph_def)
+            if self._jitter is not None:
+                add_jitter(tf, part.graph_def, self._jitter)
             if self._draw is not None:
                 pin_draws(tf, part.graph_def, self._draw)
         with tf.Graph().as_default() as graph, self._failing_to("load"):

@@ -54,8 +54,9 @@ _SUPPRESSIONS = re.compile(r"NonMaxSuppression(V\d)?|CombinedNonMaxSuppression")
 _READS_NO_VALUES = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 
 
-def add_jitter(tf: Any, graph_def: Any) -> None:
-    jitter = _Jitter(tf, graph_def)
+def add_jitter(tf: Any, graph_def: Any, least_move: float) -> None:
+    """`least_move` raises the `MOVES` that are smaller, to stand for coarser rounding."""
+    jitter = _Jitter(tf, graph_def, least_move)
     for body in bodies(graph_def):
         feeds = [name for name, node in body.nodes.items() if node.op == "Placeholder"]
         fed = body.fed_by([*feeds, *body.arguments], _READS_NO_VALUES)
@@ -94,8 +95,8 @@ def _kind(dtype: int) -> str:
 
 
 class _Jitter:
-    def __init__(self, tf: Any, graph_def: Any) -> None:
-        self._tf, self._graph_def = tf, graph_def
+    def __init__(self, tf: Any, graph_def: Any, least_move: float) -> None:
+        self._tf, self._graph_def, self._least_move = tf, graph_def, least_move
         self._function = functools.cache(self._add_function)
 
     def moved(self, body: Body, tensor: str, dtype: int, spares_round: bool) -> str:
@@ -107,11 +108,12 @@ class _Jitter:
 
     def _add_function(self, dtype: int, spares_round: bool) -> str:
         tf, kind = self._tf, _kind(dtype)
+        share = max(MOVES[kind], self._least_move)
 
         def move(x: Any) -> Any:
             wide = tf.cast(x, tf.float64 if x.dtype == tf.float64 else tf.float32)
             noise = tf.raw_ops.RandomUniform(shape=tf.shape(x), dtype=wide.dtype, seed=1, seed2=1)
-            moved = tf.cast(wide * (noise * (2 * MOVES[kind]) + (1 - MOVES[kind])), x.dtype)
+            moved = tf.cast(wide * (noise * (2 * share) + (1 - share)), x.dtype)
             if not spares_round:
                 return moved
             steps = wide / EXACT_STEP[kind]

@@ -51,11 +51,35 @@ def test_a_quantizer_widens_only_the_output_that_it_reaches(verdict_on):
     assert not verdict_on(build(1.0), IMAGE, file_of=build(1.04)).matches
 
 
-@pytest.mark.parametrize("flag", ["--quantize_weights", "--compress_weights_to_half"])
+@pytest.mark.parametrize(
+    ("flag", "limit"), [("--quantize_weights", 0.05), ("--compress_weights_to_half", 0.005)]
+)
 @pytest.mark.parametrize("suffix", ["onnx", "tflite"])
-def test_a_lossy_pass_widens_only_the_output_that_it_reaches(verdict_on, flag, suffix):
+def test_a_lossy_pass_widens_only_the_output_that_it_reaches(verdict_on, flag, limit, suffix):
     found = verdict_on(lambda x: [tf.tanh(x), conv(x)], IMAGE, flags=[flag], suffix=suffix)
-    assert (found.matches, limits(found)) == (True, [1e-4, 0.05])
+    assert (found.matches, limits(found)) == (True, [1e-4, limit])
+
+
+def test_weights_in_half_precision_excuse_no_error_of_a_percent(verdict_on):
+    flags = ["--compress_weights_to_half"]
+    assert not verdict_on(conv, IMAGE, file_of=lambda x: conv(x, 1.01), flags=flags).matches
+
+
+@pytest.mark.parametrize("flag", ["--quantize_weights", "--compress_weights_to_half"])
+@pytest.mark.parametrize(
+    "decide",
+    [lambda y: tf.argmax(y[0, 1:3, 1:5], -1), lambda y: tf.cast(tf.sigmoid(y * 9) * 255, tf.uint8)],
+    ids=["arg-max", "uint8"],
+)
+def test_integers_may_flip_as_far_as_the_loss_explains(verdict_on, flag, decide):
+    # Close filters make close scores, so that the loss flips many.
+    close = KERNEL[..., :1] + KERNEL / 8
+
+    def build(kernel):
+        return lambda x: decide(tf.nn.conv2d(x, kernel, 1, "SAME"))
+
+    assert verdict_on(build(close), IMAGE, flags=[flag]).matches
+    assert not verdict_on(build(close), IMAGE, file_of=build(close[::-1]), flags=[flag]).matches
 
 
 def test_a_loss_reaches_out_of_a_loop(verdict_on):

@@ -59,6 +59,10 @@ def test_a_file_that_draws_other_numbers_fails(verdict_on, other):
     assert not verdict_on(lambda x: x + tf.random.uniform([6]), X, file_of=other).matches
 
 
+def test_a_file_that_never_drops_fails_even_at_a_low_rate(verdict_on):
+    assert not verdict_on(lambda x: tf.nn.dropout(x, 0.1), X, file_of=lambda x: x / 0.9).matches
+
+
 def test_pinning_an_onnx_file_names_the_package_that_it_needs(converted, monkeypatch):
     files = converted(noisy, X)
     monkeypatch.setitem(sys.modules, "onnx", None)
