@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from moco_py.verification.golden.records import Check
 
+MAX_NAMED_WEIGHTS = 10
+
 
 class _Model(NamedTuple):
     path: Path
@@ -64,6 +66,10 @@ def _heading(check: Check, results_only: bool) -> str | None:
         return "only the structure changed"
     if check.diff:
         return "the structure changed, and no results are recorded"
+    if check.changed_weights and check.outputs:
+        return "the weights changed, but not the results on the recorded inputs"
+    if check.changed_weights:
+        return "the weights changed, and no results are recorded"
     if results_only and not check.outputs:
         return "no results are recorded, since it has random or custom ops"
     return None
@@ -73,5 +79,9 @@ def _details(check: Check, results_only: bool) -> Iterator[str]:
     yield from (check.error or "").splitlines()
     for name, found in check.changed_outputs.items():
         yield f"output '{name}' changed: {found.text}"
+    if names := check.changed_weights:
+        rest = len(names) - MAX_NAMED_WEIGHTS
+        listed = ", ".join(names[:MAX_NAMED_WEIGHTS]) + (f" and {rest} more" if rest > 0 else "")
+        yield f"changed weights, as the .golden.txt file calls them: {listed}"
     if not results_only:
         yield from check.diff

@@ -13,7 +13,7 @@ from canonical.ir import Array
 from moco_py.reader.model import read_text
 from moco_py.verification.difference import Difference, difference
 from moco_py.verification.golden.folder import GoldenFiles
-from moco_py.verification.golden.results import Results, outputs_on, results_to_record
+from moco_py.verification.golden.results import Results, outputs_on, results_to_record, weights_of
 from moco_py.verification.golden.structure import diff
 from moco_py.verification.golden.subject import Subject
 
@@ -28,13 +28,16 @@ class Check(NamedTuple):
     outputs: Mapping[str, Difference] = {}
     # Why it could not be converted, run or compared.
     error: str | None = None
+    # Their names in the text. They are compared only if the structure is the same.
+    changed_weights: Sequence[str] = ()
 
     @property
     def changed_outputs(self) -> dict[str, Difference]:
         return {name: found for name, found in self.outputs.items() if not found.is_small}
 
     def passes(self, results_only: bool) -> bool:
-        return not self.error and not self.changed_outputs and (results_only or not self.diff)
+        is_same_graph = not self.diff and not self.changed_weights
+        return not self.error and not self.changed_outputs and (results_only or is_same_graph)
 
     def to_json(self, results_only: bool) -> dict[str, Any]:
         outputs = {
@@ -49,6 +52,7 @@ class Check(NamedTuple):
             "matches": self.passes(results_only),
             "results_changed": bool(self.changed_outputs),
             "structure_changed": bool(self.diff),
+            "changed_weights": list(self.changed_weights),
             "outputs": outputs,
             "diff": list(self.diff),
             "error": self.error,
@@ -63,7 +67,8 @@ def check(subject: Subject, golden: GoldenFiles, tolerance: float) -> Check:
         outputs = outputs_on(subject, recorded.inputs) if recorded.outputs else {}
     except RunError as error:
         return Check(lines, error=f"it does not run on the recorded inputs: {error.message}")
-    return Check(lines, _differences(outputs, recorded.outputs, tolerance))
+    weights = [] if lines else _changed(weights_of(subject), recorded.weights, tolerance)
+    return Check(lines, _differences(outputs, recorded.outputs, tolerance), changed_weights=weights)
 
 
 def record(
@@ -78,8 +83,9 @@ def record(
     if not golden.text.exists() or diff(read_text(golden.text), text):
         files.write_text(golden.text, text)
         written.append(golden.text)
-    results = results_to_record(subject, feeds, earlier)
-    if earlier is None or not _are_alike(results, earlier, tolerance):
+    results = results_to_record(subject, feeds, earlier)._replace(weights=weights_of(subject))
+    has_other_weights = written and earlier and results.weights.keys() != earlier.weights.keys()
+    if earlier is None or has_other_weights or not _are_alike(results, earlier, tolerance):
         results.write(golden.arrays, files)
         written.append(golden.arrays)
     return written
@@ -95,9 +101,17 @@ def _earlier_results(path: Path) -> Results | None:
 def _are_alike(new: Results, old: Results, tolerance: float) -> bool:
     if (new.inputs.keys(), new.outputs.keys()) != (old.inputs.keys(), old.outputs.keys()):
         return False
-    inputs = _differences(new.inputs, old.inputs, 0).values()
-    outputs = _differences(new.outputs, old.outputs, tolerance).values()
-    return all(found.is_small for found in (*inputs, *outputs))
+    return not (
+        _changed(new.inputs, old.inputs, 0)
+        or _changed(new.outputs, old.outputs, tolerance)
+        or _changed(new.weights, old.weights, tolerance)
+    )
+
+
+def _changed(
+    now: Mapping[str, Array], recorded: Mapping[str, Array], tolerance: float
+) -> list[str]:
+    return [name for name, x in _differences(now, recorded, tolerance).items() if not x.is_small]
 
 
 def _differences(

@@ -1,4 +1,4 @@
-"""The numeric half of a golden: inputs, and the outputs that they give."""
+"""The numeric half of a golden: inputs, the outputs that they give, and checksums of weights."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from canonical.ir.graph import dependencies
 from canonical.passes.quantization.float_ends import restore_float_ends
 from moco_py.verification.calibrated import drawn_in_range
 from moco_py.verification.golden.subject import Subject
+from moco_py.verification.golden.weights import checksums
 from moco_py.verification.samples import all_finite, random_feeds, sample_types
 
-_INPUT, _OUTPUT = "input ", "output "
+_INPUT, _OUTPUT, _WEIGHTS = "input ", "output ", "weights "
 # Before the name of an output of the second call, in a model with state.
 _AGAIN = "again: "
 
@@ -28,15 +29,18 @@ class Results(NamedTuple):
 
     inputs: dict[str, Array]
     outputs: dict[str, Array]
+    # The checksums. Goldens of version 1 have none.
+    weights: Mapping[str, Array] = {}
 
     @classmethod
     def read(cls, path: Path) -> Results:
         stored = read_arrays(path)
-        return cls(_under(_INPUT, stored), _under(_OUTPUT, stored))
+        return cls(_under(_INPUT, stored), _under(_OUTPUT, stored), _under(_WEIGHTS, stored))
 
     def write(self, path: Path, files: OutputFiles) -> None:
         arrays = {_INPUT + name: array for name, array in self.inputs.items()}
         arrays |= {_OUTPUT + name: array for name, array in self.outputs.items()}
+        arrays |= {_WEIGHTS + name: array for name, array in self.weights.items()}
         write_arrays(arrays, path, files)
 
 
@@ -50,6 +54,16 @@ def outputs_on(subject: Subject, inputs: Mapping[str, Array]) -> dict[str, Array
             results = session.call(_under(_prefix(key), inputs))
             outputs |= {call + _prefix(key) + name: results[name] for name in session.outputs}
     return outputs
+
+
+def weights_of(subject: Subject) -> dict[str, Array]:
+    """The canonical format, which every model has, speaks for the others."""
+    graphs = subject.graphs if subject.path is None else {}
+    return {
+        _prefix(key) + name: sums
+        for key, graph in graphs.items()
+        for name, sums in checksums(graph).items()
+    }
 
 
 def results_to_record(

@@ -24,7 +24,7 @@ from tests.support.command import (
     process,
     succeeds,
 )
-from tests.support.harness import floats, v1, weights
+from tests.support.harness import floats, ints, trace, v1, weights
 from tests.support.saved import saved_checkpoint
 
 FEEDS = DIGITS.with_name("feeds.npz")
@@ -118,6 +118,33 @@ def test_a_changed_weight_changes_the_results_alone(folder):
     assert "as tflite: the results changed\n  output 'probabilities:0' changed: error" in result.out
     assert changes(folder) == {name: [True, False] for name in ("canon", "onnx", "tflite")}
     succeeds("golden", "check", folder, "--tolerance=10")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda table, ids: tf.gather(table, ids),
+        lambda table, ids: tf.argmax(tf.gather(table, ids), 1),
+        lambda table, ids: tf.nn.dropout(tf.gather(table, ids), 0.5),
+    ],
+    ids=["unread row", "arg-max", "dropout"],
+)
+def test_one_weight_that_the_results_do_not_show_fails_the_check(tmp_path, write, read):
+    def save(table):
+        write("m.pb", trace(lambda ids: read(table, ids), ints(2)).data)
+
+    save(table := weights(500, 8))
+    succeeds("golden", "record", tmp_path)
+    save(np.nextafter(table, 9))  # As another machine might round them.
+    succeeds("golden", "check", tmp_path)
+    table[321, 5] += 0.02
+    save(table)
+    assert "as canon: the weights changed" in moco("golden", "check", tmp_path).out
+    found = checked(tmp_path)["canon"]
+    assert (found["matches"], found["changed_weights"]) == (False, ["@0"])
+    succeeds("golden", "check", tmp_path, "--results_only")
+    assert rewritten(tmp_path) == [".npz"]
+    succeeds("golden", "check", tmp_path)
 
 
 def test_results_come_from_the_real_runtime(folder, monkeypatch):
