@@ -37,7 +37,7 @@ def parser() -> Parser:
     add("--feeds", type=Path, metavar="FILE", help=about)
 
     group = parser.add_argument_group("checking")
-    add_switch(group, "results_only", "Passes if only the structure changed, as after an upgrade.")
+    add_switch(group, "results_only", "Passes if the results are the same, as after an upgrade.")
     about = "Sets the change allowed, as a share of an output's largest value. The default is 1e-4."
     group.add_argument("--tolerance", type=float, metavar="SHARE", help=about)
     add_switch(group, "json", "Prints JSON in place of text.")
