@@ -66,8 +66,6 @@ def _exported_ends(signature: Signature) -> Facts:
 
 def describe_model(index: NodeIndex, interface: Interface) -> Facts:
     """Describes the model with its training flags fixed at their values for inference."""
-    graph_def = index.model.graph_def
-    functions = [node for function in graph_def.library.function for node in function.node_def]
     flags = unfixed_training_flags(index, interface)
     fix = {str(tensor): array.tolist() for tensor, (_, array) in interface.fixed.items()} | flags
     fixed = settle_interface(index, [], list(map(str, interface.outputs)), fix).fixed
@@ -88,7 +86,7 @@ def describe_model(index: NodeIndex, interface: Interface) -> Facts:
         **_ends(lowering.graph, results),
         "other_outputs": list(map(str, interface.passed_over)),
         "signatures": {key: _signature(one) for key, one in index.model.signatures.items()},
-        "ops": _counted([node.op for node in (*graph_def.node, *functions)]),
+        "ops": _counted(index.model.ops()),
         "training_flags": flags,
         "unconvertible": [{"op": x.op, "name": x.name, "reason": x.reason} for x in leftovers],
     }

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.costs import multiply_adds, parameters
 from canonical.ir import Graph
-from canonical.report.fates import add_fates, left_out
+from canonical.report.fates import add_fates
+from canonical.report.file_nodes import FileNode, import_counts, left_out, note_changed_ops
 from canonical.report.history import History
 from canonical.report.picture import Picture
 from canonical.rewrite.knobs import find_knob
 
-__all__ = ["History", "render_report"]
+__all__ = ["FileNode", "History", "render_report"]
 
 _PAGE = Path(__file__).parent / "page"
 
@@ -25,18 +26,20 @@ def render_report(
     title: str,
     history: History,
     result: Graph,
+    file_nodes: Mapping[str, FileNode],
+    file_node_count: int,
     unoptimized: Graph | None = None,
-    file_nodes: Iterable[tuple[str, str]] = (),
     verification: tuple[bool, str] | None = None,
 ) -> str:
     """The page for the conversion that `history` has traced, and that gave `result`.
 
+    `file_nodes` are those of the file's main graph, and `file_node_count` includes its functions'.
     `unoptimized` is the model in canonical ops with nothing folded, whose costs are those "before".
-    `file_nodes` has the name and op of each node in the model's file.
     """
     history.finish(result)
     before, after = Picture(history.source), Picture(result)
     add_fates(history, before, after)
+    note_changed_ops(file_nodes, before)
     totals = [["operators", before.operator_count, after.operator_count]]
     if unoptimized is not None:
         totals.append(["parameters", parameters(unoptimized), parameters(result)])
@@ -47,6 +50,7 @@ def render_report(
         "after": after.as_json(),
         "leftOut": left_out(file_nodes, history.source, before),
         "totals": totals,
+        "importCounts": import_counts(file_node_count, history.source),
         "steps": _steps(history),
         "verification": verification,
         "calibration": str(figures) if (figures := noted_figures(result.notes)) else None,

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
-from canonical.ir import Graph, Node
+from canonical.ir import Node
+from canonical.report.file_nodes import IMPORT
 from canonical.report.history import FOLDING, LOWERING, History, sources_of
 from canonical.report.picture import Picture
-
-_CONTROL_FLOW_OPS = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def add_fates(history: History, before: Picture, after: Picture) -> None:
@@ -19,7 +16,7 @@ def add_fates(history: History, before: Picture, after: Picture) -> None:
 
     A TF node's `fate` says how to read its counterparts. It is "kept" if they came from it,
     "bypassed" if they give its readers the same value, and "absorbed" if they are only the
-    nearest nodes after it that are left.
+    nearest nodes after it that are left. It is "dead" if its result goes nowhere.
     """
     successors: dict[int, list[int]] = defaultdict(list)
     for number, origins in _origins(before, after).items():
@@ -27,7 +24,7 @@ def add_fates(history: History, before: Picture, after: Picture) -> None:
         for origin in origins:
             successors[origin].append(number)
     for node, number in after.operators.items():
-        after.nodes[number]["steps"] = [[history.authors.get(node, "Import"), "built it"]]
+        after.nodes[number]["steps"] = [[history.authors.get(node, IMPORT), "built it"]]
     if after.operators and not any(node.name for node in after.operators):
         return  # With TrackOrigins off, every TF node would seem to be gone.
 
@@ -39,7 +36,10 @@ def add_fates(history: History, before: Picture, after: Picture) -> None:
     _hand_down_to_readers(before.nodes)
     if history.is_lowered:
         for node, number in before.operators.items():
-            before.nodes[number]["steps"] = _steps(node, history, before.nodes[number].get("fate"))
+            entry = before.nodes[number]
+            if "fate" not in entry or node in history.never_run:
+                entry["fate"] = "dead"
+            entry["steps"] = _steps(node, history, entry["fate"])
 
 
 def _origins(before: Picture, after: Picture) -> dict[int, list[int]]:
@@ -74,12 +74,11 @@ def _hand_down_to_readers(nodes: list[dict[str, Any]]) -> None:
                 source |= {"fate": "absorbed", "counterparts": reader["counterparts"][:1]}
 
 
-def _steps(node: Node, history: History, fate: str | None) -> list[list[str]]:
+def _steps(node: Node, history: History, fate: str) -> list[list[str]]:
     if node in history.folded:
         return [[FOLDING, "made a constant of it"]]
     if node not in history.lowered_to:
-        reason = "it changes nothing" if node in history.bypassed_to else "it needs no operator"
-        return [[LOWERING, f"removed it, since {reason if fate else 'no output needs it'}"]]
+        return [[LOWERING, f"removed it, since {_why_not_lowered(node, history, fate)}"]]
     steps = [[LOWERING, "made " + ", ".join(dict.fromkeys(history.lowered_to[node]))]]
     passes, is_kept = history.steps[node], fate == "kept"
     rewriters = dict.fromkeys(passes if is_kept else passes[:-1])
@@ -87,35 +86,11 @@ def _steps(node: Node, history: History, fate: str | None) -> list[list[str]]:
     return steps if is_kept else [*steps, *([name, "removed it"] for name in passes[-1:])]
 
 
-def left_out(
-    file_nodes: Iterable[tuple[str, str]], source: Graph, before: Picture
-) -> list[dict[str, Any]]:
-    """The nodes of the file that import did not keep, so that a search finds them too."""
-    imported = {node.name for node in source.all_nodes()}
-    # For each name scope, the last operator in it, and the last loop or conditional.
-    last_operator: dict[str, int] = {}
-    last_control: dict[str, int] = {}
-    for node, number in before.operators.items():
-        last_operator |= dict.fromkeys(_scopes_of(node.name), number)
-        if node.regions:
-            last_control |= dict.fromkeys(_scopes_of(node.name), number)
-
-    entries = []
-    for name, op in file_nodes:
-        if name in imported or op == "Const":
-            continue
-        if op in _CONTROL_FLOW_OPS:
-            heir = next((last_control[s] for s in _scopes_of(name) if s in last_control), None)
-            deed = "removed it" if heir is None else "made it part of a loop or a conditional"
-        elif op in _CALLS and name in last_operator:
-            heir, deed = last_operator[name], "put the function's nodes in its place"
-        else:
-            heir, deed = None, "removed it, since no output needs data from it"
-        entries.append({"name": name, "op": op, "steps": [["Import", deed]], "heir": heir})
-    return entries
-
-
-def _scopes_of(name: str) -> list[str]:
-    """The innermost comes first."""
-    parts = name.split("/")
-    return ["/".join(parts[:length]) for length in range(len(parts) - 1, 0, -1)]
+def _why_not_lowered(node: Node, history: History, fate: str) -> str:
+    if node in history.never_run:
+        return "a constant condition keeps it from running"
+    if fate == "dead":
+        return "no output needs it"
+    if node in history.decided:
+        return "its condition is constant"
+    return "it changes nothing" if node in history.bypassed_to else "it needs no operator"

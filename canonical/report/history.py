@@ -12,6 +12,9 @@ LOWERING = "Lowering"
 FOLDING = "Folding while lowering"
 CALIBRATION = "Calibration"
 
+# A TF node with one of these attributes runs its regions only on a condition.
+_CONDITIONAL_REGIONS = ("then_branch", "branches", "body")
+
 
 class _SourceName(str):
     """A name that knows its node, since the nodes of two functions may have the same name."""
@@ -48,6 +51,9 @@ class History:
         self.steps: dict[Node, list[str]] = defaultdict(list)
         # The TF nodes whose results lowering computed.
         self.folded: set[Node] = set()
+        # The conditionals and loops that skip a region whatever the inputs, and the nodes there.
+        self.decided: set[Node] = set()
+        self.never_run: set[Node] = set()
         # For a TF node that turned out to change nothing, the one whose result its readers took.
         self.bypassed_to: dict[Node, Node] = {}
         # The step that built each canonical operator.
@@ -103,6 +109,12 @@ class History:
 
     def _explain_absence(self, source: Node, values: Mapping[Value, object]) -> None:
         """For a TF node that no canonical operator came from."""
+        if any(name in source.attrs for name in _CONDITIONAL_REGIONS):
+            for region in source.regions:
+                if not any(output in values for output in region.outputs):
+                    self.decided.add(source)
+                    # A function that is also called elsewhere has run there.
+                    self.never_run |= {n for n in operators(region) if n.output not in values}
         results = [values.get(output) for output in source.outputs if output.users]
         if all(isinstance(result, Value) and result.data is not None for result in results):
             self.folded.add(source)

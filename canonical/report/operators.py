@@ -5,7 +5,8 @@ from __future__ import annotations
 from canonical.ir import Graph, Node, Value
 
 # The importer puts one after each input and before each output.
-MARKERS = ("tf.TFPull", "tf.TFPush")
+INPUT_MARKER = "tf.TFPull"
+MARKERS = (INPUT_MARKER, "tf.TFPush")
 _CONSTANTS = ("Const", "tf.Const", "tf.HostConst")
 
 

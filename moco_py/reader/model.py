@@ -91,6 +91,12 @@ class Model(NamedTuple):
     # None for a graph that is not from a file.
     assets: Assets | None = None
 
+    def ops(self) -> list[str]:
+        """The op of each node, in the graph and in its functions."""
+        functions = self.graph_def.library.function
+        bodies = [self.graph_def.node, *(function.node_def for function in functions)]
+        return [node.op for body in bodies for node in body]
+
     @contextmanager
     def unchanged(self) -> Iterator[None]:
         """Surrounds work that reads `contents` or `variables`."""

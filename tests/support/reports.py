@@ -28,6 +28,7 @@ def data_in(text):
 def check_counts(data):
     """The steps lead from one total to the other, and each total is what its picture draws."""
     _, before, after = data["totals"][0]
+    assert sum(count for _, count in data["importCounts"]) == before
     assert before + sum(step["operators"] for step in data["steps"]) == after
     for side, total in (("before", before), ("after", after)):
         assert sum(node["kind"] == "operator" for node in data[side]["nodes"]) == total
@@ -51,7 +52,7 @@ def check_history(model, target="canon"):
     progress.tracer = history = RecountedHistory()
     signature = {"inputs": model.inputs, "outputs": model.outputs, "fix": model.fix}
     graph = moco_py.convert(model.data, **signature, target=target, progress=progress)
-    data = data_in(render_report("m", history, graph))
+    data = data_in(render_report("m", history, graph, {}, len(model.graph_def.node)))
     check_counts(data)
     for node in data["before"]["nodes"]:
         if node["kind"] == "operator":

@@ -16,10 +16,12 @@ class Report {
       toggle: (group) => this.panes[group.picture.id].toggle(group),
       markFound: (nodes) => this.markFound(nodes),
       focusGraph: () => this.focusGraph(),
+      find: (query) => this.search.find(query),
+      nodeNamed: (name) => this.nodeNamed(name),
     };
     this.details = new Details(actions);
     this.search = new Search(this.nodes, actions);
-    showSummary(data, (query) => this.search.find(query));
+    showSummary(data, actions);
 
     Object.values(this.panes).forEach(listenForGraphKeys);
     listenForPageKeys(this);
@@ -33,14 +35,25 @@ class Report {
     this.followAddress();
   }
 
+  /** The node of that name, or else the one whose name differs only by a final ":0". */
+  nodeNamed(name) {
+    // A loop's variables bear its name.
+    const named = this.nodes.filter((node) => node.name && node.kind !== "variable");
+    return (
+      named.find((node) => node.name === name) ??
+      named.find((node) => nodeName(node.name) === nodeName(name))
+    );
+  }
+
   /** report.html#NAME opens on that node. */
   followAddress() {
-    const node = this.nodes.find(
-      ({ name, kind }) =>
-        name &&
-        kind !== "variable" &&
-        [encodeURI(name), encodeURIComponent(name)].includes(location.hash.slice(1)),
-    );
+    let name = location.hash.slice(1);
+    try {
+      name = decodeURIComponent(name);
+    } catch {
+      // A "%" that starts no escape is part of the name.
+    }
+    const node = this.nodeNamed(name);
     if (node) this.goTo(node);
   }
 

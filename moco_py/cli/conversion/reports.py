@@ -11,24 +11,30 @@ import moco_py
 from moco_py.cli.arguments import Arguments
 from moco_py.cli.conversion.converter import Converted
 from moco_py.cli.conversion.outputs import Output
+from moco_py.importer.specs import read_edges
 from moco_py.pipeline import canonicalize, infer
 
 
 def report_page(arguments: Arguments, converted: Converted, verdict: moco_py.Verdict | None) -> str:
-    from canonical.report import render_report
+    from canonical.report import FileNode, render_report
 
     history, model = converted.history, converted.model
     assert history is not None and model is not None
     unoptimized = None
     if history.is_lowered:
         with model.unchanged():
-            unoptimized = canonicalize(
-                infer(history.source), knobs={"Optimize": False}, partial=True
-            )
-    file_nodes = [(node.name, node.op) for node in model.graph_def.node]
+            unoptimized = canonicalize(history.source, knobs={"Optimize": False}, partial=True)
+            # Last, since canonicalizing forgets the dtypes that only this finds.
+            infer(history.source)
+    file_nodes = {}
+    for node in model.graph_def.node:
+        inputs, _ = read_edges(node)
+        file_nodes[node.name] = FileNode(node.op, [tensor.node for tensor in inputs])
     verification = None if verdict is None else (verdict.matches, str(verdict))
     title = Path(arguments.MODEL).name
-    return render_report(title, history, converted.first, unoptimized, file_nodes, verification)
+    return render_report(
+        title, history, converted.first, file_nodes, len(model.ops()), unoptimized, verification
+    )
 
 
 def stats_text(outputs: Sequence[Output], results: Sequence[Converted]) -> str:

@@ -1,5 +1,7 @@
 """What the report says, read from the data in the page."""
 
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -101,6 +103,41 @@ def test_state_that_no_output_needs_is_said_to_be_dropped(facts, tmp_path):
         node for node in facts(tmp_path / "saved")["before"]["nodes"] if node["op"] == "Sum"
     ]
     assert total["steps"] == [["Lowering", "removed it, since no output needs it"]]
+    assert total["fate"] == "dead"
+
+
+def untaken_sine(x):
+    is_training = tf.compat.v1.placeholder_with_default(False, [])
+    return tf.cond(is_training, lambda: tf.sin(x), lambda: tf.cos(x))
+
+
+def test_a_branch_that_is_never_taken_is_not_said_to_feed_the_result(facts):
+    nodes = {node["op"]: node for node in facts(trace(untaken_sine, X))["before"]["nodes"]}
+    assert (nodes["Sin"]["fate"], nodes["Cos"]["fate"]) == ("dead", "kept")
+    assert [nodes[op]["steps"] for op in ("Sin", "StatelessIf")] == [
+        [["Lowering", "removed it, since a constant condition keeps it from running"]],
+        [["Lowering", "removed it, since its condition is constant"]],
+    ]
+
+
+def test_an_old_branch_that_is_never_taken_goes_at_import(facts):
+    data = facts(trace(untaken_sine, X, v1_control_flow=True))
+    (sine,) = [node for node in data["leftOut"] if node["op"] == "Sin"]
+    assert sine["fate"] == "dead"
+    assert sine["steps"] == [["Import", "removed it, since the outputs can be computed without it"]]
+
+
+def test_the_counts_start_from_those_of_inspect(facts, tmp_path):
+    assert dict(facts(DIGITS)["importCounts"]) == {
+        "All nodes": 54,
+        "Import": 0,
+        "Constants": -19,
+        "Identity of a constant": -14,
+        "Inputs": -1,
+    }
+    counts = dict(facts(trace(loop_with_a_cond, X))["importCounts"])
+    inspected = json.loads(succeeds("inspect", tmp_path / "m.pb", "--json"))
+    assert counts["All nodes"] == sum(inspected["ops"].values())
 
 
 def test_nodes_of_the_same_name_in_two_functions_are_told_apart(facts):
@@ -152,6 +189,16 @@ def test_old_control_flow_links_to_what_it_became(facts):
     heirs = {node["name"]: node["heir"] for node in data["leftOut"]}
     assert data["before"]["nodes"][heirs["loop/Enter"]]["op"].endswith("While")
     assert data["before"]["nodes"][heirs["loop/cond/Switch"]]["op"].endswith("If")
+
+
+def test_import_says_what_it_did_inside_an_old_loop(facts):
+    data = facts(trace(loop_with_a_cond, X, v1_control_flow=True))
+    (identity,) = [node for node in data["leftOut"] if node["name"] == "loop/Identity_1"]
+    assert identity["steps"] == [["Import", "removed it, since it changes nothing"]]
+    assert data["before"]["nodes"][identity["heir"]]["op"] == "MatMul"
+    switch = named(data, "before", "loop/Switch_1")
+    assert switch["steps"][0] == ["Import", "put it in place of the file's Switch"]
+    assert switch["outputs"] == ["f32[2,4]"] * 2
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support.command import DIGITS, node, placeholder
+from tests.support.command import DIGITS, moco, node, placeholder
 from tests.support.reports import report_of
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
@@ -120,13 +120,35 @@ def test_shows_the_totals_the_steps_and_the_verdict(visit, digits):
     page = visit(digits)
     multiply_adds = f"{8 * 8 * 12 * (9 + 9 + 12) + 192 * 10:,}"
     assert page.locator("#totals td").all_inner_texts()[-2:] == [multiply_adds] * 2
-    column = page.locator("#steps td:last-child").all_inner_texts()
-    *parts, result = [int(text.replace("−", "-")) for text in column]
-    assert sum(parts) == result == page.locator("#after .operator").count()
+    imported, converted = (
+        [int(text.replace("−", "-")) for text in part.locator("td:last-child").all_inner_texts()]
+        for part in page.locator("#steps tbody").all()
+    )
+    assert sum(imported) == converted[0] == page.locator("#before .operator").count()
+    assert sum(converted[:-1]) == converted[-1] == page.locator("#after .operator").count()
     assert page.inner_text("#verdict") == "matches TensorFlow"
     page.get_by_role("button", name="FusePad").click()
     found = page.locator("[role=option] b").all_inner_texts()
     assert found == ["Conv", "Pad", "DepthwiseConv2dNative"]
+
+
+def test_a_failed_verdict_links_to_the_node_that_diverges(visit, tmp_path):
+    path = tmp_path / "failed.html"
+    lossy = ["--outputs=probabilities", "--quantize_weights", "--verify", "--tolerance=1e-5"]
+    assert moco("convert", DIGITS, "-o", tmp_path / "m.canon", *lossy, "--report", path).status == 1
+    page = visit(path)
+    assert page.inner_text("#verdict") == "differs from TensorFlow"
+    page.locator("#verification").get_by_role("button", name="net/dense/MatMul").click()
+    assert page.inner_text("#details .name") == "net/dense/MatMul"
+
+
+def test_going_to_an_end_of_the_graph_leaves_no_half_of_the_view_empty(visit, blocks):
+    page = visit(blocks)
+    view = page.locator("#after .viewport").bounding_box()
+    press(page, "a", "End")
+    assert view["y"] + view["height"] - middle(page.locator("#after .box.selected"))[1] < 60
+    press(page, "Home")
+    assert middle(page.locator("#after .box.selected"))[1] - view["y"] < 60
 
 
 @pytest.mark.parametrize("size", [WIDE, NARROW])
@@ -257,7 +279,7 @@ def test_every_result_is_reached_with_the_details_beside_it(visit, blocks, size)
 
 
 def test_a_tensor_a_weight_and_an_address_each_find_their_node(visit, digits):
-    page = visit(digits, anchor="#net/conv2d/BiasAdd")
+    page = visit(digits, anchor="#net/conv2d%2FBiasAdd:0")
     assert marked(page, "before", "selected") == ["net/conv2d/BiasAdd"]
     for text in ("net/conv2d/Conv2D:0", "net/conv2d/Conv2D/ReadVariableOp"):
         search(page, text)

@@ -110,6 +110,12 @@ class Camera {
     return clamp(middleOf(rect).x, halfView, this.bounds.width - halfView);
   }
 
+  /** The y that centres the rectangle, as far as that shows no empty space above or below. */
+  yFacing(rect, scale) {
+    const halfView = (this.height - VIEW_MARGIN) / scale / 2;
+    return clamp(middleOf(rect).y, halfView, Math.max(this.bounds.height - halfView, halfView));
+  }
+
   sees(rect) {
     const [view, middle] = [this.view, middleOf(rect)];
     return (
@@ -123,7 +129,7 @@ class Camera {
     const isOutside = (axis, size) =>
       scale !== this.scale ||
       Math.abs(middle[axis] - this[axis]) + rect[size] / 2 > (this[size] - VIEW_MARGIN) / 2 / scale;
-    const y = isOutside("y", "height") ? middle.y : this.y;
+    const y = isOutside("y", "height") ? this.yFacing(rect, scale) : this.y;
     const x = isOutside("x", "width") || y !== this.y ? this.xFacing(rect, scale) : this.x;
     this.glideTo({ x, y, scale });
   }

@@ -4,6 +4,7 @@ const COUNTERPART_HEADINGS = {
   kept: "It is now in",
   bypassed: "Its readers now read",
   absorbed: "Its result went on to",
+  dead: "The nearest node that is left",
 };
 const GROUP_NOUNS = {
   scope: "A name scope",
@@ -135,7 +136,7 @@ class Details {
     return [
       ...this.heading(node.op, "not imported", node.name),
       ...this.steps(node),
-      ...section(COUNTERPART_HEADINGS.kept, node.heir ? [this.linkTo(node.heir)] : []),
+      ...section(COUNTERPART_HEADINGS[node.fate], node.heir ? [this.linkTo(node.heir)] : []),
     ];
   }
 }
