@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,6 +19,8 @@ MARGIN = 10
 MAX_DEMANDED_SNR = 20
 # Decisions may change twice as often as they did, and in this share more.
 SPARE_DISAGREEMENT = 0.1
+# Any one decision may change, so an output such as a class is drawn until it has made this many.
+MIN_DECISIONS = 32
 
 
 def accuracy_on(figures: Figures, output: str, is_random: bool) -> Accuracy:
@@ -38,12 +40,28 @@ def calibrated_difference(got: Array, want: Array, measured: Accuracy) -> Differ
     if not math.isfinite(found.error) or not want.size:
         return found
     if want.dtype.kind != "f":
-        share = 2 * (1 - (measured.agreement or 0)) + SPARE_DISAGREEMENT
-        return found._replace(limit=math.ceil(share * want.size) / want.size)
+        return found._replace(limit=math.ceil(_may_change(measured) * want.size) / want.size)
     tally, demanded = Tally(), demanded_snr(measured)
     tally.add(got, want)
     text = f"{tally.snr:.1f} dB, where {demanded:.1f} would do"
     return Difference(10 ** (-tally.snr / 20), 10 ** (-demanded / 20), text)
+
+
+def _may_change(measured: Accuracy) -> float:
+    return 2 * (1 - (measured.agreement or 0)) + SPARE_DISAGREEMENT
+
+
+def pooled(
+    found: Sequence[Difference], sizes: Sequence[int], measured: Accuracy
+) -> list[Difference]:
+    """An integer output's runs, judged together. If too much changed, each change counts."""
+    counted = [(one.error, n) for one, n in zip(found, sizes, strict=True) if one.is_small]
+    changed, total = round(sum(share * n for share, n in counted)), sum(n for _, n in counted)
+    expected = _may_change(measured) * total
+    if changed <= math.ceil(expected + 2 * math.sqrt(expected)):  # Two standard deviations.
+        return list(found)
+    more = f", and {changed} of {total} in all runs"
+    return [one._replace(limit=0, text=one.text + more) if one.error else one for one in found]
 
 
 def drawn_in_range(

@@ -14,6 +14,7 @@ from canonical.runtimes import packages
 from moco_py.options.request import parse_tags
 from moco_py.reader.model import Source
 from moco_py.sources import open_model
+from moco_py.verification.calibrated import accuracy_on, pooled
 from moco_py.verification.diagnosis import Fault, diagnose
 from moco_py.verification.difference import Difference
 from moco_py.verification.file_interface import InterfaceError
@@ -80,6 +81,7 @@ def _compare(
             shapes = {name: feed.shape for name, feed in sample.call.feeds.items()}
             key = sample.call.trial.key if len(trials) > 1 else None
             runs.append(Run(shapes, differences, key, continues=bool(earlier)))
+        _pool_decisions(runs, schedule)
     fault = None
     if (wrong := next((n for n, run in enumerate(runs) if not run.matches), None)) is not None:
         with progress.stage("diagnose"):
@@ -141,6 +143,24 @@ def _differences(
     }
 
 
+def _pool_decisions(runs: Sequence[Run], schedule: Schedule) -> None:
+    """In place. One run of a calibrated classifier is too little to judge it by."""
+    for trial in dict.fromkeys(sample.call.trial for sample in schedule.samples):
+        if trial.figures is None or not trial.judges_by_figures:
+            continue
+        pairs = zip(runs, schedule.samples, strict=False)
+        own = [(run, sample.answers) for run, sample in pairs if sample.call.trial is trial]
+        for position, name in enumerate(trial.file.outputs):
+            answers = [results[position] for _, results in own]
+            if any(answer.dtype.kind == "f" for answer in answers):
+                continue
+            found = [run.differences[name] for run, _ in own]
+            measured = accuracy_on(trial.figures, name, schedule.is_random)
+            judged = pooled(found, [answer.size for answer in answers], measured)
+            for (run, _), one in zip(own, judged, strict=True):
+                run.differences[name] = one
+
+
 def _tolerance_warnings(trials: Sequence[Trial]) -> list[str]:
     if any(trial.judges_by_figures for trial in trials):
         return ["the file is calibrated, so it may lose what calibration measured"]
@@ -156,17 +176,26 @@ def _tolerance_warnings(trials: Sequence[Trial]) -> list[str]:
 
 
 def _rounding_warnings(runs: Sequence[Run]) -> list[str]:
-    def outputs(kind: type[Difference]) -> list[str]:
-        found = (pair for run in runs for pair in run.differences.items())
-        return list(dict.fromkeys(name for name, one in found if isinstance(one, kind)))
+    by_output: dict[str, list[Difference]] = {}
+    for run in runs:
+        for name, found in run.differences.items():
+            by_output.setdefault(name, []).append(found)
+
+    def outputs(kind: type[Difference], share: float) -> list[str]:
+        """Those for which more than that share of the runs are of that kind."""
+        return [
+            name
+            for name, found in by_output.items()
+            if sum(isinstance(one, kind) for one in found) > share * len(found)
+        ]
 
     warnings = []
-    if names := outputs(WithinRounding):
+    if names := outputs(WithinRounding, 0):
         warnings.append(
             f"rounding decided the verdict on {_quoted(names)}: the error is over the tolerance, "
             "but rounding errors move TensorFlow's own result as far"
         )
-    if names := outputs(WithinLargeRounding):
+    if names := outputs(WithinLargeRounding, 0.5):
         warnings.append(
             f"rounding changes most of {_quoted(names)}, so a match proves little; "
             "try --feeds, or verify an earlier tensor too with --outputs"

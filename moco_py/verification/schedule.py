@@ -13,7 +13,7 @@ from canonical.interpreter import checked_feeds
 from canonical.ir import Array
 from canonical.runtimes import Feeds
 from moco_py.importer.specs import Tensor
-from moco_py.verification.calibrated import drawn_in_range
+from moco_py.verification.calibrated import MIN_DECISIONS, drawn_in_range
 from moco_py.verification.feeds.branches.coverage import Coverage
 from moco_py.verification.feeds.drawer import Drawer
 from moco_py.verification.feeds.numbers import PLAIN, Style
@@ -90,6 +90,8 @@ class Schedule:
             # A calibrated file's figures hold only for the kind of draw that they were measured on.
             if types[trial] and not trial.figures:
                 self._add_further(trial, sizes[trial])
+            elif types[trial]:
+                self._add_decisions(trial, types[trial])
             self._warn_of_weak_outputs(trial, self._answers_to(trial))
 
     def _add_further(self, trial: Trial, sizes: Sizes) -> None:
@@ -105,6 +107,11 @@ class Schedule:
             self._warn_unchecked(f"some rows of a table were never read ({_listed(counts)})")
         for found in self._coverage[trial].searches():
             self._add_if_sound(trial, itertools.islice(found, MAX_REFUSALS_PER_BRANCH))
+
+    def _add_decisions(self, trial: Trial, types: Types) -> None:
+        sizes = [y.size for y in self._answers_to(trial)[0] if y.dtype.kind != "f" and y.size]
+        for _ in range(MIN_DECISIONS // min(sizes, default=MIN_DECISIONS + 1)):
+            self._add_if_sound(trial, self._drawn(trial, types))
 
     def _add_given(self, given: Mapping[Trial, Feeds]) -> None:
         for trial in self._order(list(given), []):
@@ -194,7 +201,8 @@ class Schedule:
             # A larger batch is compared with the first run's rows, over and over.
             pairs = ((np.resize(first, other.shape), other) for other in others)
             found = (trial.judge(name, *pair, self.is_random) for pair in pairs)
-            if all(one.error <= 2 * one.limit for one in found):
+            is_pooled = trial.judges_by_figures and self.is_random and first.dtype.kind != "f"
+            if all(one.error <= (0 if is_pooled else 2 * one.limit) for one in found):
                 cause = "hardly depends on the inputs"
                 if trial.judges_by_figures:
                     cause = "depends on these inputs less than quantization may change it"

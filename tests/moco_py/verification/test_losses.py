@@ -1,5 +1,6 @@
 """Only a loss that reaches an output widens the tolerance, and only for that output."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -87,3 +88,15 @@ def test_a_loss_reaches_out_of_a_loop(verdict_on):
         return tf.while_loop(lambda y: y[0] < 9, lambda y: [quantized(y) + 4], [x])
 
     assert limits(verdict_on(build, floats(3), flags=["--outputs=y0"])) == [0.05]
+
+
+def test_a_calibrated_class_is_judged_over_many_runs(verdict_on, tmp_path):
+    def build(seed):
+        return lambda x: tf.argmax(x @ weights(12, 6, seed=seed), -1)
+
+    np.save(tmp_path / "samples.npy", floats(64, 12))
+    flags = [f"--calibrate={tmp_path / 'samples.npy'}"]
+    right = verdict_on(build(1), floats(1, 12), flags=flags)
+    assert (right.matches, len(right.warnings)) == (True, 1)
+    wrong = verdict_on(build(1), floats(1, 12), file_of=build(2), flags=flags)
+    assert (wrong.matches, "in all runs" in str(wrong)) == (False, True)
