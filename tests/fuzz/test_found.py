@@ -44,3 +44,10 @@ PLANS = [
 def test_it_is_right_now(plan, target):
     outcome = engine.judge(plan, [target])
     assert (outcome.verdict, outcome.detail) == ("right", "")
+
+
+def test_a_logarithm_beyond_litert_is_still_compared_in_the_other_formats():
+    steps = ("masked", 98630622), ("wide_arithmetic", 435993722)
+    outcome = engine.judge(engine.Plan(501274, steps, (), "extremes"))
+    assert outcome.verdict == "right"
+    assert {"canon", "onnx"} <= set(outcome.targets)

@@ -15,6 +15,8 @@ from tests.fuzz.recipes.draw import Growth
 from tests.support.harness import plain, trace
 
 RUNTIMES_FOR_A_GRAPH = 4
+# A limit that docs/reference/limits.md states. It is counted among the refusals.
+BEYOND_LITERT = "LiteRT is wrong on the logarithm or root of so large a number"
 
 
 def grow(plan, draw_feeds):
@@ -112,6 +114,15 @@ class ExactCase(FrozenCase):
 
     def is_unfit(self):
         return stability.computes_on_with_nan(self.model)
+
+    def mismatch(self, target):
+        wrong = super().mismatch(target)
+        if wrong and target == "tflite" and stability.is_beyond_litert(self.model):
+            raise canonical.UnsupportedError(BEYOND_LITERT)
+        return wrong
+
+    def may_refuse(self, target, error):
+        return error.message == BEYOND_LITERT or super().may_refuse(target, error)
 
 
 class BatchCase(FrozenCase):

@@ -5,6 +5,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_callbacks
 
 from moco_py.verification.difference import TOLERANCE, difference
+from tests.fuzz.recipes.ends import LARGEST_FOR_LOG_AND_SQRT
 from tests.support.harness import Model
 
 LARGEST_VALUE = 1e3
@@ -24,6 +25,7 @@ ROUNDING_OPS = {
     *("AddV2", "BiasAdd", "Sub", "Mul", "RealDiv", "Prod", "ResizeBicubic"),
     *("Erf", "Exp", "Log", "Sigmoid", "Sin", "Softmax", "Sqrt", "Rsqrt", "Tanh"),
 }
+OPS_WITH_LIMIT = {"Log", "Log1p", "Sqrt", "Asinh"}
 # A mask may be infinite on its way through these. Elsewhere a fused form is free to differ.
 OPS_FOR_INFINITY = {
     *("Identity", "SelectV2", "AddV2", "Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus"),
@@ -80,6 +82,13 @@ def computes_on_with_nan(model):
             if np.isinf(y).any() and not op_types <= OPS_FOR_INFINITY:
                 return True
     return False
+
+
+def is_beyond_litert(model):
+    """Whether a logarithm or a root reads a number that is too large for LiteRT's kernels."""
+    read = [name for name, op_types in _readers(model).items() if op_types & OPS_WITH_LIMIT]
+    runs = Model(model.graph_def, model.samples, read).answers if read else []
+    return any((y > LARGEST_FOR_LOG_AND_SQRT).any() for run in runs for y in run)
 
 
 def computed_floats(graph, outputs):
