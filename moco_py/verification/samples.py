@@ -9,7 +9,7 @@ import numpy as np
 from canonical import Graph
 from canonical.ir import Array, TensorType
 from canonical.ir.types import STRING, is_splat
-from moco_py.verification.feeds.drawer import Drawer
+from moco_py.verification.feeds.generator import FeedGenerator
 from moco_py.verification.feeds.sizes import admitted_sizes, types_at
 
 
@@ -22,7 +22,7 @@ def random_feeds(
     graph: Graph, types: Mapping[str, TensorType], seed: int = 0
 ) -> Iterator[dict[str, Array]]:
     """Feeds from ever tamer ranges, for the caller to take the first that the model accepts."""
-    return Drawer(graph, seed).candidates(types, seed)
+    return FeedGenerator(graph, seed).candidates(types, seed)
 
 
 def all_finite(arrays: Sequence[Array]) -> bool:

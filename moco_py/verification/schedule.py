@@ -15,11 +15,11 @@ from canonical.runtimes import Feeds
 from moco_py.importer.specs import Tensor
 from moco_py.verification.calibrated import MIN_DECISIONS, drawn_in_range
 from moco_py.verification.feeds.branches.coverage import Coverage
-from moco_py.verification.feeds.drawer import Drawer
+from moco_py.verification.feeds.further_runs import rounds_coarsely, sweeps, varied_runs
+from moco_py.verification.feeds.generator import FeedGenerator
 from moco_py.verification.feeds.numbers import PLAIN, Style
 from moco_py.verification.feeds.sizes import Sizes, Types, admitted_sizes, types_at, types_of
-from moco_py.verification.feeds.subject import tf_nodes, unoptimized
-from moco_py.verification.feeds.variety import rounds_coarsely, sweeps, varied_runs
+from moco_py.verification.feeds.unoptimized import tf_nodes, unoptimized
 from moco_py.verification.oracle import Call, Oracle
 from moco_py.verification.samples import all_finite
 from moco_py.verification.trial import Trial
@@ -51,10 +51,14 @@ class Schedule:
         self.is_random = feeds is None
         self.samples: list[Sample] = []
         self.warnings: list[str] = []
-        self._drawers = {t: Drawer(unoptimized(t, graph), seed) for t, graph in graphs.items()}
-        nodes = {trial: tf_nodes(trial, drawer.graph) for trial, drawer in self._drawers.items()}
+        self._generators = {
+            t: FeedGenerator(unoptimized(t, graph), seed) for t, graph in graphs.items()
+        }
+        nodes = {
+            trial: tf_nodes(trial, generator.graph) for trial, generator in self._generators.items()
+        }
         state: dict[str, Array] | None = {} if oracle.keeps_state and any(nodes.values()) else None
-        self._coverage = {t: Coverage(self._drawers[t], nodes[t], state) for t in graphs}
+        self._coverage = {t: Coverage(self._generators[t], nodes[t], state) for t in graphs}
         if feeds is None:
             self._add_random()
         else:
@@ -95,15 +99,17 @@ class Schedule:
             self._warn_of_weak_outputs(trial, self._answers_to(trial))
 
     def _add_further(self, trial: Trial, sizes: Sizes) -> None:
-        graph, drawer = self._graphs[trial], self._drawers[trial]
+        graph, generator = self._graphs[trial], self._generators[trial]
         usual = [max(map(_peak, runs)) for runs in zip(*self._answers_to(trial), strict=True)]
         keeps_scale = "lossy" in trial.file.notes or rounds_coarsely(graph)
         for types, style in varied_runs(graph, sizes, keeps_scale):
             self._add_if_sound(trial, self._drawn(trial, types, style), usual)
-        for types in sweeps(graph, sizes, drawer):
+        for types in sweeps(graph, sizes, generator):
             self._add_if_sound(trial, self._drawn(trial, types), usual)
-        unread = [(name, deck) for name, deck in drawer.tables if deck.unseen]
-        if counts := [f"{deck.unseen} of {deck.size} for '{name}'" for name, deck in unread]:
+        unread = [(name, sampler) for name, sampler in generator.tables if sampler.unseen]
+        if counts := [
+            f"{sampler.unseen} of {sampler.size} for '{name}'" for name, sampler in unread
+        ]:
             self._warn_unchecked(f"some rows of a table were never read ({_listed(counts)})")
         for found in self._coverage[trial].searches():
             self._add_if_sound(trial, itertools.islice(found, MAX_REFUSALS_PER_BRANCH))
@@ -155,7 +161,7 @@ class Schedule:
 
     def _keep(self, sample: Sample) -> None:
         self.samples.append(sample)
-        self._drawers[sample.call.trial].strike_last_draw()
+        self._generators[sample.call.trial].mark_last_draw_seen()
         self._coverage[sample.call.trial].record(sample.call.feeds)
 
     def _first_accepted(
@@ -214,7 +220,7 @@ class Schedule:
         names = [trial.file_name(str(Tensor.parse(n))) for node in readers for n in node.input[1:2]]
         rates = {name: SAMPLE_RATE for name in names if name in types}
         in_range = drawn_in_range(trial.figures, types, seed) if trial.figures else {}
-        for drawn in self._drawers[trial].candidates(types, seed, style):
+        for drawn in self._generators[trial].candidates(types, seed, style):
             if not style.is_natural:
                 drawn = {name: trial.as_raw(name, feed) for name, feed in drawn.items()}
             yield drawn | rates | in_range

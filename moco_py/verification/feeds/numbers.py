@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from canonical.ir import Array, DType
-from moco_py.verification.feeds.decks import Deck
 from moco_py.verification.feeds.demand import Demand, Interval
+from moco_py.verification.feeds.row_sampler import RowSampler
 
 # The rows of a larger table are drawn without keeping count.
-MAX_DEALT_ROWS = 1 << 21
+MAX_COUNTED_ROWS = 1 << 21
 # Of the elements, this share gets a value that a comparison singles out.
 POINT_SHARE = 0.15
 _UNIT, _DIGITS, _PIXELS = Interval.of(-1, 1), Interval.of(0, 9), Interval.of(0, 255)
@@ -36,7 +36,7 @@ class Style(NamedTuple):
 PLAIN = Style(is_natural=False)
 
 
-class Caution(NamedTuple):
+class Fallback(NamedTuple):
     """A way to draw for a model that refuses the usual numbers, or makes NaN of them."""
 
     is_positive: bool = False
@@ -49,14 +49,14 @@ class Caution(NamedTuple):
     known_share: float = 1
 
 
-CAUTIONS = (
-    Caution(known_share=0.75),
-    Caution(is_positive=True),
-    Caution(integers=(0, 9)),
-    Caution(is_positive=True, integers=(0, 1)),
+FALLBACKS = (
+    Fallback(known_share=0.75),
+    Fallback(is_positive=True),
+    Fallback(integers=(0, 9)),
+    Fallback(is_positive=True, integers=(0, 1)),
     # The positions of a sparse tensor must lie within the shape that another input gives.
-    Caution(integers=(0, 1), sizes=(2, 9)),
-    Caution(is_positive=True, integers=(1, 1)),
+    Fallback(integers=(0, 1), sizes=(2, 9)),
+    Fallback(is_positive=True, integers=(1, 1)),
 )
 
 
@@ -68,18 +68,18 @@ def is_image(shape: Sequence[int]) -> bool:
     return len(shape) == 3 and len(sides) >= 2 and bool({shape[0], shape[-1]} & {1, 3})
 
 
-class Numbers:
+class NumberGenerator:
     """It remembers which rows of the input's tables have been read."""
 
     def __init__(self, dtype: DType, rng: np.random.Generator) -> None:
         self._dtype, self._rng = dtype, rng
-        self._decks: dict[object, Deck] = {}
-        # Each deck of the last draw, with what came of it.
-        self._dealt: list[tuple[Deck, Array]] = []
+        self._samplers: dict[object, RowSampler] = {}
+        # Each sampler of the last draw, with what came of it.
+        self._sampled: list[tuple[RowSampler, Array]] = []
 
     @property
-    def tables(self) -> list[Deck]:
-        return list(self._decks.values())
+    def tables(self) -> list[RowSampler]:
+        return list(self._samplers.values())
 
     def draw(
         self,
@@ -87,31 +87,31 @@ class Numbers:
         shape: Sequence[int],
         demand: Demand,
         style: Style,
-        caution: Caution,
+        fallback: Fallback,
     ) -> Array:
-        self._dealt = []
+        self._sampled = []
         if self._dtype.kind == "b":
-            is_true = caution.integers == (1, 1)
+            is_true = fallback.integers == (1, 1)
             return np.asarray(_unit_noise(rng, shape, style) < (1 if is_true else 0.5))
         noise, limits = _unit_noise(rng, shape, style), self._limits(demand)
         is_whole = ~np.isnan(demand.rows.high) | (self._dtype.kind != "f" or _is_mask(demand))
-        drawn, dealt = noise, list[tuple[Deck, Array]]()
+        drawn, sampled = noise, list[tuple[RowSampler, Array]]()
         if is_whole.any():
-            drawn, dealt = self._integers(rng, noise, demand, limits, style.scale, caution)
+            drawn, sampled = self._integers(rng, noise, demand, limits, style.scale, fallback)
         if not is_whole.all():
-            low, high = _float_range(shape, demand, style, caution).within(limits)
+            low, high = _float_range(shape, demand, style, fallback).within(limits)
             drawn = np.where(is_whole, drawn, low + noise * (high - low))
-        if demand.points and caution == CAUTIONS[0]:
+        if demand.points and fallback == FALLBACKS[0]:
             drawn = _with_points(rng, drawn, demand.points, limits)
-        self._dealt = [(deck, drawn[places]) for deck, places in dealt]
-        return self._with_keys(rng, drawn.astype(self._dtype), demand, caution.known_share)
+        self._sampled = [(sampler, drawn[places]) for sampler, places in sampled]
+        return self._with_keys(rng, drawn.astype(self._dtype), demand, fallback.known_share)
 
-    def strike_last_draw(self) -> None:
-        for deck, fed in self._dealt:
-            deck.strike(fed)
+    def mark_last_draw_seen(self) -> None:
+        for sampler, fed in self._sampled:
+            sampler.mark_seen(fed)
 
     def _limits(self, demand: Demand) -> Interval:
-        return demand.limits.within(held_by(self._dtype))
+        return demand.limits.within(dtype_range(self._dtype))
 
     def _integers(
         self,
@@ -120,23 +120,23 @@ class Numbers:
         demand: Demand,
         limits: Interval,
         scale: float,
-        caution: Caution,
-    ) -> tuple[Array, list[tuple[Deck, Array]]]:
-        """They are still floats. Each deck comes with the places that it has filled."""
-        is_free = caution.integers is None and not _is_mask(demand)
+        fallback: Fallback,
+    ) -> tuple[Array, list[tuple[RowSampler, Array]]]:
+        """They are still floats. Each sampler comes with the places that it has filled."""
+        is_free = fallback.integers is None and not _is_mask(demand)
         if is_free:
             rows = Interval(np.maximum(demand.rows.low, 0), demand.rows.high)
             wanted = rows.otherwise(self._span_of_integers(noise.shape, demand))
         else:
-            wanted = Interval.of(*caution.integers or (0, 1))
+            wanted = Interval.of(*fallback.integers or (0, 1))
         low, high = usual = _whole(wanted, limits)
         if is_free and scale > 1:  # Beyond the table, if the model allows, and below zero.
             reach = np.maximum(wanted.high + 1, scale) / 2
             low, high = _whole(Interval(np.fmin(wanted.low, -reach), wanted.high + reach), limits)
         drawn = np.asarray(np.floor(low + noise * (high + 1 - low)))
-        is_dealt = ~np.isnan(demand.rows.high) & (low == usual.low) & (high == usual.high)
-        if is_free and is_dealt.any():
-            return drawn, self._deal_rows(rng, drawn, usual, is_dealt)
+        is_sampled = ~np.isnan(demand.rows.high) & (low == usual.low) & (high == usual.high)
+        if is_free and is_sampled.any():
+            return drawn, self._sample_rows(rng, drawn, usual, is_sampled)
         return drawn, []
 
     def _span_of_integers(self, shape: Sequence[int], demand: Demand) -> Interval:
@@ -144,26 +144,26 @@ class Numbers:
         if self._dtype.kind == "f":
             return _DIGITS
         if self._dtype == np.uint8 or (self._dtype.itemsize <= 2 and span.is_set):
-            return held_by(self._dtype)
+            return dtype_range(self._dtype)
         if is_image(shape) and span.is_set:
             return _PIXELS.hull(Interval(high=high))
         return _DIGITS.hull(Interval(np.where(low < -1, low, np.nan), high))
 
-    def _deal_rows(
+    def _sample_rows(
         self, rng: np.random.Generator, drawn: Array, rows: Interval, has_rows: Array
-    ) -> list[tuple[Deck, Array]]:
-        """Elements with the same range share a deck."""
+    ) -> list[tuple[RowSampler, Array]]:
+        """Elements with the same range share a sampler."""
         low, high, has_rows = np.broadcast_arrays(*rows, has_rows)
         ends = (end[has_rows].astype(np.int64).tolist() for end in (low, high))
-        dealt = []
+        sampled = []
         for first, last in dict.fromkeys(zip(*ends, strict=True)):
-            if last - first < MAX_DEALT_ROWS:
-                if (first, last) not in self._decks:
-                    self._decks[first, last] = Deck(np.arange(first, last + 1), self._rng)
+            if last - first < MAX_COUNTED_ROWS:
+                if (first, last) not in self._samplers:
+                    self._samplers[first, last] = RowSampler(np.arange(first, last + 1), self._rng)
                 places = np.broadcast_to(has_rows & (low == first) & (high == last), drawn.shape)
-                drawn[places] = self._decks[first, last].deal(rng, int(places.sum()))
-                dealt.append((self._decks[first, last], places))
-        return dealt
+                drawn[places] = self._samplers[first, last].sample(rng, int(places.sum()))
+                sampled.append((self._samplers[first, last], places))
+        return sampled
 
     def _with_keys(
         self, rng: np.random.Generator, drawn: Array, demand: Demand, known_share: float
@@ -171,17 +171,17 @@ class Numbers:
         tables = [x.data for x in demand.keys if x.data is not None and x.dtype.kind == "i"]
         if not tables:
             return drawn
-        if demand.keys not in self._decks:
-            self._decks[demand.keys] = Deck(np.unique(np.concatenate(tables)), self._rng)
+        if demand.keys not in self._samplers:
+            self._samplers[demand.keys] = RowSampler(np.unique(np.concatenate(tables)), self._rng)
         is_known = rng.random(drawn.shape) < known_share
-        keys = self._decks[demand.keys].deal(rng, int(np.count_nonzero(is_known)))
+        keys = self._samplers[demand.keys].sample(rng, int(np.count_nonzero(is_known)))
         drawn[is_known] = keys
-        self._dealt.append((self._decks[demand.keys], keys))
+        self._sampled.append((self._samplers[demand.keys], keys))
         return drawn
 
 
 @functools.cache
-def held_by(dtype: DType) -> Interval:
+def dtype_range(dtype: DType) -> Interval:
     """Numbers are drawn as float64, in which larger integers are not exact."""
     info = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     return Interval.of(max(float(info.min), -(2**52)), min(float(info.max), 2**52))
@@ -209,7 +209,9 @@ def _is_mask(demand: Demand) -> bool:
     return not demand.rows.is_set and bool(((high - low < 0.1) & (low <= 1) & (high >= 1)).all())
 
 
-def _float_range(shape: Sequence[int], demand: Demand, style: Style, caution: Caution) -> Interval:
+def _float_range(
+    shape: Sequence[int], demand: Demand, style: Style, fallback: Fallback
+) -> Interval:
     if style.has_pixels and is_image(shape):
         return _PIXELS
     is_bounded = np.isfinite(demand.span.low) & np.isfinite(demand.span.high)
@@ -218,7 +220,7 @@ def _float_range(shape: Sequence[int], demand: Demand, style: Style, caution: Ca
     middle, radius = (low + high) / 2, (high - low) / 2 * style.scale
     low, high = middle - radius, middle + radius
     return Interval(
-        np.where(caution.is_positive & (high > 0), np.maximum(low, high / 10), low), high
+        np.where(fallback.is_positive & (high > 0), np.maximum(low, high / 10), low), high
     )
 
 

@@ -11,13 +11,13 @@ from canonical import ops
 from canonical.ir import Array, Node, Value
 from canonical.ir.strings import as_bytes, as_strings, as_text, is_utf8
 from canonical.ir.types import STRING
-from moco_py.verification.feeds.decks import Deck
+from moco_py.verification.feeds.row_sampler import RowSampler
 
 MAX_WORDS_IN_A_TEXT = 8
 _UNKNOWN_WORDS = ("", "a", "Two Words", "naïve", "ÉCOLE", "東京", "-1", "nul\0", "long" * 20)
 
 
-class Texts:
+class StringGenerator:
     """Arbitrary strings would miss every vocabulary and separator, and so prove little."""
 
     def __init__(self, x: Value, rng: np.random.Generator) -> None:
@@ -27,13 +27,13 @@ class Texts:
         self._splits = list(filter(None, splits))
         constants = {y: y.data for node in readers for y in node.inputs if y.data is not None}
         self._vocabularies = {
-            y: Deck(data.ravel(), rng)
+            y: RowSampler(data.ravel(), rng)
             for y, data in constants.items()
             if y.dtype == STRING and data.size
         }
         keys = dict.fromkeys(node.inputs[1] for node in readers if node.op is ops.Lookup)
         self.tables = [self._vocabularies[y] for y in keys if y in self._vocabularies]
-        self._dealt: list[bytes] = []
+        self._sampled: list[bytes] = []
 
     def draw(self, rng: np.random.Generator, shape: Sequence[int], known_share: float) -> Array:
         count = math.prod(shape)
@@ -50,23 +50,23 @@ class Texts:
 
         return as_strings([text(length) for length in lengths]).reshape(shape)
 
-    def strike_last_draw(self) -> None:
-        for deck in self._vocabularies.values():
-            deck.strike(self._dealt)
+    def mark_last_draw_seen(self) -> None:
+        for sampler in self._vocabularies.values():
+            sampler.mark_seen(self._sampled)
 
     def _words(self, rng: np.random.Generator, count: int, known_share: float) -> list[bytes]:
         if ops.StringToNumber in self._kinds:
             return [b"%d" % number for number in rng.integers(100, size=count)]
         # Where every word must be known, one that is only compared, such as "", may be in no table.
-        decks = (known_share == 1 and self.tables) or list(self._vocabularies.values())
-        known_count = int(rng.binomial(count, known_share)) if decks else 0
-        choices = rng.integers(len(decks) or 1, size=known_count)
-        self._dealt = [
+        samplers = (known_share == 1 and self.tables) or list(self._vocabularies.values())
+        known_count = int(rng.binomial(count, known_share)) if samplers else 0
+        choices = rng.integers(len(samplers) or 1, size=known_count)
+        self._sampled = [
             word
-            for n, deck in enumerate(decks)
-            for word in deck.deal(rng, int((choices == n).sum()))
+            for n, sampler in enumerate(samplers)
+            for word in sampler.sample(rng, int((choices == n).sum()))
         ]
-        words = [self._recased(rng, word) for word in self._dealt]
+        words = [self._recased(rng, word) for word in self._sampled]
         words += [self._unknown_word(rng) for _ in range(count - known_count)]
         return [words[place] for place in rng.permutation(count)]
 

@@ -10,8 +10,8 @@ from canonical import Builder
 from canonical.ir import TensorType
 from canonical.ir.dims import unknown
 from canonical.ir.types import F32
-from moco_py.verification.feeds import variety
-from moco_py.verification.feeds.drawer import Drawer
+from moco_py.verification.feeds import further_runs
+from moco_py.verification.feeds.generator import FeedGenerator
 from moco_py.verification.samples import random_feeds, sample_types
 from tests.support.harness import floats, ints, strings, trace, v1, weights
 from tests.support.twins import verdicts
@@ -25,10 +25,10 @@ def table(rows):
 def drawn(build, *feeds, runs=40, **tracing):
     """For each input, the feeds of many runs along a new first axis."""
     graph = trace(build, *feeds, **tracing).convert(Optimize=False, ConstantFolding=True).graph
-    drawer, types, found = Drawer(graph, 0), sample_types(graph), []
+    generator, types, found = FeedGenerator(graph, 0), sample_types(graph), []
     for seed in range(runs):
-        found.append(next(drawer.candidates(types, seed)))
-        drawer.strike_last_draw()
+        found.append(next(generator.candidates(types, seed)))
+        generator.mark_last_draw_seen()
     return [np.stack([one[name] for one in found]) for name in types]
 
 
@@ -181,7 +181,7 @@ def test_a_file_that_is_wrong_for_few_inputs_fails(name, tmp_path):
 
 
 def test_rows_that_were_never_read_are_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(variety, "MAX_SWEEPS", 5)
+    monkeypatch.setattr(further_runs, "MAX_SWEEPS", 5)
     right, _ = verdicts(tmp_path, lambda w: lambda i: tf.gather(weights(5000), i), ints(1))
     (warning,) = right.warnings
     assert f"({5000 - len(right.runs)} of 5000 for 'x0:0')" in warning

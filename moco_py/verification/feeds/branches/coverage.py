@@ -17,13 +17,13 @@ from moco_py.verification.feeds.branches.decisions import (
     condition_of,
     named_branches,
 )
-from moco_py.verification.feeds.branches.moves import try_steps, try_values
-from moco_py.verification.feeds.branches.watcher import Course, Watcher
+from moco_py.verification.feeds.branches.hill_climbing import try_steps, try_values
+from moco_py.verification.feeds.branches.tracer import BranchTracer, Trace
+from moco_py.verification.feeds.cost import SECOND, run_work
 from moco_py.verification.feeds.demand import Demand, Interval
-from moco_py.verification.feeds.drawer import Drawer
-from moco_py.verification.feeds.influence import SIZES
+from moco_py.verification.feeds.dependence import SIZES
+from moco_py.verification.feeds.generator import FeedGenerator
 from moco_py.verification.feeds.sizes import admits, sizes_in, types_at, types_of
-from moco_py.verification.feeds.work import SECOND, run_work
 
 # For the search as a whole, and for one branch.
 MAX_WORK, MAX_TRIES = 2 * SECOND, 600
@@ -39,15 +39,17 @@ _Probe = Callable[[Feeds], float]
 class Coverage:
     """For one signature. `state` is shared by all, and follows the calls that are recorded."""
 
-    def __init__(self, drawer: Drawer, tf_nodes: TFNodes, state: dict[str, Array] | None) -> None:
-        self._drawer, self._state = drawer, state
-        self._names = named_branches(drawer.graph, drawer.influence, tf_nodes)
+    def __init__(
+        self, generator: FeedGenerator, tf_nodes: TFNodes, state: dict[str, Array] | None
+    ) -> None:
+        self._generator, self._state = generator, state
+        self._names = named_branches(generator.graph, generator.dependence, tf_nodes)
         deciding = {branch.node for branch in self._names}
-        self._watcher = Watcher(drawer.graph, deciding, state is not None)
+        self._tracer = BranchTracer(generator.graph, deciding, state is not None)
         self._has_loops = any(node.op is ops.While for node in deciding)
         self._taken: set[Branch] = set()
         self._closest: dict[Branch, tuple[float, Feeds]] = {}
-        self._last: tuple[Feeds, Course] | None = None
+        self._last: tuple[Feeds, Trace] | None = None
         self._work = 0
 
     @property
@@ -55,17 +57,17 @@ class Coverage:
         return [name for one, name in self._names.items() if name and one not in self._taken]
 
     def is_endless(self, feeds: Feeds) -> bool:
-        return self._has_loops and self._course(feeds).is_endless
+        return self._has_loops and self._trace(feeds).is_endless
 
     def record(self, feeds: Feeds) -> None:
         """Of a call that is compared."""
         if self._state is None and len(self._taken) == len(self._names):
             return
-        course, self._last = self._course(feeds), None
-        self._taken.update(branch for branch, margin in course.margins.items() if margin > 0)
-        self._remember(feeds, course)
+        trace, self._last = self._trace(feeds), None
+        self._taken.update(branch for branch, margin in trace.margins.items() if margin > 0)
+        self._remember(feeds, trace)
         if self._state is not None:
-            self._state.update(course.state)
+            self._state.update(trace.state)
 
     def searches(self) -> Iterator[Iterator[Feeds]]:
         """For each branch that is still untaken when its turn comes, feeds that take it."""
@@ -73,13 +75,13 @@ class Coverage:
             if branch not in self._taken and branch in self._closest:
                 yield self._search(branch)
 
-    def _course(self, feeds: Feeds) -> Course:
+    def _trace(self, feeds: Feeds) -> Trace:
         if self._last is None or self._last[0] is not feeds:
-            self._last = feeds, self._watcher.watch(feeds, self._state or {})
+            self._last = feeds, self._tracer.trace(feeds, self._state or {})
         return self._last[1]
 
-    def _remember(self, feeds: Feeds, course: Course) -> None:
-        for branch, margin in course.margins.items():
+    def _remember(self, feeds: Feeds, trace: Trace) -> None:
+        for branch, margin in trace.margins.items():
             if branch not in self._closest or self._closest[branch][0] < margin < 0:
                 self._closest[branch] = margin, feeds
 
@@ -88,13 +90,13 @@ class Coverage:
         found: list[Feeds] = []
 
         def probe(feeds: Feeds) -> float:
-            course = self._course(feeds)
-            self._work += course.work + _WORK_PER_INPUT * len(feeds)
-            if course.has_failed:
+            trace = self._trace(feeds)
+            self._work += trace.work + _WORK_PER_INPUT * len(feeds)
+            if trace.has_failed:
                 return -math.inf
-            self._remember(feeds, course)
-            found.extend([feeds] if course.margin(branch) > 0 else [])
-            return course.margin(branch)
+            self._remember(feeds, trace)
+            found.extend([feeds] if trace.margin(branch) > 0 else [])
+            return trace.margin(branch)
 
         if self._work > MAX_WORK:
             return
@@ -105,15 +107,15 @@ class Coverage:
                 return
 
     def _tries(self, branch: Branch, probe: _Probe) -> Iterator[None]:
-        influence = self._drawer.influence
-        causes = influence.causes(condition_of(branch.node))
+        dependence = self._generator.dependence
+        causes = dependence.causes(condition_of(branch.node))
         for _ in range(_ROUNDS):
             before, feeds = self._closest[branch]
             probe(feeds)  # The state may have changed since.
             yield
-            for name in influence.names(causes):
+            for name in dependence.names(causes):
                 yield from self._try_input(name, *self._closest[branch], probe)
-            for dim in sizes_in(self._drawer.graph, types_of(feeds)) if causes & SIZES else ():
+            for dim in sizes_in(self._generator.graph, types_of(feeds)) if causes & SIZES else ():
                 yield from self._try_size(dim, *self._closest[branch], probe)
             if self._closest[branch][0] <= before:
                 return
@@ -121,16 +123,16 @@ class Coverage:
     def _try_input(self, name: str, margin: float, feeds: Feeds, probe: _Probe) -> Iterator[None]:
         x, types = feeds[name], types_of(feeds)
         if x.dtype != STRING:
-            demand = self._drawer.demands(types)[name].fitted(x.shape)
-            if self._drawer.is_setting(name, x.shape):
+            demand = self._generator.demands(types)[name].fitted(x.shape)
+            if self._generator.is_setting(name, x.shape):
                 demand = demand.merged(Demand(_SETTINGS))
             yield from try_values(x, margin, demand, lambda value: probe({**feeds, name: value}))
         for seed in range(_REDRAWS * (4 if x.dtype == STRING else 1)):
-            probe({**feeds, name: self._drawer.redraw(name, types, seed)})
+            probe({**feeds, name: self._generator.redraw(name, types, seed)})
             yield
 
     def _try_size(self, dim: Dim, margin: float, feeds: Feeds, probe: _Probe) -> Iterator[None]:
-        graph = self._drawer.graph
+        graph = self._generator.graph
         sizes = sizes_in(graph, types_of(feeds))
         affordable = max(SECOND, 2 * run_work(graph, sizes))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from canonical import Graph, ops
 from canonical.ir import Node, Value
 from moco_py.importer.regions import CASES, IFS, WHILES
-from moco_py.verification.feeds.influence import CHANCE, Influence
+from moco_py.verification.feeds.dependence import RANDOM, InputDependence
 
 _SELECTS = ("Select", "SelectV2")
 DECIDING_OPS = (ops.If, ops.While, ops.Select)
@@ -30,7 +30,7 @@ def condition_of(node: Node) -> Value:
 
 
 def named_branches(
-    graph: Graph, influence: Influence, tf_nodes: TFNodes
+    graph: Graph, dependence: InputDependence, tf_nodes: TFNodes
 ) -> dict[Branch, str | None]:
     """Outer ones come first. One without a name is worth a try, and no warning.
 
@@ -47,37 +47,37 @@ def named_branches(
                 regions += [(inner, scope) for inner in node.regions]
                 continue
             regions += [(inner, f" in '{node.name}'") for inner in node.regions]
-            if not influence.causes(condition_of(node)) & CHANCE:
-                parts = _parts(node, influence, tf_nodes).items()
+            if not dependence.causes(condition_of(node)) & RANDOM:
+                parts = _parts(node, dependence, tf_nodes).items()
                 names |= {one: part and f"{part} of '{node.name}'{scope}" for one, part in parts}
     return names
 
 
-def _parts(node: Node, influence: Influence, tf_nodes: TFNodes) -> dict[Branch, str | None]:
+def _parts(node: Node, dependence: InputDependence, tf_nodes: TFNodes) -> dict[Branch, str | None]:
     def came_from(tf_ops: Collection[str]) -> bool:
         return any((node.name, op) in tf_nodes for op in tf_ops)
 
     condition = condition_of(node)
     if node.op is ops.While:
-        is_chosen = came_from(WHILES) and influence.inputs(condition)
+        is_chosen = came_from(WHILES) and dependence.inputs(condition)
         return {Branch(node, True): "the body", Branch(node, False): None} if is_chosen else {}
     if node.op is ops.If and came_from(CASES):
-        return _case_parts(node, influence)
+        return _case_parts(node, dependence)
     if node.op is ops.If:
         is_chosen = came_from(IFS)
     else:
         is_flag = all(size == 1 for size in condition.shape)
-        is_chosen = is_flag and came_from(_SELECTS) and influence.causes(condition)
+        is_chosen = is_flag and came_from(_SELECTS) and dependence.causes(condition)
     both = {Branch(node, True): "the true branch", Branch(node, False): "the false branch"}
     return {**both} if is_chosen else {}
 
 
-def _case_parts(root: Node, influence: Influence) -> dict[Branch, str | None]:
+def _case_parts(root: Node, dependence: InputDependence) -> dict[Branch, str | None]:
     """A Case has become a tree of Ifs on one index, whose leaves are its branches in order."""
 
     def index_of(node: Node) -> Value | None:
-        test = node.op is ops.If and influence.outermost(node.inputs[0]).produced_by(ops.Less)
-        return influence.outermost(test.inputs[0]) if test else None
+        test = node.op is ops.If and dependence.outermost(node.inputs[0]).produced_by(ops.Less)
+        return dependence.outermost(test.inputs[0]) if test else None
 
     def walk(node: Node) -> Iterator[tuple[Branch, bool]]:
         for outcome, region in zip((True, False), node.regions, strict=True):

@@ -15,7 +15,7 @@ from canonical.ir.evaluate import run_kernel
 from canonical.ir.types import F64
 
 _COMPARISONS = (ops.Less, ops.LessEqual, ops.Equal, ops.NotEqual)
-_LEAST, _MOST = 1e-30, 1e30
+_MIN_DISTANCE, _MAX_DISTANCE = 1e-30, 1e30
 
 
 def plain_margin(truth: Array) -> Array:
@@ -28,7 +28,7 @@ def margin_of(
     """Of a node whose result is `truth`. `margins` are those of its bool inputs."""
     with np.errstate(all="ignore"):
         distance = np.abs(_signed(node, operands, margins, truth))
-    distance = np.clip(np.nan_to_num(distance, nan=_MOST), _LEAST, _MOST)
+    distance = np.clip(np.nan_to_num(distance, nan=_MAX_DISTANCE), _MIN_DISTANCE, _MAX_DISTANCE)
     return np.asarray(np.where(truth, distance, -distance))
 
 
@@ -57,4 +57,4 @@ def _signed(node: Node, operands: Sequence[Array], margins: Sequence[Array], tru
 def _of_all(margins: Array, axes: tuple[int, ...]) -> Array:
     """Every false one has to turn, so each that comes nearer counts."""
     missing = np.minimum(margins, 0).sum(axes)
-    return np.asarray(np.where(missing < 0, missing, margins.min(axes, initial=_MOST)))
+    return np.asarray(np.where(missing < 0, missing, margins.min(axes, initial=_MAX_DISTANCE)))

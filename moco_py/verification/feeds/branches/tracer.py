@@ -15,14 +15,14 @@ from canonical.ir.evaluate import run_kernel
 from canonical.ir.graph import dependencies
 from moco_py.verification.feeds.branches.decisions import Branch
 from moco_py.verification.feeds.branches.margins import margin_of, plain_margin
-from moco_py.verification.feeds.work import node_work
+from moco_py.verification.feeds.cost import node_work
 
 # If the inputs keep a loop going for longer, it may never end.
 MAX_STEPS = 1000
 
 
 @dataclass
-class Course:
+class Trace:
     """The way that one call went."""
 
     # For each branch whose node was reached, the best margin. It is positive if it was taken.
@@ -43,7 +43,7 @@ class _Tensor(NamedTuple):
     margin: Array | None = None
 
 
-class Watcher:
+class BranchTracer:
     def __init__(self, graph: Graph, deciding: Collection[Node], carries_state: bool) -> None:
         self._graph, self._deciding = graph, set(deciding)
         self._updates = {name: y for name, _, y in graph.state_values() if carries_state}
@@ -59,39 +59,39 @@ class Watcher:
                 wanted.append(node.output)
         self._needed = dependencies(wanted)
 
-    def watch(self, feeds: Mapping[str, Array], state: Mapping[str, Array]) -> Course:
-        graph, course = self._graph, Course()
+    def trace(self, feeds: Mapping[str, Array], state: Mapping[str, Array]) -> Trace:
+        graph, trace = self._graph, Trace()
         given = {name: one.initial for name, one in graph.state.items()} | {**state, **feeds}
         pairs = zip(graph.input_names, graph.inputs, strict=True)
         inputs = [_tensor(np.asarray(given[name], x.dtype)) for name, x in pairs]
         try:
-            updates = self._run(course, graph, inputs, list(self._updates.values()))
-            course.state = {name: y.array for name, y in zip(self._updates, updates, strict=True)}
+            updates = self._run(trace, graph, inputs, list(self._updates.values()))
+            trace.state = {name: y.array for name, y in zip(self._updates, updates, strict=True)}
         except RunError:
-            course.has_failed = True
-        return course
+            trace.has_failed = True
+        return trace
 
     def _run(
-        self, course: Course, graph: Graph, inputs: Sequence[_Tensor], wanted: Sequence[Value]
+        self, trace: Trace, graph: Graph, inputs: Sequence[_Tensor], wanted: Sequence[Value]
     ) -> list[_Tensor]:
         tensors = dict(zip(graph.inputs, inputs, strict=True))
         for node in self._needed if graph is self._graph else graph.nodes:
-            results = self._run_node(course, node, [tensors[x] for x in node.operands])
+            results = self._run_node(trace, node, [tensors[x] for x in node.operands])
             tensors.update(zip(node.outputs, results, strict=True))
-            course.work += node_work(node, lambda x: tensors[x].array.shape)
+            trace.work += node_work(node, lambda x: tensors[x].array.shape)
         for node in self._choices[graph]:
-            _note(course, node, tensors[node.inputs[0]])
+            _note(trace, node, tensors[node.inputs[0]])
         return [tensors[y] for y in wanted]
 
-    def _run_node(self, course: Course, node: Node, operands: list[_Tensor]) -> list[_Tensor]:
+    def _run_node(self, trace: Trace, node: Node, operands: list[_Tensor]) -> list[_Tensor]:
         if node.op is ops.Const:
             assert node.output.data is not None
             return [_tensor(node.output.data)]
         if node.op is ops.If:
             region = node["then"] if operands[0].array else node["otherwise"]
-            return self._run(course, region, operands[1:], region.outputs)
+            return self._run(trace, region, operands[1:], region.outputs)
         if node.op is ops.While:
-            return self._run_loop(course, node, operands)
+            return self._run_loop(trace, node, operands)
         arrays, count = [one.array for one in operands], len(node.inputs)
         results = run_kernel(node.op, arrays[:count], node.attrs, arrays[count:], node.outputs)
         if len(results) > 1 or results[0].dtype != bool:
@@ -99,18 +99,18 @@ class Watcher:
         margins = [one.margin for one in operands if one.margin is not None]
         return [_Tensor(results[0], margin_of(node, arrays, margins, results[0]))]
 
-    def _run_loop(self, course: Course, node: Node, values: list[_Tensor]) -> list[_Tensor]:
+    def _run_loop(self, trace: Trace, node: Node, values: list[_Tensor]) -> list[_Tensor]:
         (test, body), steps = node.regions, 0
         while True:
-            (goes_on,) = self._run(course, test, values, test.outputs)
+            (goes_on,) = self._run(trace, test, values, test.outputs)
             if node in self._deciding and not steps:
-                _note(course, node, goes_on)
+                _note(trace, node, goes_on)
             if not goes_on.array:
                 return values[: len(body.outputs)]
             if node in self._deciding and steps == MAX_STEPS:
-                course.is_endless = True
+                trace.is_endless = True
                 raise RunError(f"'{node.name}' does not end")
-            values[: len(body.outputs)] = self._run(course, body, values, body.outputs)
+            values[: len(body.outputs)] = self._run(trace, body, values, body.outputs)
             steps += 1
 
 
@@ -118,8 +118,8 @@ def _tensor(array: Array) -> _Tensor:
     return _Tensor(array, plain_margin(array) if array.dtype == bool else None)
 
 
-def _note(course: Course, node: Node, condition: _Tensor) -> None:
+def _note(trace: Trace, node: Node, condition: _Tensor) -> None:
     assert condition.margin is not None
     for outcome, sign in ((True, 1), (False, -1)):
         branch = Branch(node, outcome)
-        course.margins[branch] = max(course.margin(branch), sign * condition.margin.item())
+        trace.margins[branch] = max(trace.margin(branch), sign * condition.margin.item())

@@ -9,11 +9,11 @@ from canonical.ir import Node, Trait, Value
 from canonical.ir.dims import unknowns_in
 
 # A set of causes is an integer's bits: these three, and then one for each input's elements.
-SIZES, CHANCE, STATE = 1, 2, 4
+SIZES, RANDOM, STATE = 1, 2, 4
 _FIRST_INPUT = 3
 
 
-class Influence:
+class InputDependence:
     def __init__(self, graph: Graph) -> None:
         self._names = graph.input_names
         self._input_unknowns = unknowns_in(dim for x in graph.inputs for dim in x.shape)
@@ -57,7 +57,7 @@ class Influence:
             dim = node.inputs[0].shape[node["axis"]]
             if unknowns_in([dim]) <= self._input_unknowns:
                 return SIZES
-        causes = CHANCE if Trait.VOLATILE in node.op.traits else 0
+        causes = RANDOM if Trait.VOLATILE in node.op.traits else 0
         for x in node.operands:
             causes |= self.causes(x)
         return causes

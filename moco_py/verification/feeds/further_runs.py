@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 from canonical import Graph, ops
 from canonical.ir import Dim, TensorType
 from canonical.ir.types import static_shape
-from moco_py.verification.feeds.drawer import Drawer
+from moco_py.verification.feeds.cost import SECOND, run_work
+from moco_py.verification.feeds.generator import FeedGenerator
 from moco_py.verification.feeds.numbers import Style, is_image
 from moco_py.verification.feeds.sizes import Sizes, admits, batch_dims, table_lengths, types_at
-from moco_py.verification.feeds.work import SECOND, run_work
 
 # The most telling come first. Large numbers reach caps and clips. Small ones keep a softmax or a
 # tanh from saturating, and let biases show.
@@ -54,11 +54,11 @@ def varied_runs(
         yield types_at(graph, longest), Style()
 
 
-def sweeps(graph: Graph, sizes: Sizes, drawer: Drawer) -> Iterator[dict[str, TensorType]]:
+def sweeps(graph: Graph, sizes: Sizes, generator: FeedGenerator) -> Iterator[dict[str, TensorType]]:
     """While rows are unread, each run reads some of them, and the work allows."""
 
     def unseen() -> list[int]:
-        return [deck.unseen for _, deck in drawer.tables]
+        return [sampler.unseen for _, sampler in generator.tables]
 
     if not any(unseen()):
         return

@@ -17,40 +17,42 @@ from moco_py.verification.feeds.demand_rules import (
     has_rule,
     unit_shape,
 )
-from moco_py.verification.feeds.influence import SIZES, Influence, region_arguments
+from moco_py.verification.feeds.dependence import SIZES, InputDependence, region_arguments
 from moco_py.verification.feeds.sizes import size_at
 
 
 def input_demands(
-    graph: Graph, influence: Influence, sizes: Mapping[Dim, int]
+    graph: Graph, dependence: InputDependence, sizes: Mapping[Dim, int]
 ) -> dict[str, Demand]:
     """By the inputs' names."""
-    tracer = _Tracer(influence, sizes)
-    tracer.go_forward(graph, graph.inputs)
+    propagator = _Propagator(dependence, sizes)
+    propagator.go_forward(graph, graph.inputs)
     for y in graph.outputs:
         if y.dtype.kind == "f":
-            tracer.ask(y, Demand(span=Interval.of(-1, 1)))
+            propagator.ask(y, Demand(span=Interval.of(-1, 1)))
     with np.errstate(all="ignore"):
-        tracer.go_back(graph)
-    return {name: tracer.demand(x) for name, x in zip(graph.input_names, graph.inputs, strict=True)}
+        propagator.go_back(graph)
+    return {
+        name: propagator.demand(x) for name, x in zip(graph.input_names, graph.inputs, strict=True)
+    }
 
 
-class _Tracer:
-    def __init__(self, influence: Influence, sizes: Mapping[Dim, int]) -> None:
-        self._influence, self._sizes = influence, sizes
+class _Propagator:
+    def __init__(self, dependence: InputDependence, sizes: Mapping[Dim, int]) -> None:
+        self._dependence, self._sizes = dependence, sizes
         # The values from which rules lead back to an input.
         self._traced: set[Value] = set()
         self._constants: dict[Value, Array] = {}
         self._demands: dict[Value, Demand] = {}
 
     def causes(self, x: Value) -> int:
-        return self._influence.inputs(x)
+        return self._dependence.inputs(x)
 
     def size(self, dim: Dim) -> int | None:
         return size_at(dim, self._sizes)
 
     def constant(self, x: Value) -> Array | None:
-        x = self._influence.outermost(x)
+        x = self._dependence.outermost(x)
         return self._constants.get(x, known(x))
 
     def demand(self, x: Value) -> Demand:
@@ -76,7 +78,7 @@ class _Tracer:
                 self._compute(node)
 
     def _compute(self, node: Node) -> None:
-        if self._influence.causes(node.output) & ~SIZES:
+        if self._dependence.causes(node.output) & ~SIZES:
             return
         if node.op is ops.SizeOf:
             if (size := self.size(node.inputs[0].shape[node["axis"]])) is not None:

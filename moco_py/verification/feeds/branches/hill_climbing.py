@@ -9,7 +9,7 @@ import numpy as np
 
 from canonical.ir import Array
 from moco_py.verification.feeds.demand import Demand
-from moco_py.verification.feeds.numbers import held_by
+from moco_py.verification.feeds.numbers import dtype_range
 
 # The elements of an input up to this size are also moved one by one.
 MAX_MOVED_APART = 16
@@ -30,7 +30,7 @@ def try_values(x: Array, margin: float, demand: Demand, probe: Probe) -> Iterato
         return
 
     def held(value: Array) -> Array:
-        return np.asarray(np.clip(value, *demand.limits.within(held_by(x.dtype))), x.dtype)
+        return np.asarray(np.clip(value, *demand.limits.within(dtype_range(x.dtype))), x.dtype)
 
     def along(direction: Array) -> Callable[[float], float]:
         return lambda step: probe(held(x + step * direction))

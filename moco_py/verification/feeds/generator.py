@@ -10,35 +10,35 @@ import numpy as np
 from canonical import Graph
 from canonical.ir import Array, TensorType
 from canonical.ir.types import STRING, static_shape
-from moco_py.verification.feeds.decks import Deck
 from moco_py.verification.feeds.demand import Demand
-from moco_py.verification.feeds.demands import input_demands
-from moco_py.verification.feeds.influence import Influence
-from moco_py.verification.feeds.numbers import CAUTIONS, PLAIN, Caution, Numbers, Style
+from moco_py.verification.feeds.demand_propagation import input_demands
+from moco_py.verification.feeds.dependence import InputDependence
+from moco_py.verification.feeds.numbers import FALLBACKS, PLAIN, Fallback, NumberGenerator, Style
+from moco_py.verification.feeds.row_sampler import RowSampler
 from moco_py.verification.feeds.sizes import Types, sizes_in
-from moco_py.verification.feeds.strings import Texts
+from moco_py.verification.feeds.strings import StringGenerator
 
 # An input up to this size that can change a tensor's size is a setting, and not data.
 MAX_SETTING_ELEMENTS = 16
 
 
-class Drawer:
+class FeedGenerator:
     def __init__(self, graph: Graph, seed: int) -> None:
-        self.graph, self.influence = graph, Influence(graph)
+        self.graph, self.dependence = graph, InputDependence(graph)
         self._inputs = dict(zip(graph.input_names, graph.inputs, strict=True))
         self._rng = np.random.default_rng([seed, 1])
-        self._sources: dict[str, Numbers | Texts] = {}
+        self._sources: dict[str, NumberGenerator | StringGenerator] = {}
         self._demands: dict[tuple[object, ...], dict[str, Demand]] = {}
         sizing = 0
         for node in graph.all_nodes():
             for size in node.operands[len(node.inputs) :]:
-                sizing |= self.influence.inputs(size)
-        self._sizing = set(self.influence.names(sizing))
+                sizing |= self.dependence.inputs(size)
+        self._sizing = set(self.dependence.names(sizing))
 
     def demands(self, types: Types) -> dict[str, Demand]:
         sizes = sizes_in(self.graph, types)
         if (key := tuple(sizes.items())) not in self._demands:
-            self._demands[key] = input_demands(self.graph, self.influence, sizes)
+            self._demands[key] = input_demands(self.graph, self.dependence, sizes)
         return self._demands[key]
 
     def is_setting(self, name: str, shape: tuple[int, ...]) -> bool:
@@ -50,23 +50,23 @@ class Drawer:
     ) -> Iterator[dict[str, Array]]:
         """Ever tamer feeds, for the caller to take the first that the model accepts."""
         earlier: list[dict[str, Array]] = []
-        for caution in CAUTIONS:
-            feeds = self._draw(types, seed, style, caution)
+        for fallback in FALLBACKS:
+            feeds = self._draw(types, seed, style, fallback)
             if not any(all(map(np.array_equal, feeds.values(), old.values())) for old in earlier):
                 earlier.append(feeds)
                 yield feeds
 
-    def _draw(self, types: Types, seed: int, style: Style, caution: Caution) -> dict[str, Array]:
+    def _draw(self, types: Types, seed: int, style: Style, fallback: Fallback) -> dict[str, Array]:
         rng, demands = np.random.default_rng(seed), self.demands(types)
         return {
-            name: self._draw_one(rng, name, type, demands[name], style, caution)
+            name: self._draw_one(rng, name, type, demands[name], style, fallback)
             for name, type in types.items()
         }
 
     def redraw(self, name: str, types: Types, seed: int) -> Array:
         """One input, as the graph itself takes it."""
         rng, demand = np.random.default_rng([seed, 2]), self.demands(types)[name]
-        return self._draw_one(rng, name, types[name], demand, Style(is_patchy=True), CAUTIONS[0])
+        return self._draw_one(rng, name, types[name], demand, Style(is_patchy=True), FALLBACKS[0])
 
     def _draw_one(
         self,
@@ -75,27 +75,29 @@ class Drawer:
         type: TensorType,
         demand: Demand,
         style: Style,
-        caution: Caution,
+        fallback: Fallback,
     ) -> Array:
         if name not in self._sources and type.dtype == STRING:
-            self._sources[name] = Texts(self._inputs[name], self._rng)
+            self._sources[name] = StringGenerator(self._inputs[name], self._rng)
         elif name not in self._sources:
-            self._sources[name] = Numbers(type.dtype, self._rng)
+            self._sources[name] = NumberGenerator(type.dtype, self._rng)
         source, shape = self._sources[name], static_shape(type.shape) or ()
-        if isinstance(source, Texts):
-            return source.draw(rng, shape, caution.known_share)
+        if isinstance(source, StringGenerator):
+            return source.draw(rng, shape, fallback.known_share)
         if self.is_setting(name, shape):
             demand, style = Demand(demand.limits, demand.rows, keys=demand.keys), PLAIN
-            if caution.sizes and len(shape) <= 1:
-                caution = caution._replace(integers=caution.sizes)
-        return source.draw(rng, shape, demand.fitted(shape), style, caution)
+            if fallback.sizes and len(shape) <= 1:
+                fallback = fallback._replace(integers=fallback.sizes)
+        return source.draw(rng, shape, demand.fitted(shape), style, fallback)
 
-    def strike_last_draw(self) -> None:
+    def mark_last_draw_seen(self) -> None:
         """Says that it was run, so that later draws go on to other rows."""
         for source in self._sources.values():
-            source.strike_last_draw()
+            source.mark_last_draw_seen()
 
     @property
-    def tables(self) -> list[tuple[str, Deck]]:
+    def tables(self) -> list[tuple[str, RowSampler]]:
         """Each with the input that picks its rows."""
-        return [(name, deck) for name, source in self._sources.items() for deck in source.tables]
+        return [
+            (name, sampler) for name, source in self._sources.items() for sampler in source.tables
+        ]
