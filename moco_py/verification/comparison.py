@@ -87,7 +87,8 @@ def _compare(
         with progress.stage("diagnose"):
             earlier = calls[:wrong] if oracle.keeps_state else []
             fault = _fault(oracle, earlier, calls[wrong], runs[wrong])
-    return Verdict(trials[0].file.runtime, runs, [*oracle.warnings, *schedule.warnings], fault)
+    warnings = [*oracle.warnings, *schedule.warnings, *(schedule.caveats if fault else ())]
+    return Verdict(trials[0].file.runtime, runs, warnings, fault)
 
 
 def _compare_pinned(

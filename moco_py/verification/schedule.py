@@ -63,12 +63,19 @@ class Schedule:
             self._add_random()
         else:
             self._add_given(_checked(graphs, feeds))
-        # Such as "the false branch of 'cond'".
-        self.untaken_branches: list[str] = list(
-            dict.fromkeys(name for one in self._coverage.values() for name in one.untaken)
-        )
-        if self.untaken_branches:
-            self._warn_unchecked(f"no run took {_listed(self.untaken_branches)}")
+        untaken = dict.fromkeys(name for one in self._coverage.values() for name in one.untaken)
+        if untaken:
+            self._warn_unchecked(f"no run took {_listed(list(untaken))}")
+
+    @property
+    def caveats(self) -> list[str]:
+        """Warnings that matter only if the results differ."""
+        return [
+            f"'{cast.name}' casts a float that {cast.output.dtype} cannot hold; the result is "
+            "undefined, so the file may be right: clip the float, or give inputs with --feeds"
+            for coverage in self._coverage.values()
+            for cast in coverage.screen.overflowed
+        ]
 
     def _order(self, trials: Sequence[Trial], repeated: Sequence[Trial]) -> list[Trial]:
         """With state, each signature runs after another and after itself, four times in all."""
@@ -81,13 +88,12 @@ class Schedule:
         sizes = {trial: admitted_sizes(graph, 0) for trial, graph in self._graphs.items()}
         types = {trial: types_at(graph, sizes[trial]) for trial, graph in self._graphs.items()}
         for trial in self._order(list(types), [trial for trial in types if types[trial]]):
-            self._add(trial, self._drawn(trial, types[trial]))
+            self._add(trial, self._safest_first(trial, types[trial]))
         for trial, graph in self._graphs.items():
             if (others := types_at(graph, admitted_sizes(graph, 1))) != types[trial]:
                 try:
-                    self._keep(
-                        self._first_accepted(trial, self._drawn(trial, others), self.samples)
-                    )
+                    drawn = self._safest_first(trial, others)
+                    self._keep(self._first_accepted(trial, drawn, self.samples))
                 except RunError:
                     self.warnings.append("TensorFlow ran the model at only one of the sizes tried")
         for trial in self._graphs:
@@ -106,10 +112,8 @@ class Schedule:
             self._add_if_sound(trial, self._drawn(trial, types, style), usual)
         for types in sweeps(graph, sizes, generator):
             self._add_if_sound(trial, self._drawn(trial, types), usual)
-        unread = [(name, sampler) for name, sampler in generator.tables if sampler.unseen]
-        if counts := [
-            f"{sampler.unseen} of {sampler.size} for '{name}'" for name, sampler in unread
-        ]:
+        unread = [(name, rows) for name, rows in generator.tables if rows.unseen]
+        if counts := [f"{rows.unseen} of {rows.size} for '{name}'" for name, rows in unread]:
             self._warn_unchecked(f"some rows of a table were never read ({_listed(counts)})")
         for found in self._coverage[trial].searches():
             self._add_if_sound(trial, itertools.islice(found, MAX_REFUSALS_PER_BRANCH))
@@ -124,9 +128,9 @@ class Schedule:
             self._add(trial, [given[trial]])
         for trial, feeds in given.items():
             drawn = self._drawn(trial, types_of(feeds))
-            ending = itertools.filterfalse(self._coverage[trial].is_endless, drawn)
+            safe = filter(self._coverage[trial].screen.is_safe, drawn)
             try:
-                nearby = self._first_accepted(trial, ending, [])
+                nearby = self._first_accepted(trial, safe, [])
             except RunError:
                 continue
             self._warn_of_weak_outputs(trial, [*self._answers_to(trial), nearby.answers])
@@ -147,7 +151,7 @@ class Schedule:
     ) -> None:
         """The first whose results are finite, and have not faded from their `usual` peaks."""
         earlier = [sample.call for sample in self.samples]
-        for feeds in itertools.filterfalse(self._coverage[trial].is_endless, candidates):
+        for feeds in filter(self._coverage[trial].screen.is_safe, candidates):
             call = Call(trial, feeds)
             try:
                 answers = self._oracle.answers(earlier, call)
@@ -169,28 +173,24 @@ class Schedule:
     ) -> Sample:
         """The first feeds that TensorFlow accepts, best with finite results."""
         accepted, failure = [], RunError("there are no inputs to try")
-        for call in (Call(trial, feeds) for feeds in self._endless_last(trial, candidates)):
-            try:
-                answers = self._oracle.answers([sample.call for sample in earlier], call)
-            except RunError as error:
-                failure = error
-                continue
-            if all_finite(answers):
-                return Sample(call, answers)
-            accepted.append(Sample(call, answers))
+        try:
+            for call in (Call(trial, feeds) for feeds in candidates):
+                try:
+                    answers = self._oracle.answers([sample.call for sample in earlier], call)
+                except RunError as error:
+                    failure = error
+                    continue
+                if all_finite(answers):
+                    return Sample(call, answers)
+                accepted.append(Sample(call, answers))
+        except RunError as runaway:
+            failure = runaway
         if not accepted:
             raise failure
         return accepted[0]
 
-    def _endless_last(self, trial: Trial, candidates: Iterable[Feeds]) -> Iterator[Feeds]:
-        """A loop that seems not to end may only be long, so such feeds are a last resort."""
-        suspect = []
-        for feeds in candidates:
-            if self._coverage[trial].is_endless(feeds):
-                suspect.append(feeds)
-            else:
-                yield feeds
-        yield from reversed(suspect)
+    def _safest_first(self, trial: Trial, types: Types) -> Iterator[Feeds]:
+        return self._coverage[trial].screen.safest_first(self._drawn(trial, types))
 
     def _answers_to(self, trial: Trial) -> list[list[Array]]:
         return [sample.answers for sample in self.samples if sample.call.trial is trial]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 from canonical import Graph, ops
@@ -14,7 +15,9 @@ _FIRST_INPUT = 3
 
 
 class InputDependence:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, follows_sizes: bool = True) -> None:
+        """With `follows_sizes`, a size that the data decides, such as a count, has causes too."""
+        self._graph, self._follows_sizes = graph, follows_sizes
         self._names = graph.input_names
         self._input_unknowns = unknowns_in(dim for x in graph.inputs for dim in x.shape)
         self._causes = {
@@ -31,6 +34,14 @@ class InputDependence:
     def inputs(self, x: Value) -> int:
         """The causes that are elements of inputs."""
         return self.causes(x) >> _FIRST_INPUT << _FIRST_INPUT
+
+    def reads_values(self, x: Value) -> bool:
+        """Whether it is computed from the inputs' elements, and not only from tensors' sizes."""
+        return bool(self._without_sizes.inputs(x))
+
+    @functools.cached_property
+    def _without_sizes(self) -> InputDependence:
+        return InputDependence(self._graph, follows_sizes=False)
 
     def outermost(self, x: Value) -> Value:
         while x in self._outer:
@@ -55,7 +66,7 @@ class InputDependence:
     def _of_plain(self, node: Node) -> int:
         if node.op is ops.SizeOf:
             dim = node.inputs[0].shape[node["axis"]]
-            if unknowns_in([dim]) <= self._input_unknowns:
+            if not self._follows_sizes or unknowns_in([dim]) <= self._input_unknowns:
                 return SIZES
         causes = RANDOM if Trait.VOLATILE in node.op.traits else 0
         for x in node.operands:

@@ -40,6 +40,8 @@ class Fallback(NamedTuple):
     """A way to draw for a model that refuses the usual numbers, or makes NaN of them."""
 
     is_positive: bool = False
+    # For an integer that is a divisor.
+    is_nonzero: bool = False
     # In place of what the model suggests.
     integers: tuple[int, int] | None = None
     # The same for scalars and vectors that set sizes, if they are to differ from the others.
@@ -53,6 +55,7 @@ FALLBACKS = (
     Fallback(known_share=0.75),
     Fallback(is_positive=True),
     Fallback(integers=(0, 9)),
+    Fallback(is_positive=True, is_nonzero=True),
     Fallback(is_positive=True, integers=(0, 1)),
     # The positions of a sparse tensor must lie within the shape that another input gives.
     Fallback(integers=(0, 1), sizes=(2, 9)),
@@ -98,6 +101,8 @@ class NumberGenerator:
         drawn, sampled = noise, list[tuple[RowSampler, Array]]()
         if is_whole.any():
             drawn, sampled = self._integers(rng, noise, demand, limits, style.scale, fallback)
+            if fallback.is_nonzero:
+                drawn = np.where(drawn == 0, 1, drawn)
         if not is_whole.all():
             low, high = _float_range(shape, demand, style, fallback).within(limits)
             drawn = np.where(is_whole, drawn, low + noise * (high - low))

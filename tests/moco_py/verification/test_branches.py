@@ -142,3 +142,30 @@ def test_an_inner_branch_is_named_with_the_one_around_it(tmp_path):
     right, _ = verdicts(tmp_path, nested, NUMBER, X, given={"x0": 2000, "x1": X})
     missed = "the false branch of 'cond', the true branch of 'cond' in 'cond'"
     assert right.warnings[-1].startswith(f"no run took {missed}, so")
+
+
+def asserting(x):
+    def refuse():
+        with tf.control_dependencies([tf.Assert(False, ["not finite"])]):
+            return tf.identity(x)
+
+    return tf.cond(tf.reduce_all(tf.math.is_finite(x)), lambda: x, refuse) * 2
+
+
+def if_empty(otherwise):
+    return lambda x: tf.cond(tf.shape(x)[0] > 0, lambda: x * 2, lambda: otherwise(x))
+
+
+@pytest.mark.parametrize(
+    ("build", "warnings"),
+    [
+        (asserting, 0),
+        (if_empty(lambda x: tf.pad(x, [[0, 1 - tf.shape(x)[0]], [0, 0]])), 0),
+        (if_empty(lambda x: x * 3), 1),
+        (if_empty(lambda x: tf.concat([x, weights(1, 3)], 0)), 1),
+    ],
+    ids=["asserts", "pads", "computes", "has weights"],
+)
+def test_a_guard_is_not_warned_of(build, warnings, tmp_path):
+    right, _ = verdicts(tmp_path, lambda _: build, X, also=[[floats(1, 3)]])
+    assert (right.matches, len(right.warnings)) == (True, warnings)

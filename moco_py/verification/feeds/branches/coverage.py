@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from canonical import ops
 from canonical.ir import Array, Dim, TensorType
 from canonical.ir.types import STRING
 from canonical.runtimes import Feeds
@@ -23,6 +22,8 @@ from moco_py.verification.feeds.cost import SECOND, run_work
 from moco_py.verification.feeds.demand import Demand, Interval
 from moco_py.verification.feeds.dependence import SIZES
 from moco_py.verification.feeds.generator import FeedGenerator
+from moco_py.verification.feeds.hazards import NO_LIMITS
+from moco_py.verification.feeds.screen import Screen
 from moco_py.verification.feeds.sizes import admits, sizes_in, types_at, types_of
 
 # For the search as a whole, and for one branch.
@@ -42,43 +43,34 @@ class Coverage:
     def __init__(
         self, generator: FeedGenerator, tf_nodes: TFNodes, state: dict[str, Array] | None
     ) -> None:
-        self._generator, self._state = generator, state
+        self._generator = generator
         self._names = named_branches(generator.graph, generator.dependence, tf_nodes)
         deciding = {branch.node for branch in self._names}
-        self._tracer = BranchTracer(generator.graph, deciding, state is not None)
-        self._has_loops = any(node.op is ops.While for node in deciding)
+        self._tracer = BranchTracer(generator.graph, generator.dependence, deciding, state)
+        self.screen = Screen(self._tracer)
         self._taken: set[Branch] = set()
         self._closest: dict[Branch, tuple[float, Feeds]] = {}
-        self._last: tuple[Feeds, Trace] | None = None
         self._work = 0
 
     @property
     def untaken(self) -> list[str]:
         return [name for one, name in self._names.items() if name and one not in self._taken]
 
-    def is_endless(self, feeds: Feeds) -> bool:
-        return self._has_loops and self._trace(feeds).is_endless
-
     def record(self, feeds: Feeds) -> None:
-        """Of a call that is compared."""
-        if self._state is None and len(self._taken) == len(self._names):
+        """Of a call that is compared. TensorFlow has run it, so it needs no limits."""
+        self.screen.record(feeds)
+        if self._tracer.state is None and len(self._taken) == len(self._names):
             return
-        trace, self._last = self._trace(feeds), None
+        trace = self._tracer.trace(feeds, NO_LIMITS)
         self._taken.update(branch for branch, margin in trace.margins.items() if margin > 0)
         self._remember(feeds, trace)
-        if self._state is not None:
-            self._state.update(trace.state)
+        self._tracer.advance(trace)
 
     def searches(self) -> Iterator[Iterator[Feeds]]:
         """For each branch that is still untaken when its turn comes, feeds that take it."""
         for branch in self._names:
             if branch not in self._taken and branch in self._closest:
                 yield self._search(branch)
-
-    def _trace(self, feeds: Feeds) -> Trace:
-        if self._last is None or self._last[0] is not feeds:
-            self._last = feeds, self._tracer.trace(feeds, self._state or {})
-        return self._last[1]
 
     def _remember(self, feeds: Feeds, trace: Trace) -> None:
         for branch, margin in trace.margins.items():
@@ -90,7 +82,7 @@ class Coverage:
         found: list[Feeds] = []
 
         def probe(feeds: Feeds) -> float:
-            trace = self._trace(feeds)
+            trace = self._tracer.trace(feeds)
             self._work += trace.work + _WORK_PER_INPUT * len(feeds)
             if trace.has_failed:
                 return -math.inf

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from canonical import Graph, ops
-from canonical.ir import Node, Value
+from canonical.ir import Node, Trait, Value
 from moco_py.importer.regions import CASES, IFS, WHILES
-from moco_py.verification.feeds.dependence import RANDOM, InputDependence
+from moco_py.verification.feeds.dependence import RANDOM, STATE, InputDependence
 
 _SELECTS = ("Select", "SelectV2")
 DECIDING_OPS = (ops.If, ops.While, ops.Select)
@@ -63,13 +63,32 @@ def _parts(node: Node, dependence: InputDependence, tf_nodes: TFNodes) -> dict[B
         return {Branch(node, True): "the body", Branch(node, False): None} if is_chosen else {}
     if node.op is ops.If and came_from(CASES):
         return _case_parts(node, dependence)
-    if node.op is ops.If:
-        is_chosen = came_from(IFS)
-    else:
-        is_flag = all(size == 1 for size in condition.shape)
-        is_chosen = is_flag and came_from(_SELECTS) and dependence.causes(condition)
     both = {Branch(node, True): "the true branch", Branch(node, False): "the false branch"}
-    return {**both} if is_chosen else {}
+    if node.op is ops.Select:
+        is_flag = all(size == 1 for size in condition.shape)
+        return {**both} if is_flag and came_from(_SELECTS) and dependence.causes(condition) else {}
+    if not came_from(IFS):
+        return {}
+    return {one: None if _is_guard(one, dependence) else name for one, name in both.items()}
+
+
+def _is_guard(branch: Branch, dependence: InputDependence) -> bool:
+    """Whether it is a check of the kind that libraries add, of which a warning would be noise.
+
+    Such a branch only asserts, which leaves nothing of it. Or a size chooses it, and it only pads,
+    cuts or fills a tensor.
+    """
+    nodes = branch.node["then" if branch.outcome else "otherwise"].all_nodes()
+    condition = condition_of(branch.node)
+    is_steered = dependence.reads_values(condition) or dependence.causes(condition) & STATE
+    return not nodes or (not is_steered and all(map(_only_arranges, nodes)))
+
+
+def _only_arranges(node: Node) -> bool:
+    if node.op is ops.Const:
+        return node.output.rank == 0 or node.output.dtype.kind != "f"
+    is_about_sizes = node.output.rank <= 1 and node.output.dtype.kind in "ib"
+    return is_about_sizes or node.op is ops.Pad or Trait.MOVES in node.op.traits
 
 
 def _case_parts(root: Node, dependence: InputDependence) -> dict[Branch, str | None]:

@@ -69,8 +69,7 @@ def assert_verifies(model, folder, **request):
     }
     verdict = moco_py.verify(model, path, feeds=feeds)
     assert verdict.matches, verdict
-    about_feeds = ("hardly depends", "no run took")
-    return [line for line in verdict.warnings if not any(words in line for words in about_feeds)]
+    return [warning for warning in verdict.warnings if "hardly depends" not in warning]
 
 
 # TensorFlow 2
