@@ -5,6 +5,9 @@
 Each model is converted to ONNX and to TFLite, and verified. One of the two files is then written
 again with one weight tensor, attribute or operator changed. Such a mutant counts if an output
 moves by 1% of its largest value, on the case's own feeds or on draws that verify never sees.
+
+Those draws keep the case's sizes and strings, and the range of its integers. So a change that shows
+only in a rare row or branch seldom counts, and the figure says little about such faults.
 """
 
 import argparse
