@@ -19,6 +19,8 @@ WHILES = ("While", "StatelessWhile", "_While", "XlaWhile")
 
 # The op of a node that gives its first input, once the others are there too.
 AFTER = "_After"
+# The op of a loop's own Switch, once the loop is a While. Both its outputs are its one input.
+LOOP_SWITCH = "_LoopSwitch"
 
 # The attributes in which an op holds a function, or a tuple of them.
 REGION_ATTRS: dict[str, tuple[str, ...]] = {

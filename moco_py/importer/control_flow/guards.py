@@ -15,7 +15,7 @@ import numpy as np
 from canonical.errors import InvalidGraphError
 from canonical.ir import Array
 from canonical.ir.types import I32
-from moco_py.importer.regions import AFTER, check_nesting, cycle_error, made
+from moco_py.importer.regions import AFTER, LOOP_SWITCH, check_nesting, cycle_error, made
 from moco_py.importer.specs import Body, NodeSpec, Tensor
 from moco_py.reader.dtypes import UNKNOWN
 
@@ -105,6 +105,8 @@ class Liveness:
         self.guards[spec.name] = guards
         if spec.op in ("Switch", "_SwitchN"):
             self._switch(spec, guards, *inputs)
+        elif spec.op == LOOP_SWITCH:
+            self._ports[Tensor(spec.name)] = self._ports[Tensor(spec.name, 1)] = guards, inputs[0]
         elif spec.op in _PASSES_ON and len(inputs) == 1:
             self._ports[Tensor(spec.name)] = guards, inputs[0]
         else:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from canonical.errors import InvalidGraphError, UnsupportedError
-from moco_py.importer.regions import UNTYPED, check_nesting, identity, made
+from moco_py.importer.regions import LOOP_SWITCH, UNTYPED, check_nesting, identity, made
 from moco_py.importer.specs import Body, NodeSpec, Tensor
 from moco_py.reader.dtypes import UNKNOWN
 
@@ -69,7 +69,7 @@ class _Loops:
                 self._take_input(tensor, spec, frame)
                 continue
             if frame and spec.op == "Switch" and self._source(spec.inputs[1]) == frame.predicate:
-                spec = made(spec.name, "IdentityN", [spec.inputs[0]] * 2, T=(UNKNOWN,) * 2)
+                spec = made(spec.name, LOOP_SWITCH, spec.inputs[:1])
             found[spec.name] = spec
             pending += spec.inputs
             pending += map(Tensor, spec.controls)

@@ -4,6 +4,7 @@ import tensorflow as tf
 from tensorflow.python.grappler import tf_optimizer
 
 import canonical
+import moco_py
 from tests.moco_py.canonicalizers.core.test_control_flow import NO, YES, conds, loops, unconvertible
 from tests.support.harness import floats, trace, v1, weights
 
@@ -123,6 +124,17 @@ def test_an_assert_leaves_no_branch():
     model = old(build, floats(2))
     assert "Merge" in {node.op for node in model.graph_def.node}
     assert model.compare(Optimize=False).ops == {"Mul": 1}
+
+
+def test_a_loops_switches_leave_no_node():
+    def build(x, n):
+        return tf.while_loop(lambda i, _: i < n, lambda i, y: (i + 1, tf.tanh(y)), [0, x])[1]
+
+    model = old(build, floats(2, 3), np.int32(3))
+    graph = moco_py.import_graph(model.graph_def, outputs=model.outputs)
+    (loop,) = [node for node in graph.nodes if node.regions]
+    body = sorted(node.op.name for node in loop["body"].nodes)
+    assert body == ["tf.AddV2", "tf.Const", "tf.Tanh"]
 
 
 def test_a_race_is_refused():
