@@ -1,5 +1,6 @@
 """What a plain conversion does not use, it does not import. Nor does it linger at its end."""
 
+import shutil
 import subprocess
 import sys
 
@@ -55,6 +56,14 @@ def test_skipping_the_teardown_loses_no_output():
     quick, usual = command("convert", DIGITS), process("convert", DIGITS)
     assert (quick.returncode, quick.stdout, quick.stderr) == usual
     assert "Conv" in quick.stdout
+
+
+def test_skipping_the_teardown_leaves_no_unpacked_folder(tmp_path, monkeypatch):
+    archive = shutil.make_archive(tmp_path / "model", "gztar", DIGITS.parent, DIGITS.name)
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    assert command("convert", archive, "-o", tmp_path / "m.onnx").returncode == 0
+    assert list(temporary.iterdir()) == []
 
 
 def test_a_file_that_a_plug_in_left_open_is_flushed(write, tmp_path):
