@@ -16,6 +16,8 @@ Chunk: TypeAlias = bytes | Array
 
 # Weights that must be rearranged are copied in pieces of about this size, and never twice it.
 PIECE_BYTES = 1 << 19
+# Up to this size, one plain copy is quicker than any way to avoid it.
+MAX_COPIED_BYTES = 1 << 12
 
 
 def write_chunks(file: BinaryIO, chunks: Iterable[Chunk]) -> None:
@@ -24,7 +26,9 @@ def write_chunks(file: BinaryIO, chunks: Iterable[Chunk]) -> None:
         if isinstance(chunk, bytes):
             file.write(chunk)
             continue
-        if chunk.flags.c_contiguous:
+        if chunk.nbytes <= MAX_COPIED_BYTES:
+            file.write(chunk.tobytes())
+        elif chunk.flags.c_contiguous:
             file.write(chunk.reshape(-1).data)
         else:
             _write_rearranged(file, chunk.squeeze(), buffer)

@@ -245,9 +245,9 @@ class Node:
             return [self.attrs[name] for name in self.op.regions]
         regions = []
         for attr in self.attrs.values():
-            if isinstance(attr, Graph):
+            if type(attr) is Graph:
                 regions.append(attr)
-            elif isinstance(attr, tuple) and Graph in map(type, attr):
+            elif type(attr) is tuple and Graph in map(type, attr):
                 regions += [item for item in attr if isinstance(item, Graph)]
         return regions
 
@@ -412,6 +412,10 @@ def dependencies(values: Sequence[Value]) -> list[Node]:
             if not finished[node]:
                 finished[node] = True
                 order.append(node)
+            continue
+        if not node.operands:
+            finished[node] = True
+            order.append(node)
             continue
         finished[node] = False
         pending.append(node)  # It comes up again once all that it reads is finished.

@@ -99,6 +99,8 @@ def reads_weights(function: _Function) -> _Function:
 def _weights(graph: Graph) -> Iterator[Array]:
     yield from (state.initial for state in graph.state.values())
     for node in graph.all_nodes():
-        yield from (output.contents for output in node.outputs if output.contents is not None)
+        for output in node.outputs:
+            if output.contents is not None:
+                yield output.contents
         if node.op.is_foreign:
             yield from (attr for attr in node.attrs.values() if isinstance(attr, np.ndarray))

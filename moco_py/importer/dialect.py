@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,13 @@ def tf_op(name: str) -> OpKind:
 
 def tf_name(node: Node) -> str:
     """The op as TensorFlow calls it."""
-    return node.op.name.removeprefix("tf.")
+    return _without_dialect(node.op)
+
+
+@functools.cache
+def _without_dialect(op: OpKind) -> str:
+    """All nodes of an op get the same string, which every table then finds at once."""
+    return sys.intern(op.name.removeprefix("tf."))
 
 
 def behind_identities(value: Value) -> Value:

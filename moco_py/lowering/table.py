@@ -102,10 +102,10 @@ def variant_for(op: TFOp) -> Build | None:
     if op.type.startswith(_LIST_OPS) and VARIANT in map(op.node.attrs.get, _ELEMENT_DTYPE_ATTRS):
         all_canonicalizers()
         return VARIANTS.get(op.type, {}).get(VARIANT)
-    for value in op.node.inputs[:1] + op.node.outputs[:1]:
-        if value.dtype.names and value.dtype not in _WITHOUT_VARIANTS:
+    for values in (op.node.inputs, op.node.outputs):
+        if values and (dtype := values[0].dtype).names and dtype not in _WITHOUT_VARIANTS:
             all_canonicalizers()
-            if build := VARIANTS.get(op.type, {}).get(value.dtype):
+            if build := VARIANTS.get(op.type, {}).get(dtype):
                 return build
     return None
 

@@ -145,7 +145,10 @@ def _scaled_slopes(node: Node, result: Value, depth: int) -> Slopes | None:
 def _rectifier(node: Node) -> tuple[Value, Any] | None:
     """x and the slopes, if the node gives x above zero and slopes·x below."""
     y = node.output
-    if y.dtype.kind != "f" or any(x.data is not None for x in node.inputs):
+    for x in node.inputs:
+        if x.data is not None:
+            return None
+    if y.dtype.kind != "f":
         return None
     f = _slopes_of(node, y, DEEPEST_RECTIFIER)
     if not f or not f.x or f.x.shape != y.shape:

@@ -21,8 +21,10 @@ VIEWS = [
 ]
 
 
+@pytest.mark.parametrize("copied_bytes", [0, FILTER.nbytes])
 @pytest.mark.parametrize("piece_bytes", [4, 100, 1000, 1 << 18])
-def test_views_are_written_in_row_major_order(monkeypatch, piece_bytes):
+def test_views_are_written_in_row_major_order(monkeypatch, piece_bytes, copied_bytes):
+    monkeypatch.setattr(streaming, "MAX_COPIED_BYTES", copied_bytes)
     monkeypatch.setattr(streaming, "PIECE_BYTES", piece_bytes)
     write_chunks(file := io.BytesIO(), [chunk for view in VIEWS for chunk in (b"between", view)])
     assert file.getvalue() == b"".join(b"between" + view.tobytes() for view in VIEWS)

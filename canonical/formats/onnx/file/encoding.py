@@ -65,9 +65,7 @@ def save_model(model: Model, path: Path, files: OutputFiles) -> None:
 
 
 def _model(model: Model, structure: bytes, tensors: Sequence[list[Chunk]]) -> list[Chunk]:
-    graph: list[Chunk] = [structure]
-    for tensor in tensors:
-        graph += streamed(GraphProto.INITIALIZER, tensor)
+    graph = [structure, *_initializers(tensors)]
     return [
         integer(ModelProto.IR_VERSION, IR_VERSIONS[model.opset]),
         text(ModelProto.PRODUCER_NAME, "moco"),
@@ -75,6 +73,10 @@ def _model(model: Model, structure: bytes, tensors: Sequence[list[Chunk]]) -> li
         *(_opset_import(domain, version) for domain, version in model.domains.items()),
         *(_entry(ModelProto.METADATA_PROPS, key, value) for key, value in model.notes.items()),
     ]
+
+
+def _initializers(tensors: Sequence[list[Chunk]]) -> list[Chunk]:
+    return [chunk for tensor in tensors for chunk in streamed(GraphProto.INITIALIZER, tensor)]
 
 
 def _opset_import(domain: str, version: int) -> bytes:
@@ -146,8 +148,7 @@ def _graph(body: Body, labels: dict[Expr, str] | None) -> bytes:
 def _subgraph(body: Body) -> bytes:
     file = io.BytesIO()
     file.write(_graph(body, None))
-    for initializer in body.initializers:
-        write_chunks(file, streamed(GraphProto.INITIALIZER, _inline(initializer)))
+    write_chunks(file, _initializers([_inline(one) for one in body.initializers]))
     return file.getvalue()
 
 

@@ -156,11 +156,9 @@ class _Encoder:
         index = self.codes.setdefault(key, len(self.codes))
         if builtin.options is None:
             return tables.Operator(index, inputs, outputs, custom_options=operator.custom_options)
-        options = OPTIONS[builtin.options]
-        names = options.fields.split()
-        assert not operator.options.keys() - names, operator
+        number, names = _options_table(builtin.options, *operator.options)
         values = tuple(map(operator.options.get, names))
-        return tables.Operator(index, inputs, outputs, options.number, values)
+        return tables.Operator(index, inputs, outputs, number, values)
 
     def _tensor(self, tensor: Tensor) -> tables.Tensor:
         shape, signature = _shape_and_signature(tuple(tensor.shape))
@@ -175,6 +173,14 @@ class _Encoder:
             quantization=_quantization(tensor.quantization) if tensor.quantization else None,
             shape_signature=signature,
         )
+
+
+@functools.cache
+def _options_table(table: str, *given: str) -> tuple[int, list[str]]:
+    """Its number and the names of its fields, of which each given option must be one."""
+    names = OPTIONS[table].fields.split()
+    assert set(given) <= set(names), (table, given)
+    return OPTIONS[table].number, names
 
 
 @functools.lru_cache(maxsize=512)

@@ -46,12 +46,11 @@ def write_flatbuffer(root: Table, identifier: bytes, file: BinaryIO) -> None:
             hint="write .onnx or .canon, or convert the model in parts with --inputs and --outputs",
         )
     end = len(encoder.data)
+    chunks: list[Chunk] = []
     for gap, (field, weights) in zip(gaps, encoder.weights, strict=True):
         encoder.link(field, end + gap)
-        end += gap + _WORD.size + weights.nbytes
-    chunks: list[Chunk] = []
-    for gap, (_, weights) in zip(gaps, encoder.weights, strict=True):
         chunks += [bytes(gap) + _WORD.pack(weights.nbytes), weights]
+        end += gap + _WORD.size + weights.nbytes
     file.write(encoder.data)
     write_chunks(file, chunks)
 
@@ -85,10 +84,12 @@ class _Encoder:
         return start
 
     def tables(self, tables: list[Table]) -> int:
-        start = len(self.data)
-        self.data += _WORD.pack(len(tables)) + bytes(_WORD.size * len(tables))
-        for position, table in enumerate(tables, start=1):
-            self.link(start + _WORD.size * position, self.table(table))
+        data = self.data
+        start = field = len(data)
+        data += _WORD.pack(len(tables)) + bytes(_WORD.size * len(tables))
+        for table in tables:
+            field += _WORD.size
+            _WORD.pack_into(data, field, self.table(table) - field)
         return start
 
     def numbers(self, numbers: array[Any]) -> int:
