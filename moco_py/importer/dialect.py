@@ -22,13 +22,13 @@ def tf_op(name: str) -> OpKind:
 
 def tf_name(node: Node) -> str:
     """The op as TensorFlow calls it."""
-    return _without_dialect(node.op)
+    return _without_dialect(node.op.name)
 
 
 @functools.cache
-def _without_dialect(op: OpKind) -> str:
+def _without_dialect(name: str) -> str:
     """All nodes of an op get the same string, which every table then finds at once."""
-    return sys.intern(op.name.removeprefix("tf."))
+    return sys.intern(name.removeprefix("tf."))
 
 
 def behind_identities(value: Value) -> Value:
