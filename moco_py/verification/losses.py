@@ -16,7 +16,9 @@ from moco_py.importer.dialect import tf_name
 # results, and the last only does without rounding that TensorFlow does.
 _NO_REASON_TO_DIFFER = {ReverseInputChannels.name, ConvertPrecision.name, "bfloat16"}
 _HALVING_PASSES = {one.name for one in (ComputeInHalf, CompressWeightsToHalf, GuardHalfEpsilon)}
-QUANTIZING_OPS = ("FakeQuant", "Quantize")
+QUANTIZING_OPS = ("FakeQuant", "Quantize", "Requantize")
+# moco's files may be off by one step in these. In the others they give TensorFlow's very values.
+_EIGHT_BIT_OPS = ("Quantized", "QuantizeDown", "Requantize")
 
 # Where values are quantized or computed in half precision, float noise flips some of them.
 LOSSY_TOLERANCE = 0.05
@@ -59,11 +61,15 @@ def _loss_by(passes: str) -> Loss:
     return Loss(passes, integer_jitter=INT8_STEP)
 
 
-def losses_by_model(imported: Graph) -> dict[str, Loss]:
-    """For each output in the TF dialect, the ops on its way that quantize more than weights."""
+def losses_by_model(imported: Graph, is_foreign: bool) -> dict[str, Loss]:
+    """For each output in the TF dialect, the ops on its way that quantize more than weights.
+
+    A foreign file is from another converter, which may have made integer kernels of any of them.
+    """
+    inexact = QUANTIZING_OPS if is_foreign else _EIGHT_BIT_OPS
 
     def causes(node: Node, is_fed: bool) -> set[str]:
-        return {tf_name(node)} if is_fed and tf_name(node).startswith(QUANTIZING_OPS) else set()
+        return {tf_name(node)} if is_fed and tf_name(node).startswith(inexact) else set()
 
     return {name: Loss(cause) for name, cause in _causes_by_output(imported, causes).items()}
 

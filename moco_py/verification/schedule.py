@@ -15,7 +15,7 @@ from canonical.runtimes import Feeds
 from moco_py.importer.specs import Tensor
 from moco_py.verification.calibrated import MIN_DECISIONS, drawn_in_range
 from moco_py.verification.feeds.branches.coverage import Coverage
-from moco_py.verification.feeds.further_runs import rounds_coarsely, sweeps, varied_runs
+from moco_py.verification.feeds.further_runs import sweeps, varied_runs
 from moco_py.verification.feeds.generator import FeedGenerator
 from moco_py.verification.feeds.numbers import PLAIN, Style
 from moco_py.verification.feeds.sizes import Sizes, Types, admitted_sizes, types_at, types_of
@@ -107,7 +107,8 @@ class Schedule:
     def _add_further(self, trial: Trial, sizes: Sizes) -> None:
         graph, generator = self._graphs[trial], self._generators[trial]
         usual = [max(map(_peak, runs)) for runs in zip(*self._answers_to(trial), strict=True)]
-        keeps_scale = "lossy" in trial.file.notes or rounds_coarsely(graph)
+        # Quantized ranges are made for inputs of one scale, and lose more on any other.
+        keeps_scale = "lossy" in trial.file.notes or bool(trial.losses)
         for types, style in varied_runs(graph, sizes, keeps_scale):
             self._add_if_sound(trial, self._drawn(trial, types, style), usual)
         for types in sweeps(graph, sizes, generator):

@@ -16,6 +16,7 @@ from canonical import Builder, Error, Graph, Knobs, Progress, formats, runtimes
 from canonical.analysis.calibration_figures import noted_figures
 from canonical.analysis.preprocessing import noted_preprocessing
 from canonical.calibration.pipeline import split_knobs
+from canonical.formats.exported import is_exported, read_exported
 from canonical.formats.state import STATE_ENTRY
 from canonical.ir import Array, Shape
 from canonical.ir.types import I32, I64
@@ -130,7 +131,9 @@ class Trial:
                 imported = to_dialect(self.index, self.interface(self.outputs))
         except Error:
             return by_passes
-        return {self.file_name(y): x for y, x in losses_by_model(imported).items()} | by_passes
+        is_foreign = is_exported(self.path) and read_exported(self.path).producer != "moco"
+        by_model = losses_by_model(imported, is_foreign)
+        return {self.file_name(name): loss for name, loss in by_model.items()} | by_passes
 
     def with_draw(self, draw: float, path: Path, file: Session) -> Trial:
         """The trial of a copy of the file whose random ops are pinned."""

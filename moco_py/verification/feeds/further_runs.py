@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from canonical import Graph, ops
+from canonical import Graph
 from canonical.ir import Dim, TensorType
 from canonical.ir.types import static_shape
 from moco_py.verification.feeds.cost import SECOND, run_work
@@ -29,12 +29,6 @@ STYLES = (
 MIN_STYLES, MAX_SWEEPS = 3, 512
 _LARGER_BATCHES = (1024, 256, 64, 16, 8, 4)
 _STYLED_BATCH = 16
-_ROUNDING_OPS = (ops.FakeQuant, ops.Quantize)
-
-
-def rounds_coarsely(graph: Graph) -> bool:
-    """Its ranges are then made for inputs of one scale, and no other can be compared."""
-    return "lossy" in graph.notes or any(node.op in _ROUNDING_OPS for node in graph.all_nodes())
 
 
 def varied_runs(

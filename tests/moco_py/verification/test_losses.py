@@ -1,9 +1,11 @@
 """Only a loss that reaches an output widens the tolerance, and only for that output."""
 
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 
+import moco_py
 from tests.support.harness import floats, ints, weights
 
 IMAGE, KERNEL = floats(1, 6, 6, 3), weights(3, 3, 3, 40) / 20
@@ -40,16 +42,40 @@ def test_a_quantizer_that_rounds_no_activation_widens_nothing(verdict_on, build)
     assert limits(verdict_on(build, IMAGE, flags=["--outputs=y0"])) == [1e-4]
 
 
-def test_a_quantizer_widens_only_the_output_that_it_reaches(verdict_on):
+def eight_bit(x):
+    q, low, high = tf.quantization.quantize(x, -6, 6, tf.quint8, "MIN_FIRST")
+    relu = tf.raw_ops.QuantizedRelu(features=q, min_features=low, max_features=high)
+    return tf.quantization.dequantize(*relu, "MIN_FIRST")
+
+
+def test_an_eight_bit_op_widens_only_the_output_that_it_reaches(verdict_on):
     def build(gain):
-        return lambda x: [quantized(conv(x)), conv(x, gain)]
+        return lambda x: [eight_bit(conv(x)), conv(x, gain)]
 
     right = verdict_on(build(1.0), IMAGE, flags=["--rename=y0:0=rounded"])
     assert limits(right) == [0.05, 1e-4]
     assert right.warnings == [
-        "the tolerance is 0.05 for 'rounded', for the rounding in FakeQuantWithMinMaxArgs"
+        "the tolerance is 0.05 for 'rounded', for the rounding in QuantizedRelu"
     ]
     assert not verdict_on(build(1.0), IMAGE, file_of=build(1.04)).matches
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "tflite"])
+def test_a_fake_quant_may_flip_values_but_hides_no_wrong_weight(verdict_on, suffix):
+    def build(gain):
+        return lambda x: quantized(conv(quantized(conv(x))[..., :3], gain))
+
+    image = floats(8, 32, 32, 3)
+    assert verdict_on(build(1.0), image, suffix=suffix).matches
+    assert not verdict_on(build(1.0), image, file_of=build(1.02), suffix=suffix).matches
+
+
+def test_another_converter_may_have_made_integer_kernels_of_a_fake_quant(converted):
+    model, file = converted(lambda x: quantized(conv(x)), IMAGE)
+    foreign = onnx.load(file)
+    foreign.producer_name = "other"
+    onnx.save(foreign, file)
+    assert limits(moco_py.verify(model, file)) == [0.05]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +111,7 @@ def test_integers_may_flip_as_far_as_the_loss_explains(verdict_on, flag, decide)
 
 def test_a_loss_reaches_out_of_a_loop(verdict_on):
     def build(x):
-        return tf.while_loop(lambda y: y[0] < 9, lambda y: [quantized(y) + 4], [x])
+        return tf.while_loop(lambda y: y[0] < 5, lambda y: [eight_bit(y) + 4], [x])
 
     assert limits(verdict_on(build, floats(3), flags=["--outputs=y0"])) == [0.05]
 
