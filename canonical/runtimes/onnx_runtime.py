@@ -49,17 +49,17 @@ class OnnxRuntimeSession(OnnxSession):
         stands_in = self.notes.get("runtime") not in (None, "onnxruntime")
         return native_session(model, self._settings.threads, stands_in=stands_in)
 
-    def _invoke(self, native: Any, feeds: Feeds) -> list[Array]:
+    def _invoke(self, native: Any, feeds: Feeds, outputs: list[str] | None = None) -> list[Array]:
         fed = {name: _as_fed(name, feed) for name, feed in feeds.items()}
         try:
-            results = self._call_native(lambda: native.run(None, fed))
+            results = self._call_native(lambda: native.run(outputs, fed))
         except UnicodeDecodeError as error:
             message = "ONNX Runtime's Python API gives only UTF-8, which a result is not"
             raise RunError(message) from error
         return [as_strings(y) if y.dtype == STRING else y for y in results]
 
     def _run_as_stored(self, feeds: Feeds) -> list[Array]:
-        return self._invoke(self.native, feeds)
+        return self._invoke(self.native, feeds, self._all_outputs)  # A file may list one twice.
 
     def _trace(self, feeds: Feeds) -> dict[str, Array]:
         packages.require("onnx", "to look inside an ONNX file as it runs")

@@ -58,7 +58,7 @@ def test_a_plain_file_is_verified_in_the_runtime_that_is_named(tmp_path):
     [
         ("m.onnx", "opncv", "opencv"),
         ("m.onnx", "micro", "write .tflite for it"),
-        ("m.canon", "opencv", "does not apply to a .canon file"),
+        ("m.canon", "opencv", "does not load a .canon file"),
     ],
 )
 def test_a_runtime_must_load_the_format(tmp_path, file, runtime, message):

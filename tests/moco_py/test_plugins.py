@@ -230,7 +230,7 @@ def test_a_missing_plugin_is_named(cube_file):
 
 
 def test_a_plugin_for_an_op_that_tensorflow_has_can_be_verified(write, tmp_path):
-    path = write("m.pb", trace(lambda x: tf.raw_ops.BesselJ0(x=x / 100), X).data)
+    path = write("m.pb", trace(lambda x: tf.raw_ops.BesselJ0(x=tf.tanh(x) / 10), X).data)
     plugin = CUBE.replace("Cube", "BesselJ0").replace("x * x * x", "1 - x * x / 4")
     flags = (f"--plugin={write('j0.py', plugin)}", "--verify")
     succeeds("convert", path, "-o", tmp_path / "m.onnx", *flags)

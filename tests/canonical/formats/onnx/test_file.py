@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import canonical
-from canonical import ops
+from canonical import ops, runtimes
 from canonical.formats.onnx.file import encoding, schema
 from canonical.ir.dims import named, unknown
 from canonical.ir.types import DTYPES, F32
@@ -22,7 +22,7 @@ from tests.canonical.formats.onnx.support import (
     sample,
 )
 from tests.support.harness import floats, weights
-from tests.support.runtimes import deploy, load
+from tests.support.runtimes import load
 
 IMAGE = floats(2, 5, 6, 3)
 
@@ -52,10 +52,13 @@ def test_the_interface_is_kept():
     assert_runs_alike(graph, {"unread:0": np.array(1, "int16"), "x:0": floats(3, 4, 2)})
 
 
-def test_an_output_may_be_listed_twice():
+def test_an_output_may_be_listed_twice(tmp_path):
     graph, feeds = graph_of(lambda b, x: -x, IMAGE)
     graph.set_outputs(graph.outputs * 2, ["y:0", "y:0"])
-    np.testing.assert_array_equal(deploy(graph, "onnx")(feeds), [-IMAGE, -IMAGE])
+    canonical.save(graph, tmp_path / "m.onnx")
+    session = runtimes.load(tmp_path / "m.onnx")
+    np.testing.assert_array_equal(session.native.run(None, feeds), [-IMAGE, -IMAGE])
+    np.testing.assert_array_equal(session.run(feeds), [-IMAGE])
 
 
 def test_channels_first_interface(tmp_path):

@@ -130,4 +130,4 @@ def test_verify_allows_for_the_rounding(tmp_path):
     (tmp_path / "m.pb").write_bytes(model().data)
     flags = "-o", tmp_path / "m.tflite", "--quantize_weights", "--verify"
     result = moco("convert", tmp_path / "m.pb", *flags)
-    assert (result.status, "since QuantizeWeights rounds" in result.err) == (0, True)
+    assert (result.status, "rounding in QuantizeWeights" in result.err) == (0, True)
