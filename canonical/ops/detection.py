@@ -57,6 +57,10 @@ class DetectionPostProcess(Op):
     `scores` [1, n, classes] may start with a column for the background. Regular NMS suppresses
     within each class. Fast NMS suppresses once, by each box's best score, and gives every box
     `max_classes_per_detection` rows. Rows that are left over are zeros.
+
+    Its attributes are TFLite's options: `num_classes`, `max_detections`,
+    `max_classes_per_detection`, `detections_per_class`, `use_regular_nms`, `nms_score_threshold`,
+    `nms_iou_threshold`, `y_scale`, `x_scale`, `h_scale` and `w_scale`.
     """
 
     @staticmethod

@@ -6,7 +6,8 @@ weights [D,G·H,I], recurrent weights [D,G·H,H], a bias for each [D,2·G·H], t
 The results are every h [T,D,B,H], and the final states.
 
 Past its length, a sample keeps its state and gives zeros. `reverse` says for each direction whether
-it runs backwards from the sample's last step.
+it runs backwards from the sample's last step. Each of the `activations` is sigmoid, hard_sigmoid
+(with slope 0.2), tanh, relu, softsign or linear.
 """
 
 from __future__ import annotations
@@ -231,7 +232,7 @@ class GRU(Recurrent):
     """h′ = z·h + (1 − z)·n. The gates are z, r and n.
 
     The first activation is for z and r, and the second for n. The recurrent term of n is
-    (r·h)R + b, or r·(hR + b) with `reset_after`.
+    (r·h)R + b, or r·(hR + b) if the further attribute `reset_after` is true.
     """
 
     gates, activation_count = 3, 2

@@ -89,9 +89,11 @@ def ops_page():
                 ],
             ],
         ),
-        """The third column lists the dtypes of the test cases; most ops take other dtypes too. The
-        last two say whether those cases can be written as ONNX and as TFLite. For example, "not
-        f64" means that all but the float64 cases can. Circle takes the same ops as TFLite.""",
+        """The third column lists the dtypes of the test cases; most ops take other dtypes too. A
+        dash means that the op has no single dtype attribute. The last two columns say whether those
+        cases can be written as ONNX and as TFLite. For example, "not f64" means that all but the
+        float64 cases can. Circle takes nearly the same ops as TFLite, but
+        [onert runs fewer](tflite.md#circle-and-onert).""",
         table(
             ["Op", "Compared with TensorFlow", "Tested dtypes", "ONNX", "TFLite"],
             [[op, *op_cells(found[op])] for op in names],

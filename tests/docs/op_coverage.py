@@ -60,7 +60,8 @@ def needed_nodes(model):
 
 
 def main_dtype(node):
-    keys = [key for key in DTYPE_ATTRIBUTES if key in node.attr]
+    """Empty for an op that has no dtype attribute, or a list of dtypes as While has."""
+    keys = [key for key in DTYPE_ATTRIBUTES if key in node.attr and node.attr[key].HasField("type")]
     dtype = dtypes.from_number(node.attr[keys[0]].type) if keys else dtypes.UNKNOWN
     return dtype_name(dtype).removeprefix("tf.").replace("unknown", "")
 

@@ -13,7 +13,7 @@ from moco_py.cli import COMMANDS
 from moco_py.lowering.supported_ops import supported_ops
 from tests.docs.examples import EXCERPT
 from tests.docs.generate import PAGES, before_and_after
-from tests.docs.op_coverage import coverage_by_op, has_stand_in, needed_nodes
+from tests.docs.op_coverage import coverage_by_op, has_stand_in, main_dtype, needed_nodes
 from tests.docs.pages import MANUAL, anchors, blocks, links, path_in_repository
 from tests.support.command import ROOT, succeeds
 from tests.support.harness import floats, trace
@@ -124,6 +124,12 @@ def test_an_op_counts_as_compared_only_if_tensorflow_runs_it():
     assert not has_stand_in(model)
     model.answers = [[floats(3)]]
     assert has_stand_in(model)
+
+
+def test_a_list_of_dtypes_is_not_shown_as_a_tested_dtype():
+    model = trace(lambda x: tf.identity_n([tf.sin(x), x])[0], floats(3))
+    found = {node.op: main_dtype(node) for node in needed_nodes(model)}
+    assert (found["Sin"], found["IdentityN"]) == ("f32", "")
 
 
 def test_the_precision_page_says_which_quantized_ops_were_compared():

@@ -20,7 +20,7 @@ def inline_taken_branch(b: Rewriter, node: Node) -> list[Value] | None:
     Before: cond(true, f, g)
     After:  f()
 
-    Other passes have made the predicate constant.
+    This is for a predicate that other passes have made constant.
     """
     condition, *arguments = node.inputs
     if (verdict := known(condition)) is None:

@@ -75,8 +75,9 @@ def merge_transpose_with_flag(b: Builder, node: Node) -> Value | None:
     Before: matmul(transpose(x), y)
     After:  matmul(x, y, transpose_x=True)
 
-    The transpose swaps the last two axes. Where there is any other transpose, the flag is merged
-    into that instead. A quantized layer keeps its transpose, since no integer kernel has the flag.
+    The transpose swaps the last two axes. With any other transpose, the reverse is done: it takes
+    over a `transpose_x` or `transpose_y` that is set. A quantized layer keeps its transpose, since
+    no integer kernel has those attributes.
     """
     if stored_weights(node.inputs[1]):
         return None

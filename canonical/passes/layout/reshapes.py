@@ -98,7 +98,7 @@ def merge_reshapes_around_transpose(b: Builder, node: Node) -> Value | None:
     Before: reshape(transpose(squeeze(x)))
     After:  reshape(transpose(x))
 
-    An Unsqueeze goes in the same way.
+    An Unsqueeze in place of the Squeeze is removed in the same way.
     """
     transpose = node.inputs[0].produced_only_for_me(ops.Transpose)
     inner = transpose and transpose.inputs[0].produced_only_for_me(*RESHAPES)
@@ -192,7 +192,7 @@ def sink_reshape_below_reduction(b: Builder, node: Node) -> Value | None:
     Before: reduce(unsqueeze(x))
     After:  unsqueeze(reduce(x))
 
-    Any other reshape goes too, if the result then needs none.
+    Any other reshape is removed if the reduction can give the same result without it.
     """
     if not (reshape := node.inputs[0].produced_only_for_me(*RESHAPES)):
         return None
