@@ -52,6 +52,14 @@ def convolved_channel(x):
     return tf.nn.conv2d(tf.gather(x + 0.1, [1], axis=3), weights(2, 2, 1, 1), 1, "VALID")
 
 
+def activated_after_pool(activation):
+    def build(x):
+        y = tf.nn.conv2d(x, weights(1, 1, 3, 4), 1, "SAME") * weights(4) + weights(4)
+        return activation(tf.nn.max_pool2d(y, 2, 2, "VALID"))
+
+    return build
+
+
 def product_with_scales_along_its_depth(x):
     kernel = weights(3, 4)
     reach = np.abs(kernel).max(0)
@@ -84,6 +92,9 @@ CASES = [
     *case("strides", OPENVINO, skipped_padding),
     *case("same", OPENVINO, padded_twice, also=[[floats(1, 7, 5, 3)]]),
     *case("one channel", OPENVINO, convolved_channel),
+    *case("pooled gelu", OPENVINO, activated_after_pool(tf.nn.gelu)),
+    *case("pooled abs", OPENVINO, activated_after_pool(lambda x: abs(tf.clip_by_value(x, -1, 1)))),
+    *case("pooled slope", OPENVINO, activated_after_pool(lambda x: tf.nn.leaky_relu(x, -0.5))),
     *case("resize", OPENVINO, resized_and_reshaped),
     *case("branch", ["onnx/openvino"], convolved_branch),
     *case("integer mean", ["onnx/openvino"], lambda x: tf.reduce_mean(whole(x), -1)),

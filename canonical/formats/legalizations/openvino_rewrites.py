@@ -10,7 +10,7 @@ from canonical.builder import Builder
 from canonical.formats.backend import Backend
 from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
-from canonical.ir import Array, Node, Value
+from canonical.ir import Array, Node, Trait, Value
 from canonical.ir.types import F32
 from canonical.ops.windows import extents, is_unpadded
 from canonical.sliding import padded, unpadded
@@ -18,6 +18,8 @@ from canonical.targets import Target
 
 # How far from a Gelu's √(2/π) a constant may be, for OpenVINO to take it for that.
 GELU_TOLERANCE = 0.02
+# With a constant, these become a convolution's weights or bias.
+_MERGED_INTO_CONV = (ops.Add, ops.Sub, ops.Mul, ops.Div)
 
 
 def is_for_openvino(target: Target) -> bool:
@@ -34,6 +36,7 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Gather, _gathers_one_known_position, _slice_it),
         (ops.Conv, _skips_padded_pixels, _skip_them_first),
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
+        (ops.MaxPool, _is_between_conv_and_activation, _pool_a_copy),
         (ops.MatMul, _has_scales_along_its_depth, _multiply_by_float_weights),
     ]:
         backend.legalizes(op, when=when, targets=is_for_openvino)(rewrite)
@@ -123,6 +126,26 @@ def _pads_a_pad_by_unknown_amounts(conv: Node) -> bool:
 
 def _pad_before(b: Builder, conv: Node) -> Value:
     return b.like(conv, _padded_input(b, conv), padding=unpadded(conv.output.rank))
+
+
+def _is_between_conv_and_activation(pool: Node) -> bool:
+    """It moves the activation before the pool, even one that dips, as Gelu and Abs do."""
+    x = pool.inputs[0]
+    while x.node is not None and x.node.op in _MERGED_INTO_CONV:
+        x = next((one for one in x.node.inputs if one.data is None), x.node.inputs[0])
+    return bool(x.produced_by(ops.Conv)) and _may_lose_its_order(pool.output)
+
+
+def _may_lose_its_order(x: Value) -> bool:
+    readers = [node for node in x.users if Trait.ELEMENTWISE in node.op.traits]
+    return any(
+        node.op not in (ops.Relu, ops.Clamp) or _may_lose_its_order(node.output) for node in readers
+    )
+
+
+def _pool_a_copy(b: Builder, pool: Node) -> Value:
+    x = pool.inputs[0]
+    return b.like(pool, b.maximum(x, x))
 
 
 def _is_an_output_in_shared_memory(reshape: Node) -> bool:

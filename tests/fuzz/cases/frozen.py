@@ -15,8 +15,9 @@ from tests.fuzz.recipes.draw import Growth
 from tests.support.harness import plain, trace
 
 RUNTIMES_FOR_A_GRAPH = 4
-# A limit that docs/reference/limits.md states. It is counted among the refusals.
-BEYOND_LITERT = "LiteRT is wrong on the logarithm or root of so large a number"
+# Limits of the runtimes that the manual states. They are counted among the refusals.
+BEYOND_LITERT = "LiteRT is wrong on the logarithm, root or sine of so large a number"
+TINY_SIGMOID = "ONNX Runtime needs the tailored file for so small a sigmoid"
 
 
 def grow(plan, draw_feeds):
@@ -119,10 +120,13 @@ class ExactCase(FrozenCase):
         wrong = super().mismatch(target)
         if wrong and target == "tflite" and stability.is_beyond_litert(self.model):
             raise canonical.UnsupportedError(BEYOND_LITERT)
+        if wrong and target == "onnx" and stability.has_tiny_sigmoid(self.model):
+            if not (wrong := super().mismatch("onnx/onnxruntime")):
+                raise canonical.UnsupportedError(TINY_SIGMOID)
         return wrong
 
     def may_refuse(self, target, error):
-        return error.message == BEYOND_LITERT or super().may_refuse(target, error)
+        return error.message in (BEYOND_LITERT, TINY_SIGMOID) or super().may_refuse(target, error)
 
 
 class BatchCase(FrozenCase):

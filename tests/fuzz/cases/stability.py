@@ -23,9 +23,15 @@ SUMMING_OPS = {
 ROUNDING_OPS = {
     *SUMMING_OPS,
     *("AddV2", "BiasAdd", "Sub", "Mul", "RealDiv", "Prod", "ResizeBicubic"),
-    *("Erf", "Exp", "Log", "Sigmoid", "Sin", "Softmax", "Sqrt", "Rsqrt", "Tanh"),
+    *("FusedBatchNormV3", "Erf", "Exp", "Log", "Sigmoid", "Sin", "Softmax", "Sqrt", "Rsqrt", "Tanh"),
 }
-OPS_WITH_LIMIT = {"Log", "Log1p", "Sqrt", "Asinh"}
+# The largest operand on which LiteRT's kernels are right, as docs/reference/limits.md says.
+LITERT_LIMITS = {
+    **dict.fromkeys(["Log", "Log1p", "Sqrt", "Asinh"], LARGEST_FOR_LOG_AND_SQRT),
+    **dict.fromkeys(["Sin", "Cos"], 1e8),
+}
+# Of ONNX Runtime's Sigmoid, as docs/reference/onnx.md says.
+SIGMOID_ERROR = 2e-7
 # A mask may be infinite on its way through these. Elsewhere a fused form is free to differ.
 OPS_FOR_INFINITY = {
     *("Identity", "SelectV2", "AddV2", "Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus"),
@@ -85,10 +91,23 @@ def computes_on_with_nan(model):
 
 
 def is_beyond_litert(model):
-    """Whether a logarithm or a root reads a number that is too large for LiteRT's kernels."""
-    read = [name for name, op_types in _readers(model).items() if op_types & OPS_WITH_LIMIT]
-    runs = Model(model.graph_def, model.samples, read).answers if read else []
-    return any((y > LARGEST_FOR_LOG_AND_SQRT).any() for run in runs for y in run)
+    """Whether an op reads a number that is too large for LiteRT's kernel."""
+    limits = {
+        name: min(LITERT_LIMITS[op_type] for op_type in limited)
+        for name, op_types in _readers(model).items()
+        if (limited := op_types & LITERT_LIMITS.keys())
+    }
+    runs = Model(model.graph_def, model.samples, list(limits)).answers if limits else []
+    pairs = (pair for run in runs for pair in zip(run, limits.values(), strict=True))
+    return any((abs(y) > limit).any() for y, limit in pairs)
+
+
+def has_tiny_sigmoid(model):
+    """Whether a Sigmoid gives only numbers beside which ONNX Runtime's error counts."""
+    sigmoids = {f"{node.name}:0" for node in model.graph_def.node if node.op == "Sigmoid"}
+    needed = sorted(sigmoids & _readers(model).keys())
+    runs = Model(model.graph_def, model.samples, needed).answers if needed else []
+    return any(y.max() < SIGMOID_ERROR / TOLERANCE for run in runs for y in run)
 
 
 def computed_floats(graph, outputs):
@@ -140,23 +159,33 @@ def with_op_callback(callback, make_model):
 def _jitter(op_type, inputs, attrs, outputs, op_name=None, graph=None):
     if op_type not in ROUNDING_OPS or outputs[0].dtype != tf.float32 or "jitter" in op_name:
         return None
-    (y,) = outputs
+    y, *statistics = outputs
     with tf.name_scope("jitter"):
         seed = len(graph.get_operations())
         noise = tf.raw_ops.RandomUniform(shape=tf.shape(y), dtype=y.dtype, seed=seed)
         moved = y + _size_of_terms(y) * ((noise * 2 - 1) * JITTER)
         # An overflow made here would excuse a real one.
-        return [tf.ensure_shape(tf.where(tf.math.is_finite(moved), moved, y), y.shape)]
+        return [tf.ensure_shape(tf.where(tf.math.is_finite(moved), moved, y), y.shape), *statistics]
 
 
 def _size_of_terms(y):
     op = y.op
     if op.type == "Sin":
         return op.inputs[0]  # It first subtracts whole turns.
+    if op.type == "FusedBatchNormV3":
+        return _size_before_centring(op)
     if op.type not in SUMMING_OPS:
         return y
     sizes = [tf.abs(x) if x.dtype.is_floating else x for x in op.inputs]
     return op.graph.create_op(op.type, sizes, [y.dtype], attrs=dict(op.node_def.attr)).outputs[0]
+
+
+def _size_before_centring(norm):
+    """In training it subtracts a mean that it has rounded. Otherwise the mean is exact."""
+    if not norm.get_attr("is_training"):
+        return norm.outputs[0]
+    x, scale = norm.inputs[:2]
+    return x * scale * tf.math.rsqrt(norm.outputs[2] + norm.get_attr("epsilon"))
 
 
 def _agree(run, plain):
