@@ -91,6 +91,11 @@ class Layer(NamedTuple):
         backward: bool = False,
     ) -> list[Value]:
         """Every h as [T,B,H], and the final states. An initial state of None is zero."""
+        for state in filter(None, initial):
+            batch = state.shape[0] if state.rank == 2 else 1
+            if isinstance(batch, int) and batch != 1:
+                # An x of unknown batch size may be one sample, which the cell gives to every row.
+                x = b.broadcast(x, [b.size(x, 0), batch, b.size(x, 2)])
         size = [b.size(x, 1), self.recurrent.shape[1]]
         states = [
             b.const(0, F32) if s is None or is_zero(s) else b.unsqueeze(b.broadcast(s, size), [0])

@@ -26,10 +26,14 @@ def tf1(build, *feeds, **options):
     return trace(frozen, *feeds, v1_control_flow=True, **options)
 
 
-def in_keras(layer, x=X, **options):
+def with_weights(layer, x):
     layer(x)
     layer.set_weights([weights(*w.shape, seed=i) * 0.5 for i, w in enumerate(layer.get_weights())])
-    return freeze(layer, x, **options)
+    return layer
+
+
+def in_keras(layer, x=X, **options):
+    return freeze(with_weights(layer, x), x, **options)
 
 
 def dynamic(cell, **options):
@@ -83,6 +87,20 @@ def test_an_empty_row_keeps_its_initial_state():
         return v1.nn.dynamic_rnn(cells.GRUCell(3), x, lengths, initial_state=h)
 
     tf1(build, X, LENGTHS, floats(2, 3)).fires("FuseLoopToSequence")
+
+
+@pytest.mark.parametrize("unroll", [False, True])
+@pytest.mark.parametrize("h", [weights(2, 3), np.zeros([2, 3], "float32")], ids=["any", "zero"])
+def test_one_sample_is_broadcast_to_the_batch_of_the_state(h, unroll):
+    """Keras exports a stateful layer so: the state has a batch size, and the input has none."""
+    layer = with_weights(keras.layers.LSTM(3, unroll=unroll), X)
+
+    def build(x):
+        return layer(x, initial_state=[tf.constant(h), tf.constant(-h)])
+
+    model = freeze(build, X, also=[(floats(1, 4, 3),)])
+    conversion = model.fires("FuseCellChain" if unroll else "FuseLoopToSequence")
+    assert sequence_ops(conversion) == {"LSTM": 1}
 
 
 def test_both_directions_with_lengths():
