@@ -331,7 +331,8 @@ def target_named(name: str, runtime: str | None = None) -> Target:
 def _tailored(format: str, runtime: str) -> Target:
     by_format = {one.format: one for one in RUNTIME_TARGETS.values() if one.runtime == runtime}
     if not by_format:
-        hint = suggestion(runtime, RUNTIMES) or f"use {', '.join(RUNTIMES)}"
+        choices = f"use {', '.join(RUNTIMES)}; LiteRT and other runtimes need no --runtime"
+        hint = suggestion(runtime, RUNTIMES) or choices
         raise UsageError(f"unknown runtime '{runtime}'", hint=hint)
     if format not in by_format:
         hint = f"write {' or '.join(f'.{name}' for name in by_format)} for it"

@@ -55,6 +55,7 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
         )
         self._takes_knobs = takes_knobs
+        self._examples = examples
         for word in words.split():
             self.add_argument(word, help=argparse.SUPPRESS)
         about = "Reads more flags from a file, one on each line."
@@ -74,7 +75,12 @@ class Parser(argparse.ArgumentParser):
         for word, following in zip(words, [*words[1:], ""], strict=False):
             respelled.append(self._respelled(word, following, knobs) if word[:1] == "-" else word)
         values = self._add_knobs(list(knobs.values())) if knobs else {}
-        self.parse_args(respelled, arguments)
+        _, left_over = self.parse_known_args(respelled, arguments)
+        if left_over:
+            # Most often a file's flag is missing, or a list has spaces. An example shows both.
+            hints = [f"usage: {self.usage}", *(f"as in: {line}" for line in self._examples[-1:])]
+            message = f"unrecognized arguments: {' '.join(left_over)}"
+            raise UsageError(message, hint="\nhint: ".join(hints))
         arguments.knobs = {knob.name: values[flag].value for flag, knob in knobs.items()}
         return arguments
 
@@ -141,6 +147,8 @@ class Parser(argparse.ArgumentParser):
             known += [f"--{knob.flag}", f"--no{knob.flag}"]
         kind = "flag or knob" if self._takes_knobs else "flag"
         hint = suggestion(f"--{name}", known) or f"usage: {self.usage}"
+        if len(name.split()) > 1:
+            hint = "write one flag on each line of a flag file, and = before its value"
         return UsageError(f"unknown {kind} '--{name}'", hint=hint)
 
 

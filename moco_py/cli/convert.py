@@ -28,7 +28,7 @@ Converts a TensorFlow model. MODEL is a frozen graph, a SavedModel, a checkpoint
 Keras file or an archive of one. It may also be a .canon or .txt file that moco wrote."""
 _EXAMPLES = (
     "moco convert digits.pb -o digits.onnx -o digits.tflite",
-    "moco convert digits.pb -o one.onnx --inputs='image[1,8,8,1]' --outputs=probabilities",
+    "moco convert digits.pb -o one.onnx --inputs='image[1,8,8,1]' --outputs=probabilities,digit",
 )
 
 

@@ -31,7 +31,7 @@ _EXAMPLES = (
 
 
 def parser() -> Parser:
-    parser = Parser("run", "MODEL", about=_ABOUT, examples=_EXAMPLES)
+    parser = Parser("run", "FILE", about=_ABOUT, examples=_EXAMPLES)
     add = parser.add_argument_group("inputs and outputs").add_argument
     about = "Reads the inputs from an .npz file, which has an array under each input's name."
     add("--feeds", type=Path, metavar="FILE", help=about)
@@ -46,7 +46,7 @@ def parser() -> Parser:
 
 
 def main(arguments: Arguments) -> int:
-    path, feeds, output = Path(arguments.MODEL), arguments.feeds, arguments.output
+    path, feeds, output = Path(arguments.FILE), arguments.feeds, arguments.output
     read = [path, state_path(path), Path(f"{path}.data"), *arguments.side_files()]
     refuse_overwrites(read, [output])
     with progress_display() as progress, progress.stage("run"):

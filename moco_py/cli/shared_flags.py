@@ -113,7 +113,8 @@ def add_format_flags(group: Any) -> None:
 
 
 def add_calibration_flags(parser: Parser) -> None:
-    add = parser.add_argument_group("quantizing to int8").add_argument
+    about = "Add the knob --io_type=int8 for integer inputs and outputs."
+    add = parser.add_argument_group("quantizing to int8", about).add_argument
     about = "Quantizes by these sample inputs: an .npz, a .npy, or a folder of arrays or images."
     add("--calibrate", type=Path, metavar="SAMPLES", help=about)
     about = "Gives activations 8 bits (the default) or 16. Weights keep 8."
@@ -163,7 +164,7 @@ def _fixed(assignment: str) -> tuple[str, Any]:
     try:
         return name.strip(), json.loads(value, parse_float=_decimal)
     except (RecursionError, ValueError) as error:
-        hint = "write --fix=NAME=JSON, as in is_training=false, keep_prob=1.0 or size=[2,3]"
+        hint = "write one --fix=NAME=JSON for each, as in --fix=is_training=false --fix='n=[2,3]'"
         raise UsageError(f"cannot read --fix={assignment:.80}", hint=hint) from error
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 
+from canonical.errors import UsageError
+from canonical.formats.exported import is_exported
 from moco_py.cli.arguments import Arguments, Parser
 from moco_py.cli.shared_flags import (
     add_json_flag,
@@ -35,6 +38,11 @@ def parser() -> Parser:
 
 
 def main(arguments: Arguments) -> int:
+    model, converted = Path(arguments.MODEL), Path(arguments.CONVERTED)
+    if model.is_file() and is_exported(model) and not is_exported(converted):
+        raise UsageError(
+            f"'{model}' is a converted file", hint="name the TensorFlow model first, then the file"
+        )
     try:
         with progress_display() as progress:
             verdict = verify(

@@ -94,12 +94,30 @@ def test_a_flag_file_may_be_saved_anyhow(write):
     assert "includes itself" in fails("convert", DIGITS, f"--flagfile={outer}", status=2)
 
 
+@pytest.mark.parametrize("line", ["--outputs digit", "--outputs\tdigit", "--plain_names --verify"])
+def test_a_flag_file_with_two_words_on_a_line_is_explained(line, write):
+    flags = write("two.flags", line)
+    assert "one flag on each line" in fails("convert", DIGITS, f"--flagfile={flags}", status=2)
+
+
+def test_verify_notices_that_its_arguments_are_swapped(tmp_path):
+    converted = tmp_path / "digits.onnx"
+    succeeds("convert", DIGITS, "-o", converted)
+    assert "the TensorFlow model first" in fails("verify", converted, DIGITS, status=2)
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         (["convrt"], "did you mean 'convert'?"),
         (["convert"], "required: MODEL"),
         (["convert", DIGITS, "out.onnx"], "unrecognized arguments: out.onnx"),
+        (["convert", DIGITS, "out.onnx"], "as in: moco convert digits.pb -o "),
+        (["convert", DIGITS, "--outputs", "probabilities", "digit"], "=probabilities,digit"),
+        (["run"], "required: FILE"),
+        (["run", "m.onnx", "feeds.npz"], "--feeds=feeds.npz"),
+        (["convert", DIGITS, "-o", "m.tflite", "--runtime=litert"], "need no --runtime"),
+        (["convert", DIGITS, "--fix=a=false,b=1"], "one --fix=NAME=JSON for each"),
         (["convert", DIGITS, "--nofuse_padd"], "did you mean '--nofuse_pad'?"),
         (["convert", DIGITS, "-o", "m.bin"], "end the name with one of .canon"),
         (["convert", DIGITS, "-o", "m.canon", "--opset=13"], "opset does not apply"),
