@@ -1,10 +1,12 @@
-"""Each message that a heading of docs/troubleshooting.md quotes is one that moco really prints."""
+"""Each message that a heading of docs/troubleshooting.md quotes is one that is really printed."""
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 
@@ -86,6 +88,14 @@ def file_of_another_model():
     return moco("verify", "other.pbtxt", "model.tflite")
 
 
+def fed_by_a_plain_name():
+    moco("convert", DIGITS, "-o", "model.onnx")
+    session = onnxruntime.InferenceSession("model.onnx")
+    with pytest.raises(ValueError) as refusal:
+        session.run(None, {"image": np.zeros([1, 8, 8, 1], "float32")})
+    return SimpleNamespace(out="", err=str(refusal.value))
+
+
 def bug():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(convert, "main", lambda arguments: 1 / 0)
@@ -119,6 +129,7 @@ CAUSES = {
     "batch axis": lambda: calibrated([40, 28, 28]),
     "too few": lambda: calibrated([10, 8, 8, 1]),
     "dB": lambda: calibrated([32, 8, 8, 1], "--outputs=probabilities", "--min_snr=500"),
+    "input feed": fed_by_a_plain_name,
     "differs": file_of_another_model,
     "a bug": bug,
 }
