@@ -8,6 +8,9 @@ QUANTIZED = {
     "Quantized": True,
     **dict.fromkeys(["RoundAverages", "AlignQuantRanges", "RoundForIntegerKernels"], False),
 }
+SINKING = dict.fromkeys(
+    ["SplitFakeQuant", "SinkDequantThroughLayout", "SinkDequantThroughMonotone"], True
+)
 
 
 def found(target, seed, kind="runtimes", knobs=(), **steps):
@@ -31,10 +34,14 @@ PLANS = [
     found("onnx/openvino", 1569, pruned_layers=228826477),
     found("onnx/openvino", 1879, branch=287452215, pruned_layers=320853871, reshape=539029281),
     found("tflite/openvino", 1884, binary=324211164, gather=650829492, reversed_channels=305642570),
+    found("tflite/openvino", 902508, pointwise_beside_resampling=146783528, gelu=680334743),
+    found("tflite/openvino", 1005072, split_and_join=149154494),
+    found("onnx/openvino", 1007723, binary=889566440, dilated_conv=1025263076),
     found("onnx/opencv4", 316, computed_sizes=58165243),
     found("onnx/opencv4", 634, knobs={"ExpandPadToConv": True}, blocks=950845313),
     found("onnx/opencv5", 184, quantized_layer=626696443, gates=296045453),
     found("onnx/tensorrt", 861, knobs=QUANTIZED, quantized_layer=823855994),
+    found("canon", 1007637, "ordinary", SINKING, after_quantizer=370730477, clamp=654368452),
     found("canon", 126, "state", accesses=1011205068, loop=48334090),
     (engine.make_plan(12, "calibrated")._replace(knobs=()), "canon"),
 ]

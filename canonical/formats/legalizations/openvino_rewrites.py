@@ -11,7 +11,7 @@ from canonical.formats.backend import Backend
 from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
 from canonical.ir import Array, Node, Trait, Value
-from canonical.ir.types import F32
+from canonical.ir.types import BOOL, F32
 from canonical.ops.windows import extents, is_unpadded
 from canonical.sliding import padded, unpadded
 from canonical.targets import Target
@@ -37,9 +37,15 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Conv, _skips_padded_pixels, _skip_them_first),
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
         (ops.MaxPool, _is_between_conv_and_activation, _pool_a_copy),
+        (ops.Concat, _joins_unstacked_parts_of_unknown_size, _join_a_copy),
         (ops.MatMul, _has_scales_along_its_depth, _multiply_by_float_weights),
     ]:
         backend.legalizes(op, when=when, targets=is_for_openvino)(rewrite)
+
+
+def _copy(b: Builder, x: Value) -> Value:
+    """It would drop an Identity, or a product with 1."""
+    return b.emit(ops.LogicalOr, x, x) if x.dtype == BOOL else b.maximum(x, x)
 
 
 def _tanh_plus_one(add: Node) -> Node | None:
@@ -144,8 +150,18 @@ def _may_lose_its_order(x: Value) -> bool:
 
 
 def _pool_a_copy(b: Builder, pool: Node) -> Value:
-    x = pool.inputs[0]
-    return b.like(pool, b.maximum(x, x))
+    return b.like(pool, _copy(b, pool.inputs[0]))
+
+
+def _joins_unstacked_parts_of_unknown_size(concat: Node) -> bool:
+    """It tries to make a transposition and a reshape of them, and fails to load the file."""
+    squeezes = [x.produced_by(ops.Squeeze) for x in concat.inputs]
+    are_parts = all(node and node.inputs[0].produced_by(ops.Split) for node in squeezes)
+    return are_parts and concat.output.static_shape is None
+
+
+def _join_a_copy(b: Builder, concat: Node) -> Value:
+    return b.like(concat, _copy(b, concat.inputs[0]))
 
 
 def _is_an_output_in_shared_memory(reshape: Node) -> bool:
@@ -157,9 +173,7 @@ def _is_an_output_in_shared_memory(reshape: Node) -> bool:
 
 
 def _with_a_copy(b: Builder, node: Node) -> Value:
-    """It would drop an Identity, or a product with 1."""
-    y = b.like(node)
-    return b.maximum(y, y)
+    return _copy(b, b.like(node))
 
 
 def _gathers_one_known_position(gather: Node) -> bool:

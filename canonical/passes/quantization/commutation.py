@@ -134,10 +134,13 @@ def through_thresholds(b: Builder, node: Node, x: QuantizedValue) -> Results:
     Before: clamp(D(q), low, high)
     After:  D(clamp(q, low/s + z, high/s + z))
 
-    Each bound is represented exactly, or lies outside the range of q.
+    Each bound is represented exactly, or lies so far out that no value of q passes it.
     """
-    low = _quantize(x, node.attrs.get("low", 0))
-    high = _quantize(x, node.attrs.get("high", np.inf))
+    floor, ceiling = node.attrs.get("low", 0), node.attrs.get("high", np.inf)
+    least, largest = x.span
+    if np.any(floor > largest) or np.any(ceiling < least):
+        return None  # The result is then the bound itself, for which q has no value.
+    low, high = _quantize(x, floor), _quantize(x, ceiling)
     if low is None or high is None:
         return None
     q = b.maximum(x.q, narrowed(low)) if (low > lowest(x.q.dtype)).any() else x.q

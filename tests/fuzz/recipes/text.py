@@ -90,7 +90,9 @@ def rewrite_strings(d):
     x = words(d)
     pattern = d.pick("a", "wo", ",,", "[a-c,]", r"\d", r"\s+", "[[:punct:]]", "[,a]+", "ï")
     return d.pick(
-        lambda: tf.strings.regex_replace(x, pattern, d.pick("", " ", "aa"), d.chance(0.8)),
+        lambda: tf.strings.regex_replace(
+            x, pattern, d.pick("", " ", "aa"), d.chance(0.8) or pattern.endswith("+")
+        ),
         lambda: d.pick(tf.strings.lower, tf.strings.upper)(x, d.pick("", "", "utf-8")),
         lambda: tf.strings.reduce_join(x, d.axes(x), d.chance(), d.pick("", ", ")),
         lambda: tf.strings.join([x, d.pick(x[::-1], labels(d)), x], d.pick("", "-")),

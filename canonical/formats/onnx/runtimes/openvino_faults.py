@@ -40,7 +40,7 @@ def select_the_fill(b: Builder, node: Node) -> Value:
 
 
 def _gets_axes_from_a_constant(node: Node) -> bool:
-    """It moves the constant into a convolution's filter, and loses those axes."""
+    """It moves the constant into a convolution's filter or bias, and loses those axes."""
     fed = [x for x in node.inputs if x.data is None]
     return len(fed) == 1 and fed[0].rank < node.output.rank
 
@@ -51,9 +51,9 @@ def _tiles_a_tile(tile: Node) -> bool:
     return bool(follows) and not tile.has_runtime_sizes
 
 
-legalizes(ops.Mul, ops.Div, when=_gets_axes_from_a_constant, targets=is_for_openvino)(
-    equalize_ranks
-)
+legalizes(
+    ops.Add, ops.Sub, ops.Mul, ops.Div, when=_gets_axes_from_a_constant, targets=is_for_openvino
+)(equalize_ranks)
 legalizes(ops.Tile, when=_tiles_a_tile, targets=is_for_openvino)(join_copies)
 
 

@@ -77,7 +77,12 @@ BLOCKED = {
         tf.pad(fq(x), [[1, 0], [0, 0], [0, 0], [0, 0]], constant_values=0.1234),
         tf.concat([fq(x), x], 3),
     ],
-    "Monotone": lambda x: [tf.reduce_max(by_channel(x), 3), tf.clip_by_value(quarters(x), -9, 0.1)],
+    "Monotone": lambda x: [
+        tf.reduce_max(by_channel(x), 3),
+        tf.clip_by_value(quarters(x), -9, 0.1),
+        tf.clip_by_value(quarters(x), -50, -40),
+        tf.clip_by_value(quarters(x), 40, 50),
+    ],
     "Averages": lambda x: tf.reduce_mean(by_channel(x), 3),
     "Norms": lambda x: layer_norm(by_channel(x)),
     "Eltwise": lambda x: [fq(x) * -2, fq(x) + x, 1 / (quarters(x) + x)],
