@@ -48,7 +48,7 @@ class Affine(NamedTuple):
 
     @property
     def shifts(self) -> bool:
-        return bool(np.count_nonzero(self.shift))
+        return self.shift is not _IDENTITY.shift and bool(np.count_nonzero(self.shift))
 
     def applied_to(self, x: Array) -> Array:
         """scale·x + shift. Most layers start with no bias, which takes no arithmetic."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from canonical import ops
 from canonical.analysis import layers
-from canonical.analysis.affine import Affine, channel_step, is_rounded, step_input
+from canonical.analysis.affine import STEPS, Affine, channel_step, is_rounded, step_input
 from canonical.analysis.axes import axis_after, is_view_of
 from canonical.analysis.cancellation import can_move_shift
 from canonical.analysis.layers import MAX_CROSSED
@@ -42,7 +42,7 @@ def fuse_binary_into_preceding(b: Builder, layer: Node) -> dict[Value, Value] | 
     way. Large weights that several layers share are scaled only if all scale them alike. As in
     FuseAffineChain, b·c must be so small that it costs no precision.
     """
-    if not layers.is_float_layer(layer):
+    if not _may_have_tail(layer) or not layers.is_float_layer(layer):
         return None
     weights = layer.inputs[1]
     tails: dict[Node, Tail] | None
@@ -59,10 +59,15 @@ def fuse_binary_into_preceding(b: Builder, layer: Node) -> dict[Value, Value] | 
     return _fuse(b, {layer: tail}) if tail else None
 
 
+def _may_have_tail(layer: Node) -> bool:
+    user = layer.output.only_user
+    return user is not None and (user.op in STEPS or is_view_of(user, layer.output))
+
+
 def _tail(layer: Node, may_scale: bool) -> Tail | None:
     tail, total = None, Affine.identity()
-    bias = layers.bias_of(layer)
-    value, views = layer.output, list[Node]()
+    value, bias = layer.output, layers.bias_of(layer)
+    views: list[Node] = []
     axis: int | None = -1
     while node := value.only_user:
         if step_input(node) is value:
@@ -72,9 +77,9 @@ def _tail(layer: Node, may_scale: bool) -> Tail | None:
             # With the reciprocal in the weights, 3.0 may become 2.9999998, which rounds down to 2.
             if node.op is ops.Div and is_rounded(value, node.output):
                 break
-            if not can_move_shift(bias, *step, node.output):
+            if not can_move_shift(total.applied_to(bias), *step, node.output):
                 break
-            total, bias = total.then(step), step.applied_to(bias)
+            total = total.then(step)
             tail = Tail(node.output, total, list(views))
         elif len(views) < MAX_CROSSED and is_view_of(node, value):
             axis = axis_after(node, axis)
