@@ -186,10 +186,11 @@ class Builder(AbstractBuilder):
         return x if order == tuple(range(x.rank)) else self.emit(ops.Transpose, x, perm=order)
 
     def move_axis(self, x: Value, source: int, destination: int) -> Value:
-        source, destination = normalize_axis(source, x.rank), normalize_axis(destination, x.rank)
+        rank = x.rank
+        source, destination = normalize_axis(source, rank), normalize_axis(destination, rank)
         if source == destination:
             return x
-        perm = list(range(x.rank))
+        perm = list(range(rank))
         perm.insert(destination, perm.pop(source))
         return self.transpose(x, perm)
 

@@ -90,8 +90,9 @@ def shapes_may_equal(a: Sequence[Dim], b: Sequence[Dim]) -> bool:
 
 def merge_shapes(a: Sequence[Dim], b: Sequence[Dim]) -> Shape:
     """All that is known of two shapes that must be equal. Between unknowns, `a` wins."""
+    a, b = tuple(a), tuple(b)
     if a == b:
-        return tuple(a)
+        return a
     if not shapes_may_equal(a, b):
         raise InvalidGraphError(f"shapes {format_shape(a)} and {format_shape(b)} must be equal")
     return tuple([m if isinstance(m, int) else n for n, m in zip(a, b, strict=True)])

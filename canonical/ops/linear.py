@@ -25,9 +25,10 @@ def _output_channels(count: Dim, bias: Value | None) -> Dim:
 
 
 def _check_filter(x: Value, weights: Value, groups: int, dilations: Steps) -> None:
+    rank = x.rank
     check_rank(x, 3)
-    check_rank(weights, x.rank, x.rank)
-    require(len(dilations) == x.rank - 2, "needs a dilation for each spatial axis")
+    check_rank(weights, rank, rank)
+    require(len(dilations) == rank - 2, "needs a dilation for each spatial axis")
     require(groups > 0 and min(dilations) > 0, "groups and dilations must be positive")
     require(0 not in weights.shape[:-2], "the filter must not be empty")
     inputs, outputs = weights.shape[-2:]

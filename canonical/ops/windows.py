@@ -36,8 +36,7 @@ def same_padding(spatial: Sequence[Dim], spans: Sequence[Dim], strides: Steps) -
         total = 0 if span == 1 else (ceil_div(size, stride) - 1) * stride + span - size
         if not isinstance(total, int):
             return "same"
-        total = max(total, 0)
-        amounts.append((total // 2, total - total // 2))
+        amounts.append((total // 2, total - total // 2) if total > 0 else (0, 0))
     return tuple(amounts)
 
 
@@ -46,7 +45,7 @@ def slid_shape(
 ) -> list[Dim]:
     """The spatial sizes of the result: how many positions the window takes on each axis."""
     require(len(spatial) == len(spans) == len(strides), "needs a stride for each spatial axis")
-    require(min(strides, default=1) > 0, "strides must be positive")
+    require(not strides or min(strides) > 0, "strides must be positive")
     if padding == "same":
         return list(map(ceil_div, spatial, strides))
     shape = []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from canonical.builder import Builder
 from canonical.ir import Node, Value
 from canonical.ops.windows import Padding, Steps, is_unpadded, same_padding
@@ -27,6 +29,7 @@ def with_height(b: Builder, node: Node, *filters: Value) -> Value:
     return b.squeeze(b.like(node, *inputs, **changes), [1])
 
 
+@functools.lru_cache(maxsize=256)
 def by_axis(name: str, steps: Steps) -> dict[str, int]:
-    """Options such as stride_h and stride_w."""
+    """Options such as stride_h and stride_w. Callers share the result, and must not change it."""
     return {f"{name}_{axis}": n for axis, n in zip("dhw"[-len(steps) :], steps, strict=True)}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from canonical.builder import Builder
-from canonical.errors import UnsupportedError, require
+from canonical.errors import InvalidGraphError, UnsupportedError, require
 from canonical.ir import Dim, Value
 from canonical.ir.types import static_shape
 from canonical.ops.checks import check_rank
@@ -35,11 +35,12 @@ def to_channels_last(b: Builder, op: TFOp, x: Value) -> Value:
 
 
 def to_own_layout(b: Builder, op: TFOp, x: Value) -> Value:
-    return b.move_axis(x, -1, op.channel_axis)
+    return b.move_axis(x, -1, 1) if op.channels_first else x
 
 
 def in_channels_last_order(op: TFOp, name: str, per_axis: Sequence[Any], rank: int) -> list[Any]:
-    require(len(per_axis) == rank, f"needs {name} for {rank} axes, not {len(per_axis)}")
+    if len(per_axis) != rank:
+        raise InvalidGraphError(f"needs {name} for {rank} axes, not {len(per_axis)}")
     return [per_axis[0], *per_axis[2:], per_axis[1]] if op.channels_first else list(per_axis)
 
 
@@ -55,7 +56,8 @@ def steps(op: TFOp, attr: str, rank: int) -> Steps:
     """The spatial strides, window sizes or dilations. Dilations that are left out are ones."""
     given = op[attr] if attr in ("strides", "ksizes") else op.get(attr) or (1,) * rank
     result = spatial_part(op, attr, given, rank)
-    require(min(result) > 0, f"its {attr} must be positive")
+    if min(result) <= 0:
+        raise InvalidGraphError(f"its {attr} must be positive")
     return result
 
 

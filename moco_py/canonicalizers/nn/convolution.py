@@ -35,7 +35,8 @@ def depthwise_filter(b: Builder, weights: Value) -> Value:
 def convolve(b: Builder, op: TFOp, x: Value, weights: Value, groups: int | None = None) -> Value:
     """The convolution that the op's attributes describe, in the op's own layout."""
     x = geometry.to_channels_last(b, op, x)
-    strides, dilations = (geometry.steps(op, attr, x.rank) for attr in ("strides", "dilations"))
+    strides = geometry.steps(op, "strides", x.rank)
+    dilations = geometry.steps(op, "dilations", x.rank)
     spans = extents(weights.shape[:-2], dilations)
     padding = geometry.padding(op, x.shape[1:-1], spans, strides)
     groups = group_count(x.shape[-1], weights.shape[-2]) if groups is None else groups
