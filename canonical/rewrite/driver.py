@@ -94,16 +94,14 @@ class Driver:
         rules = self._rules_for(b.graph)
         if not rules and not b.stale:
             return
-        pending = [node for node in reversed(b.graph.nodes) if node.op is not Const]
-        queued = set(pending)
+        # A stack without repeats: a node that is already waiting keeps its place.
+        pending = {node: None for node in reversed(b.graph.nodes) if node.op is not Const}
         while pending:
-            node = pending.pop()
-            queued.discard(node)
+            node, _ = pending.popitem()
             if (node.op in rules or b.stale) and node.outputs and self._rewrite(b, node, rules):
                 rules = self._rules_for(b.graph)
-                fresh = dict.fromkeys(n for n in b.next_touched() if n not in queued)
-                queued.update(fresh)
-                pending += fresh
+                for touched in b.next_touched():
+                    pending[touched] = None
 
     def _rules_for(self, graph: Graph) -> RulesByOp:
         """Those that are not idle, and whose patterns have only ops that the graph may have."""
