@@ -44,7 +44,10 @@ def _is_plain(node: Node, signature: Signature) -> bool:
     if signature.has_lists or len(node.outputs) != 1 or len(node.inputs) != len(signature.inputs):
         return False
     for position, argument in enumerate(signature.inputs):
-        if node.inputs[position].dtype is not node.attrs.get(argument.type_attr, argument.dtype):
+        wanted = node.attrs.get(argument.type_attr, argument.dtype)
+        given = node.inputs[position].dtype
+        # The inputs of a region have no dtype yet, and so agree with any.
+        if wanted is None or (given is not wanted and given is not UNKNOWN):
             return False
     return True
 
