@@ -147,7 +147,7 @@ def unknowns_in(dims: Iterable[Dim]) -> set[Atom]:
     """The named and numbered sizes on which these depend."""
     found: set[Atom] = set()
     for dim in dims:
-        for atoms, _ in _terms(dim):
+        for atoms, _ in dim.terms if isinstance(dim, Expr) else ():
             for atom in atoms:
                 found |= unknowns_in([Expr(atom.numerator)]) if atom.numerator else {atom}
     return found

@@ -144,8 +144,9 @@ def _track(
         return None
     if not all(_is_short(type.shape) for type in types):
         return None
+    # A new array of objects is full of None.
     arrays = [
-        np.full(x.static_shape or (), None) if x.contents is None else x.contents.astype(object)
+        np.empty(x.static_shape or (), object) if x.contents is None else x.contents.astype(object)
         for x in inputs
     ]
     try:

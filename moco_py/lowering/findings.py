@@ -45,13 +45,16 @@ class FindingsTable:
 
 def unknown_sizes(values: Sequence[Value]) -> list[Dim]:
     """In the order in which they first appear, in shapes or as contents."""
-    dims = [dim for x in values for dim in (*x.shape, *_symbolic_contents(x))]
-    return list(dict.fromkeys(dim for dim in dims if isinstance(dim, Expr)))
+    found: dict[Dim, None] = {}
+    for x in values:
+        for dim in (*x.shape, *_symbolic_contents(x)):
+            if isinstance(dim, Expr):
+                found[dim] = None
+    return list(found)
 
 
 def _symbolic_contents(x: Value) -> list[Dim | None]:
-    is_symbolic = known(x) is None
-    return list(x.contents.flat) if x.contents is not None and is_symbolic else []
+    return list(x.contents.flat) if x.contents is not None and known(x) is None else []
 
 
 def _likeness(x: Value, unknown: list[Dim]) -> Hashable:

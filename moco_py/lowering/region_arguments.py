@@ -64,9 +64,12 @@ class CarriedValues:
         rest = iter(tensors)
         values: dict[int, Lowered] = dict(self.blocked)
         for place, model in sorted(self._models.items()):
-            if place not in self.blocked:
-                parts = list(itertools.islice(rest, len(tensors_of([model]))))
-                values[place] = parts[0] if isinstance(model, Value) else model.with_parts(parts)
+            if place in self.blocked:
+                continue
+            if isinstance(model, Value):
+                values[place] = next(rest)
+            else:
+                values[place] = model.with_parts(list(itertools.islice(rest, len(model.parts()))))
         return values
 
     def reopen(self) -> None:

@@ -41,7 +41,13 @@ Lowered: TypeAlias = Value | Bundle
 
 
 def tensors_of(values: Sequence[Lowered]) -> list[Value]:
-    return [part for x in values for part in ((x,) if isinstance(x, Value) else x.parts())]
+    tensors = []
+    for x in values:
+        if isinstance(x, Value):
+            tensors.append(x)
+        else:
+            tensors += x.parts()
+    return tensors
 
 
 class BlockedError(Exception):

@@ -23,6 +23,8 @@ def hoist_invariants(b: Rewriter, loop: Node) -> list[Value] | None:
 
     f cannot fail, since it now runs even if the loop takes no step.
     """
+    if len(loop.inputs) == len(loop.outputs):  # It reads nothing but its variables.
+        return None
     hoisted = {region: _built_outside(b, loop, region) for region in loop.regions}
     arguments = [outer for values in hoisted.values() for outer in values.values()]
     if not arguments:

@@ -115,10 +115,11 @@ class Liveness:
                 self._fold(self.nodes[spec.name])
 
     def _fold(self, spec: NodeSpec) -> None:
-        read = spec.inputs[:1] if spec.op == AFTER else spec.inputs
-        operands = [self.scalars.get(tensor) for tensor in read]
-        if any(operand is None for operand in operands):
-            return
+        operands = []
+        for tensor in spec.inputs[:1] if spec.op == AFTER else spec.inputs:
+            if tensor not in self.scalars:
+                return
+            operands.append(self.scalars[tensor])
         result: Any = None
         if spec.op == "Const":
             result = spec.attrs.get("value")
