@@ -6,6 +6,7 @@ import tensorflow as tf
 
 import canonical
 import moco_py
+from canonical import runtimes
 from tests.fuzz.cases.deployment import DEPLOYMENTS, deploy
 from tests.support.harness import assert_same, floats, trace, weights
 from tests.support.saved import saved_function
@@ -60,6 +61,30 @@ def activated_after_pool(activation):
     return build
 
 
+def shuffled_channels(x):
+    y = tf.reshape(tf.transpose(tf.reshape(x, [1, 6, 4, 2, 4]), [0, 1, 2, 4, 3]), [1, 6, 4, 8])
+    return tf.nn.conv2d(tf.tanh(y), weights(1, 1, 8, 3), 1, "SAME")
+
+
+def cell_with_gates(order):
+    def build(x):
+        state = tf.tanh(x)
+        parts = tf.split(tf.concat([x, state], 1) @ weights(6, 12) + weights(12), 4, 1)
+        i, j, f, o = (parts[order.index(gate)] for gate in "ijfo")
+        return tf.sigmoid(o) * tf.tanh(tf.sigmoid(f + 1) * state + tf.sigmoid(i) * tf.tanh(j))
+
+    return build
+
+
+def joined_parts(x):
+    return tf.concat(tf.unstack(x, axis=3), 1)
+
+
+def swish_and_its_gate(x):
+    gate = tf.sigmoid(x)
+    return x * gate, gate
+
+
 def product_with_scales_along_its_depth(x):
     kernel = weights(3, 4)
     reach = np.abs(kernel).max(0)
@@ -95,6 +120,22 @@ CASES = [
     *case("pooled gelu", OPENVINO, activated_after_pool(tf.nn.gelu)),
     *case("pooled abs", OPENVINO, activated_after_pool(lambda x: abs(tf.clip_by_value(x, -1, 1)))),
     *case("pooled slope", OPENVINO, activated_after_pool(lambda x: tf.nn.leaky_relu(x, -0.5))),
+    *case("shuffle", OPENVINO, shuffled_channels, floats(1, 6, 4, 8)),
+    *(
+        one
+        for order in ("ijfo", "ojfi", "ifjo", "fjio")
+        for one in case(order, OPENVINO, cell_with_gates(order), floats(2, 3))
+    ),
+    *case("unstacked", OPENVINO, joined_parts, also=[[floats(2, 5, 3, 3)]]),
+    *case("unstacked bools", OPENVINO, lambda x: joined_parts(x > 0), also=[[floats(2, 5, 3, 3)]]),
+    *case("scalar", OPENVINO, lambda x: x[-1, 1], floats(3, 2), also=[[floats(4, 2)]]),
+    *case(
+        "bias with more axes",
+        OPENVINO,
+        lambda x: tf.nn.relu(tf.nn.relu(x) @ weights(3, 2) + weights(1, 1, 2)),
+        floats(2, 3),
+        also=[[floats(4, 3)]],
+    ),
     *case("resize", OPENVINO, resized_and_reshaped),
     *case("branch", ["onnx/openvino"], convolved_branch),
     *case("integer mean", ["onnx/openvino"], lambda x: tf.reduce_mean(whole(x), -1)),
@@ -106,6 +147,7 @@ CASES = [
         IMAGE[0],
         Optimize=False,
     ),
+    *case("gate", OPENCV, swish_and_its_gate),
     *case("concat", OPENCV, lambda x: tf.concat([x, weights(1, 6, 4, 3)], 0)),
     *case(
         "padding",
@@ -130,6 +172,14 @@ def test_the_tailored_file_is_right(tmp_path, target, build, x, also, knobs):
     session = deploy(graph, target, tmp_path)
     for feeds, want in zip(model.samples, model.answers, strict=True):
         assert_same(session.run(feeds), want)
+
+
+@pytest.mark.parametrize("format", ["onnx", "tflite"])
+def test_openvino_shuffles_the_channels_of_a_plain_file(tmp_path, format):
+    model = trace(shuffled_channels, floats(1, 6, 4, 8))
+    canonical.save(model.convert(format).graph, path := tmp_path / f"model.{format}")
+    session = runtimes.load(path, runtime="openvino")
+    assert_same(session.run(model.samples[0]), model.answers[0])
 
 
 def test_openvino_gets_no_convolution_after_a_branch_of_unknown_size(tmp_path):

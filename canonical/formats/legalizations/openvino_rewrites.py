@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from canonical import ops
 from canonical.analysis.axes import behind_reshapes
+from canonical.analysis.neighbours import reaches
 from canonical.builder import Builder
-from canonical.formats.backend import Backend
+from canonical.formats.backend import Backend, Condition
 from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
-from canonical.ir import Array, Node, Trait, Value
+from canonical.ir import Array, Node, OpKind, Trait, Value
 from canonical.ir.types import BOOL, F32
 from canonical.ops.windows import extents, is_unpadded
+from canonical.rewrite import Replacement
 from canonical.sliding import padded, unpadded
 from canonical.targets import Target
 
 # How far from a Gelu's √(2/π) a constant may be, for OpenVINO to take it for that.
 GELU_TOLERANCE = 0.02
-# With a constant, these become a convolution's weights or bias.
-_MERGED_INTO_CONV = (ops.Add, ops.Sub, ops.Mul, ops.Div)
+# With a constant, these become a layer's weights or bias.
+_MERGED_INTO_LAYERS = (ops.Add, ops.Sub, ops.Mul, ops.Div)
 
 
 def is_for_openvino(target: Target) -> bool:
@@ -27,25 +30,40 @@ def is_for_openvino(target: Target) -> bool:
 
 
 def avoid_openvino_rewrites(backend: Backend) -> None:
-    for op, when, rewrite in [
+    table: list[tuple[OpKind, Condition, Callable[[Builder, Node], Replacement]]] = [
         # It drops a cast to an integer that another cast follows.
         (ops.Cast, cuts_off_fractions, truncate_first),
         (ops.Add, _resembles_a_gelu, _doubled_sigmoid),
         (ops.Mul, _resembles_slopes_for_axis_1, equalize_ranks),
+        *((op, _gets_axes_from_a_constant, equalize_ranks) for op in _MERGED_INTO_LAYERS),
+        (ops.Reshape, _makes_a_scalar, _squeeze_every_axis),
         (ops.Reshape, _is_an_output_in_shared_memory, _with_a_copy),
         (ops.Gather, _gathers_one_known_position, _slice_it),
         (ops.Conv, _skips_padded_pixels, _skip_them_first),
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
-        (ops.MaxPool, _is_between_conv_and_activation, _pool_a_copy),
-        (ops.Concat, _joins_unstacked_parts_of_unknown_size, _join_a_copy),
+        (ops.MaxPool, _is_between_conv_and_activation, _read_a_copy),
+        (ops.Concat, _joins_unstacked_parts_of_unknown_size, _read_a_copy),
+        (ops.Split, _resembles_lstm_gates, _read_a_copy),
         (ops.MatMul, _has_scales_along_its_depth, _multiply_by_float_weights),
-    ]:
+    ]
+    for op, when, rewrite in table:
         backend.legalizes(op, when=when, targets=is_for_openvino)(rewrite)
 
 
 def _copy(b: Builder, x: Value) -> Value:
     """It would drop an Identity, or a product with 1."""
-    return b.emit(ops.LogicalOr, x, x) if x.dtype == BOOL else b.maximum(x, x)
+    return b.emit(ops.Or, x, x) if x.dtype == BOOL else b.maximum(x, x)
+
+
+def _read_a_copy(b: Builder, node: Node) -> list[Value]:
+    """The copy breaks the pattern that it looks for."""
+    return b.like_all(node, _copy(b, node.inputs[0]))
+
+
+def _before_constant_steps(x: Value) -> Value:
+    while step := x.produced_by(*_MERGED_INTO_LAYERS):
+        x = next((one for one in step.inputs if one.data is None), step.inputs[0])
+    return x
 
 
 def _tanh_plus_one(add: Node) -> Node | None:
@@ -75,6 +93,22 @@ def _resembles_slopes_for_axis_1(product: Node) -> bool:
     if y.rank < 3 or y.shape[-1] == 1 or not any(x.rank == 1 for x in product.inputs):
         return False
     return y.shape[1] == y.shape[-1] or not isinstance(y.shape[1], int)
+
+
+def _gets_axes_from_a_constant(node: Node) -> bool:
+    """It moves the constant into a layer's weights or bias, and loses those axes."""
+    fed = [x for x in node.inputs if x.data is None]
+    return len(fed) == 1 and fed[0].rank < node.output.rank
+
+
+def _makes_a_scalar(reshape: Node) -> bool:
+    """Unless the axes are listed, it must know that their sizes are 1, and may not."""
+    return reshape.output.rank == 0 and set(reshape.inputs[0].shape) == {1}
+
+
+def _squeeze_every_axis(b: Builder, reshape: Node) -> Value:
+    x = reshape.inputs[0]
+    return b.emit(ops.Squeeze, x, axes=tuple(range(x.rank)))
 
 
 def _unpacked(x: Value) -> Array | None:
@@ -136,21 +170,16 @@ def _pad_before(b: Builder, conv: Node) -> Value:
 
 def _is_between_conv_and_activation(pool: Node) -> bool:
     """It moves the activation before the pool, even one that dips, as Gelu and Abs do."""
-    x = pool.inputs[0]
-    while x.node is not None and x.node.op in _MERGED_INTO_CONV:
-        x = next((one for one in x.node.inputs if one.data is None), x.node.inputs[0])
-    return bool(x.produced_by(ops.Conv)) and _may_lose_its_order(pool.output)
+    follows_conv = _before_constant_steps(pool.inputs[0]).produced_by(ops.Conv)
+    return bool(follows_conv) and reaches(pool.output, _may_dip, _is_rectifier)
 
 
-def _may_lose_its_order(x: Value) -> bool:
-    readers = [node for node in x.users if Trait.ELEMENTWISE in node.op.traits]
-    return any(
-        node.op not in (ops.Relu, ops.Clamp) or _may_lose_its_order(node.output) for node in readers
-    )
+def _is_rectifier(node: Node) -> bool:
+    return node.op in (ops.Relu, ops.Clamp)
 
 
-def _pool_a_copy(b: Builder, pool: Node) -> Value:
-    return b.like(pool, _copy(b, pool.inputs[0]))
+def _may_dip(node: Node, _: Value) -> bool:
+    return Trait.ELEMENTWISE in node.op.traits and not _is_rectifier(node)
 
 
 def _joins_unstacked_parts_of_unknown_size(concat: Node) -> bool:
@@ -160,8 +189,19 @@ def _joins_unstacked_parts_of_unknown_size(concat: Node) -> bool:
     return are_parts and concat.output.static_shape is None
 
 
-def _join_a_copy(b: Builder, concat: Node) -> Value:
-    return b.like(concat, _copy(b, concat.inputs[0]))
+def _resembles_lstm_gates(split: Node) -> bool:
+    """It makes an LSTM cell of them, and takes the gates to be in TensorFlow's order."""
+    product = _before_constant_steps(split.inputs[0]).produced_by(ops.MatMul)
+    if len(split.outputs) != 4 or not (product and product.inputs[0].produced_by(ops.Concat)):
+        return False
+    input_gate, candidate = (_readers_of_activation(y) for y in split.outputs[:2])
+    is_in_order = any(user.op is ops.Tanh for user in split.outputs[1].users)
+    is_in_order &= any(user.op is ops.Add for user in split.outputs[2].users)
+    return not (is_in_order and input_gate & candidate)
+
+
+def _readers_of_activation(x: Value) -> set[Node]:
+    return {reader for user in x.users for y in user.outputs for reader in y.users}
 
 
 def _is_an_output_in_shared_memory(reshape: Node) -> bool:

@@ -121,7 +121,8 @@ class ExactCase(FrozenCase):
         if wrong and target == "tflite" and stability.is_beyond_litert(self.model):
             raise canonical.UnsupportedError(BEYOND_LITERT)
         if wrong and target == "onnx" and stability.has_tiny_sigmoid(self.model):
-            if not (wrong := super().mismatch("onnx/onnxruntime")):
+            wrong = super().mismatch("onnx/onnxruntime")
+            if not wrong:
                 raise canonical.UnsupportedError(TINY_SIGMOID)
         return wrong
 

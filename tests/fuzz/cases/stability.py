@@ -23,7 +23,18 @@ SUMMING_OPS = {
 ROUNDING_OPS = {
     *SUMMING_OPS,
     *("AddV2", "BiasAdd", "Sub", "Mul", "RealDiv", "Prod", "ResizeBicubic"),
-    *("FusedBatchNormV3", "Erf", "Exp", "Log", "Sigmoid", "Sin", "Softmax", "Sqrt", "Rsqrt", "Tanh"),
+    *(
+        "FusedBatchNormV3",
+        "Erf",
+        "Exp",
+        "Log",
+        "Sigmoid",
+        "Sin",
+        "Softmax",
+        "Sqrt",
+        "Rsqrt",
+        "Tanh",
+    ),
 }
 # The largest operand on which LiteRT's kernels are right, as docs/reference/limits.md says.
 LITERT_LIMITS = {

@@ -9,5 +9,6 @@ from canonical.formats.onnx.runtimes import limits as limits
 from canonical.formats.onnx.runtimes import opencv_forms as opencv_forms
 from canonical.formats.onnx.runtimes import opencv_faults as opencv_faults
 from canonical.formats.onnx.runtimes import openvino_faults as openvino_faults
+from canonical.formats.onnx.runtimes import openvino_shuffles as openvino_shuffles
 from canonical.formats.onnx.runtimes import dtypes as dtypes
 from canonical.formats.onnx.runtimes import ranks as ranks

@@ -8,6 +8,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.onnx.backend import BACKEND, legalizes, refuses
+from canonical.formats.onnx.ops.activations import sigmoid_by_exp
 from canonical.formats.onnx.ops.linear import convolve_spread_input, product_of_taps
 from canonical.formats.onnx.ops.recurrent import cell_parts, step_by_step
 from canonical.formats.onnx.windows import pad_first
@@ -205,4 +206,16 @@ refuses(
     when=lambda node: node.has_runtime_sizes and None not in [x.static_shape for x in node.outputs],
     targets=_needs_opencv_forms,
     reason="reads a size that is known only at run time",
+)
+
+
+def _is_returned_gate_of_a_swish(sigmoid: Node) -> bool:
+    """Version 5 makes one Swish of the two ops, and then has no value for the output."""
+    x, gate = sigmoid.inputs[0], sigmoid.output
+    is_gate = any(user.op is ops.Mul and x in user.inputs for user in gate.users)
+    return is_gate and gate in gate.graph.outputs
+
+
+legalizes(ops.Sigmoid, when=_is_returned_gate_of_a_swish, targets=_needs_opencv_forms)(
+    sigmoid_by_exp
 )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from canonical import ops
 from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
-from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.openvino_rewrites import (
     avoid_openvino_rewrites,
     is_for_openvino,
@@ -39,21 +38,12 @@ def select_the_fill(b: Builder, node: Node) -> Value:
     return b.select(is_inside, b.pad(x, amounts), fill)
 
 
-def _gets_axes_from_a_constant(node: Node) -> bool:
-    """It moves the constant into a convolution's filter or bias, and loses those axes."""
-    fed = [x for x in node.inputs if x.data is None]
-    return len(fed) == 1 and fed[0].rank < node.output.rank
-
-
 def _tiles_a_tile(tile: Node) -> bool:
     """The second may read the first's result in another order."""
     follows = behind_reshapes(tile.inputs[0]).produced_by(ops.Tile)
     return bool(follows) and not tile.has_runtime_sizes
 
 
-legalizes(
-    ops.Add, ops.Sub, ops.Mul, ops.Div, when=_gets_axes_from_a_constant, targets=is_for_openvino
-)(equalize_ranks)
 legalizes(ops.Tile, when=_tiles_a_tile, targets=is_for_openvino)(join_copies)
 
 
