@@ -34,9 +34,12 @@ def resized_and_reshaped(x):
     return tf.image.resize(y, [12, 12]), tf.reshape(y, [6, -1])
 
 
+def branch(x):
+    return tf.cond(tf.reshape(x, [-1])[0] > -9, lambda: x, lambda: tf.tanh(x))
+
+
 def convolved_branch(x):
-    y = tf.cond(tf.reshape(x, [-1])[0] > -9, lambda: x, lambda: tf.tanh(x))
-    return tf.nn.conv2d(tf.concat([x, y], 3), weights(1, 1, 6, 8), 1, "SAME")
+    return tf.nn.conv2d(tf.concat([x, branch(x)], 3), weights(1, 1, 6, 8), 1, "SAME")
 
 
 def skipped_padding(x):
@@ -138,6 +141,9 @@ CASES = [
     ),
     *case("resize", OPENVINO, resized_and_reshaped),
     *case("branch", ["onnx/openvino"], convolved_branch),
+    *case(
+        "summed", ["onnx/openvino"], lambda x: tf.reduce_sum(branch(x) * x), also=[[LARGER_BATCH]]
+    ),
     *case("integer mean", ["onnx/openvino"], lambda x: tf.reduce_mean(whole(x), -1)),
     *case("scales", OPENVINO, product_with_scales_along_its_depth, floats(2, 4), **EXACT_INTEGERS),
     *case(
@@ -182,8 +188,9 @@ def test_openvino_shuffles_the_channels_of_a_plain_file(tmp_path, format):
     assert_same(session.run(model.samples[0]), model.answers[0])
 
 
-def test_openvino_gets_no_convolution_after_a_branch_of_unknown_size(tmp_path):
-    graph = trace(convolved_branch, IMAGE, also=[[LARGER_BATCH]]).convert("onnx/openvino").graph
+@pytest.mark.parametrize("build", [convolved_branch, lambda x: tf.tile(branch(x), [1, 2, 2, 1])])
+def test_openvino_gets_no_larger_tensor_after_a_branch_of_unknown_size(tmp_path, build):
+    graph = trace(build, IMAGE, also=[[LARGER_BATCH]]).convert("onnx/openvino").graph
     with pytest.raises(canonical.UnsupportedError, match=r"If .* give the sizes with --inputs"):
         deploy(graph, "onnx/openvino", tmp_path)
 

@@ -9,17 +9,12 @@ from canonical.formats.legalizations.openvino_rewrites import (
     avoid_openvino_rewrites,
     is_for_openvino,
 )
-from canonical.formats.onnx.backend import (
-    BACKEND,
-    Reads,
-    for_opencv,
-    for_openvino,
-    legalizes,
-    refuses,
-)
+from canonical.formats.onnx.backend import BACKEND, for_opencv, for_openvino, legalizes, refuses
 from canonical.formats.onnx.runtimes.opencv_faults import join_copies
 from canonical.ir import Node, Trait, Value
 from canonical.ir.types import F32
+
+_NO_LARGER_RESULT = (Trait.ELEMENTWISE, Trait.RESHAPES, Trait.REDUCES)
 
 avoid_openvino_rewrites(BACKEND)
 
@@ -63,13 +58,18 @@ def divide_a_multiple(b: Builder, division: Node) -> Value:
     return (x - b.emit(ops.Sign, x) * remainder) / y
 
 
-def _leads_to_a_window(conditional: Node) -> bool:
-    """It overwrites such a result before the convolution or pool has read it."""
+def _may_need_more_room(node: Node) -> bool:
+    makes_tensors = bool(node.outputs) and node.op is not ops.SizeOf
+    return makes_tensors and set(node.op.traits).isdisjoint(_NO_LARGER_RESULT)
+
+
+def _may_be_overwritten(conditional: Node) -> bool:
+    """It loses a result of unknown size when a later op needs a larger buffer."""
     pending = [y for y in conditional.outputs if y.static_shape is None]
     seen: set[Node] = set()
     while pending:
         for user in pending.pop().users:
-            if BACKEND.reads.get(user.op) in (Reads.CHANNELS_FIRST, Reads.IMAGE):
+            if _may_need_more_room(user):
                 return True
             if user not in seen:
                 seen.add(user)
@@ -79,9 +79,9 @@ def _leads_to_a_window(conditional: Node) -> bool:
 
 refuses(
     ops.If,
-    when=_leads_to_a_window,
+    when=_may_be_overwritten,
     targets=is_for_openvino,
-    reason="gives a convolution or pool a value of unknown size; give the sizes with --inputs",
+    reason="has a result of unknown size, which openvino may lose; give the sizes with --inputs",
 )
 
 
