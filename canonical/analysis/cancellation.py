@@ -78,12 +78,15 @@ def _is_harmless(b: Array, c: Array, d: Array, result: Value) -> bool:
     return bool(keeps_every_digit.all())
 
 
-def can_distribute_shift(terms: Array, result: Value) -> bool:
+def can_distribute_shift(shift: Array, terms: Array, result: Value) -> bool:
     """Whether `result`, which is (x + b)·W, may be computed as x·W + b·W.
 
-    `terms` has, for each channel of the result, the norm of the terms of b·W.
+    `terms` has, for each channel of the result, the norm of the terms of b·W. Tiny weights make
+    those small but the result too, so b must also be modest. A dead channel's b may be any size.
     """
-    return _SHIFT[result.dtype].admits(terms) and not is_sensitive_near_zero(result)
+    limit = _SHIFT[result.dtype]
+    is_small = Limit(limit.worst, np.inf).admits(shift) and limit.admits(terms)
+    return is_small and not is_sensitive_near_zero(result)
 
 
 def is_modest(shift: ArrayLike, dtype: DType) -> bool:

@@ -42,12 +42,19 @@ def allowing_for_rounding(
     if not np.isfinite(found.error):
         return found
     spread = _Spread(got, want, found.limit)
+    alike, resized = 0, 0
     for other in jittered:
-        if other.shape == want.shape:
-            spread.add(other)
-            if spread.explains_errors():
-                kind = WithinLargeRounding if spread.is_large() else WithinRounding
-                return kind(found.error, found.error, f"{found.text}; {spread}")
+        if other.shape != want.shape:
+            resized += 1
+            continue
+        alike += 1
+        spread.add(other)
+        if spread.explains_errors():
+            kind = WithinLargeRounding if spread.is_large() else WithinRounding
+            return kind(found.error, found.error, f"{found.text}; {spread}")
+    if resized > alike:  # Rounding chooses which boxes there are, so their places do not match.
+        text = f"{found.text}; rounding mostly changes the size of TensorFlow's"
+        return WithinLargeRounding(found.error, found.error, text)
     return found
 
 

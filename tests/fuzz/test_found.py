@@ -42,11 +42,13 @@ PLANS = [
     found("onnx/openvino", 1101434, cut=342253320, layer=403466198),
     found("tflite/openvino", 1102235, lone_cell=160862977),
     found("onnx/opencv5", 1100125, smooth_gate=500587406),
+    found("onnx/openvino", 2008562, through_the_batch=395991650, transposed_conv=1030673322),
     found("onnx/opencv4", 316, computed_sizes=58165243),
     found("onnx/opencv4", 634, knobs={"ExpandPadToConv": True}, blocks=950845313),
     found("onnx/opencv5", 184, quantized_layer=626696443, gates=296045453),
     found("onnx/tensorrt", 861, knobs=QUANTIZED, quantized_layer=823855994),
     found("canon", 1007637, "ordinary", SINKING, after_quantizer=370730477, clamp=654368452),
+    found("canon", 2009022, "extremes", wide_arithmetic=1705316),
     found("canon", 126, "state", accesses=1011205068, loop=48334090),
     (engine.make_plan(12, "calibrated")._replace(knobs=()), "canon"),
 ]

@@ -41,6 +41,7 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Gather, _gathers_one_known_position, _slice_it),
         (ops.Conv, _skips_padded_pixels, _skip_them_first),
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
+        (ops.ConvTranspose, _follows_a_pad, _read_a_copy),
         (ops.MaxPool, _is_between_conv_and_activation, _read_a_copy),
         (ops.Concat, _joins_unstacked_parts_of_unknown_size, _read_a_copy),
         (ops.Split, _resembles_lstm_gates, _read_a_copy),
@@ -166,6 +167,11 @@ def _pads_a_pad_by_unknown_amounts(conv: Node) -> bool:
 
 def _pad_before(b: Builder, conv: Node) -> Value:
     return b.like(conv, _padded_input(b, conv), padding=unpadded(conv.output.rank))
+
+
+def _follows_a_pad(conv_transpose: Node) -> bool:
+    """It takes the Pad's amounts off the crops, as if the strides were 1."""
+    return bool(conv_transpose.inputs[0].produced_by(ops.Pad))
 
 
 def _is_between_conv_and_activation(pool: Node) -> bool:

@@ -32,7 +32,7 @@ def fuse_add_into_following(b: Builder, node: Node) -> dict[Value, Value] | None
 
     x is float32, and d is a scalar or has one value for each channel. Only dense layers and
     convolutions without padding read the sum, and a pool, a mean or a reshape may stand in between.
-    d·W must be so small that it costs no precision.
+    d and d·W must be so small that they cost no precision.
     """
     x = step_input(node)
     if x is None or x.dtype != F32 or not x.rank or not (plan := _path_to_layers(node.output)):
@@ -80,6 +80,6 @@ def _carries_shift(node: Node) -> bool:
 def _bias_with_shift(layer: Node, shift: Array) -> Array | None:
     channels = layer.inputs[0].shape[-1]
     repeated = np.resize(shift, channels) if isinstance(channels, int) else shift
-    if not can_distribute_shift(layers.response_norm(layer, repeated), layer.output):
+    if not can_distribute_shift(repeated, layers.response_norm(layer, repeated), layer.output):
         return None
     return fitted(layers.response(layer, repeated) + layers.bias_of(layer), F32)

@@ -94,7 +94,11 @@ def sparse_reshape(b: Builder, op: TFOp) -> list[Value]:
     missing = b.reduce(ops.ReduceProd, shape, [0]) // b.maximum(given, 1)
     wanted = b.select(b.less(wanted, 0), missing, wanted)
     divisors = b.maximum(wanted, 1)  # Runtimes refuse a zero even where there is nothing to divide.
-    return [places // strides_of(b, divisors) % divisors, wanted]
+    moved = places // strides_of(b, divisors) % divisors
+    if isinstance(wanted.shape[0], int) and wanted.shape == shape.shape:
+        # To the same shape TensorFlow hands on the indices, even those that lie beyond it.
+        moved = b.select(b.reduce(ops.ReduceAll, b.equal(wanted, shape), [0]), rows, moved)
+    return [moved, wanted]
 
 
 @canonicalizer("SparseReorder")

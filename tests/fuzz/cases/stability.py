@@ -174,9 +174,13 @@ def _jitter(op_type, inputs, attrs, outputs, op_name=None, graph=None):
     with tf.name_scope("jitter"):
         seed = len(graph.get_operations())
         noise = tf.raw_ops.RandomUniform(shape=tf.shape(y), dtype=y.dtype, seed=seed)
-        moved = y + _size_of_terms(y) * ((noise * 2 - 1) * JITTER)
+        size = _size_of_terms(y)
+        moved = y + size * ((noise * 2 - 1) * JITTER)
         # An overflow made here would excuse a real one.
-        return [tf.ensure_shape(tf.where(tf.math.is_finite(moved), moved, y), y.shape), *statistics]
+        moved = tf.where(tf.math.is_finite(moved), moved, y)
+        if op_type in SUMMING_OPS:  # In another order, such terms would overflow.
+            moved = tf.where(tf.math.is_inf(size) & tf.math.is_finite(y), np.nan, moved)
+        return [tf.ensure_shape(moved, y.shape), *statistics]
 
 
 def _size_of_terms(y):

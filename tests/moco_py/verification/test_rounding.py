@@ -139,3 +139,8 @@ def test_a_nan_excuses_nothing():
 def test_a_size_may_differ_only_if_rounding_changes_it():
     assert judged([1, 1, 1], [1, 1], [1])
     assert not judged([1, 1, 1], [1, 1], [1, 1.5])
+
+
+def test_other_elements_may_be_chosen_if_rounding_mostly_changes_their_number():
+    assert judged([1, 2], [1, 3], [1, 2, 3], [1], [1, 3])
+    assert not judged([1, 2], [1, 3], [1, 2, 3], [1, 3])

@@ -67,3 +67,7 @@ def test_one_shift_does_not_become_several():
 
 def test_a_large_shift_stays_where_it_cancels_exactly():
     trace(lambda x: (x - 1e6) @ weights(6, 2), ROWS + np.float32(1e6)).holds_back(NAME)
+
+
+def test_tiny_weights_do_not_hide_a_large_shift():
+    trace(lambda x: (x - 9e3) @ (weights(6, 2) * 1e-8), ROWS + np.float32(9e3)).holds_back(NAME)

@@ -46,6 +46,12 @@ cases.add(
     *SPARSE[::2],
     also=[(SPARSE[0][:0], i64(shape)) for shape in ([0, 5], [4, 0])],
 )
+cases.add(
+    "reshape to the same shape keeps indices beyond it",
+    lambda at, shape, new: call("SparseReshape", at, shape, new),
+    *(SPARSE[0], i64([4, 2]), i64([-1, 2])),
+    also=[(SPARSE[0], SPARSE[2], i64([5, 4]))],
+)
 add("softmax", each("SparseSoftmax"), sparse=SHUFFLED)
 add(
     "sum",
