@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import struct
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -65,5 +66,5 @@ def write(
                 guards.enter_context(unchanged_weights(one))
             writer = module.write if isinstance(graph, Graph) else module.write_signatures
             writer(graph, path, files, **options)
-    except OverflowError as error:  # Sizes here have no bound, and each format's fields do.
+    except (OverflowError, struct.error) as error:  # Only the format's fields have a bound.
         raise UnsupportedError(f"a size is too large for a {path.suffix} file: {error}") from error

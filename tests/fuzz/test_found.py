@@ -45,6 +45,13 @@ PLANS = [
     found("onnx/openvino", 2008562, through_the_batch=395991650, transposed_conv=1030673322),
     found("onnx/opencv4", 316, computed_sizes=58165243),
     found("onnx/opencv4", 634, knobs={"ExpandPadToConv": True}, blocks=950845313),
+    found(
+        "onnx/opencv4",
+        2011753,
+        two_ways=516503929,
+        pad_or_repeat=1055112536,
+        transposed_conv=9077898,
+    ),
     found("onnx/opencv5", 184, quantized_layer=626696443, gates=296045453),
     found("onnx/tensorrt", 861, knobs=QUANTIZED, quantized_layer=823855994),
     found("canon", 1007637, "ordinary", SINKING, after_quantizer=370730477, clamp=654368452),

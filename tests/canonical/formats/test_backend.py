@@ -106,3 +106,12 @@ def test_what_is_left_is_reported_together(backend):
 def test_an_op_has_one_writer(backend):
     with pytest.raises(canonical.UsageError, match="Toy already has a writer for Neg"):
         backend.writes(ops.Neg)(name_of)
+
+
+def test_an_attribute_that_overflows_its_field_is_refused(tmp_path):
+    attributes = {"radius": 2**40, "alpha": 0.3, "beta": 0.5, "bias": 1.5}
+    graph = graph_of(
+        lambda b, x: b.emit(ops.LocalResponseNorm, x, **attributes), shape=(1, 2, 2, 7)
+    )
+    with pytest.raises(canonical.UnsupportedError, match=r"too large for a \.tflite file"):
+        canonical.save(graph, tmp_path / "model.tflite")

@@ -23,18 +23,8 @@ SUMMING_OPS = {
 ROUNDING_OPS = {
     *SUMMING_OPS,
     *("AddV2", "BiasAdd", "Sub", "Mul", "RealDiv", "Prod", "ResizeBicubic"),
-    *(
-        "FusedBatchNormV3",
-        "Erf",
-        "Exp",
-        "Log",
-        "Sigmoid",
-        "Sin",
-        "Softmax",
-        "Sqrt",
-        "Rsqrt",
-        "Tanh",
-    ),
+    *("Erf", "Erfc", "Exp", "Log", "Sigmoid", "Sin", "Softmax", "Sqrt", "Rsqrt", "Tanh"),
+    "FusedBatchNormV3",
 }
 # The largest operand on which LiteRT's kernels are right, as docs/reference/limits.md says.
 LITERT_LIMITS = {
@@ -187,6 +177,8 @@ def _size_of_terms(y):
     op = y.op
     if op.type == "Sin":
         return op.inputs[0]  # It first subtracts whole turns.
+    if op.type == "Erfc":
+        return tf.ones_like(y)  # A runtime's Gelu computes it as 1 − erf.
     if op.type == "FusedBatchNormV3":
         return _size_before_centring(op)
     if op.type not in SUMMING_OPS:

@@ -50,6 +50,8 @@ def pad(g: Scope, node: Node) -> None:
 @writes(ops.Broadcast, reads=Reads.ANY)
 def broadcast(g: Scope, node: Node) -> None:
     layout = g.choose_layout(node)
+    if g.target.needs_opencv_forms and layout and node.output.shape[layout[-1]] == 1:
+        layout = natural(len(layout))  # OpenCV 4 fails if the result ends in an axis of size 1.
     shape = g.sizes(pick(node["shape"], layout))
     g.emit(node, "Expand", [g.read(node.inputs[0], layout), shape], layout)
 
