@@ -24,7 +24,7 @@ ROUNDING_OPS = {
     *SUMMING_OPS,
     *("AddV2", "BiasAdd", "Sub", "Mul", "RealDiv", "Prod", "ResizeBicubic"),
     *("Erf", "Erfc", "Exp", "Log", "Sigmoid", "Sin", "Softmax", "Sqrt", "Rsqrt", "Tanh"),
-    "FusedBatchNormV3",
+    *("Elu", "Selu", "FusedBatchNormV3"),
 }
 # The largest operand on which LiteRT's kernels are right, as docs/reference/limits.md says.
 LITERT_LIMITS = {
@@ -168,8 +168,10 @@ def _jitter(op_type, inputs, attrs, outputs, op_name=None, graph=None):
         moved = y + size * ((noise * 2 - 1) * JITTER)
         # An overflow made here would excuse a real one.
         moved = tf.where(tf.math.is_finite(moved), moved, y)
-        if op_type in SUMMING_OPS:  # In another order, such terms would overflow.
-            moved = tf.where(tf.math.is_inf(size) & tf.math.is_finite(y), np.nan, moved)
+        if op_type in SUMMING_OPS:
+            # The order decides whether such terms overflow, and a mean may divide them first.
+            may_be_finite = tf.math.is_finite(y) | (op_type == "Mean")
+            moved = tf.where(tf.math.is_inf(size) & may_be_finite, np.nan, moved)
         return [tf.ensure_shape(moved, y.shape), *statistics]
 
 
@@ -177,8 +179,8 @@ def _size_of_terms(y):
     op = y.op
     if op.type == "Sin":
         return op.inputs[0]  # It first subtracts whole turns.
-    if op.type == "Erfc":
-        return tf.ones_like(y)  # A runtime's Gelu computes it as 1 − erf.
+    if op.type in ("Erfc", "Elu", "Selu"):
+        return tf.maximum(tf.abs(y), 1)  # Some kernels compute 1 − erf x, or eˣ − 1.
     if op.type == "FusedBatchNormV3":
         return _size_before_centring(op)
     if op.type not in SUMMING_OPS:
