@@ -56,6 +56,15 @@ PLANS = [
     found("onnx/tensorrt", 861, knobs=QUANTIZED, quantized_layer=823855994),
     found("canon", 1007637, "ordinary", SINKING, after_quantizer=370730477, clamp=654368452),
     found("canon", 2009022, "extremes", wide_arithmetic=1705316),
+    found(
+        "onnx",
+        3020207,
+        "calibrated",
+        layer=986093801,
+        pointwise_beside_resampling=434083356,
+        transposed_conv=773534492,
+        recurrent=452839935,
+    ),
     found("canon", 126, "state", accesses=1011205068, loop=48334090),
     (engine.make_plan(12, "calibrated")._replace(knobs=()), "canon"),
 ]

@@ -9,7 +9,7 @@ from canonical import ops
 from canonical.analysis.axes import behind_reshapes
 from canonical.analysis.trip_counts import CountedLoop
 from canonical.builder import Builder
-from canonical.formats.onnx.backend import COMMON, writes
+from canonical.formats.onnx.backend import COMMON, legalizes, writes
 from canonical.formats.onnx.file.model import Body, Port, Tensor
 from canonical.formats.onnx.layouts import Form, natural, order_of
 from canonical.formats.onnx.operators import ALLOWZERO_OPSET
@@ -42,6 +42,24 @@ def _add_carried_output(inner: Scope, loop: CountedLoop, position: int) -> None:
     if inner.target.avoids_opencv_faults and behind_reshapes(y) in others and y.dtype in COMMON:
         tensor = inner.op("Max", tensor, tensor)  # An Identity would not copy it.
     inner.body.outputs.append(Port(inner.result(tensor), y.dtype, y.shape))
+
+
+def _is_dequantized_activation(x: Value) -> bool:
+    while x.node and (Trait.MOVES in x.node.op.traits or x.node.op is ops.MaxPool):
+        x = x.node.inputs[0]
+    dequantize = x.produced_by(ops.Dequantize)
+    return dequantize is not None and dequantize.inputs[0].data is None
+
+
+def _captured(node: Node) -> Sequence[Value]:
+    return node.inputs[1:] if node.op is ops.If else node.inputs[len(node.outputs) :]
+
+
+@legalizes(ops.If, ops.While, when=lambda n: any(map(_is_dequantized_activation, _captured(n))))
+def capture_copies(b: Builder, node: Node) -> list[Value]:
+    """ONNX Runtime moves a DequantizeLinear past reshapes, and aborts on reaching a subgraph."""
+    copies = {x: b.maximum(x, x) for x in _captured(node) if _is_dequantized_activation(x)}
+    return b.like_all(node, *(copies.get(x, x) for x in node.inputs))
 
 
 @writes(ops.If)
