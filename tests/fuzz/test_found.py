@@ -43,6 +43,13 @@ PLANS = [
     found("tflite/openvino", 1102235, lone_cell=160862977),
     found("onnx/opencv5", 1100125, smooth_gate=500587406),
     found("onnx/openvino", 2008562, through_the_batch=395991650, transposed_conv=1030673322),
+    found(
+        "tflite/openvino",
+        3029456,
+        knobs={"Quantized": True},
+        quantized_layer=145420722,
+        unusual_window=847720330,
+    ),
     found("onnx/opencv4", 316, computed_sizes=58165243),
     found("onnx/opencv4", 634, knobs={"ExpandPadToConv": True}, blocks=950845313),
     found(

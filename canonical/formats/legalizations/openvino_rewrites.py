@@ -14,6 +14,7 @@ from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
 from canonical.ir import Array, Node, OpKind, Trait, Value
 from canonical.ir.types import BOOL, F32
+from canonical.ops.linear import LAYERS
 from canonical.ops.windows import extents, is_unpadded
 from canonical.rewrite import Replacement
 from canonical.sliding import padded, unpadded
@@ -44,6 +45,7 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.ConvTranspose, _follows_a_pad, _read_a_copy),
         (ops.MaxPool, _is_between_conv_and_activation, _read_a_copy),
         (ops.Concat, _joins_unstacked_parts_of_unknown_size, _read_a_copy),
+        *((op, _scales_a_shared_quantized_layer, _read_a_copy) for op in (ops.Neg, ops.Mul)),
         (ops.Split, _resembles_lstm_gates, _read_a_copy),
         (ops.MatMul, _has_scales_along_its_depth, _multiply_by_float_weights),
     ]
@@ -135,6 +137,14 @@ def _multiply_by_float_weights(b: Builder, product: Node) -> Value:
     """It takes the scales of int8 weights to be those of the output's channels."""
     x, weights, *bias = product.inputs
     return b.like(product, x, b.const(_unpacked(weights), weights.dtype), *bias)
+
+
+def _scales_a_shared_quantized_layer(node: Node) -> bool:
+    """It merges the factor into the layer's scale, which changes what the other readers get."""
+    x, *factors = node.inputs
+    layer = x.produced_by(*LAYERS)
+    is_quantized = layer is not None and layer.inputs[0].produced_by(ops.Dequantize) is not None
+    return is_quantized and len(x.users) > 1 and all(one.data is not None for one in factors)
 
 
 def _padded_input(b: Builder, conv: Node) -> Value:
