@@ -92,6 +92,11 @@ def test_goldens_of_version_2_still_give_their_results():
     )
 
 
+def test_goldens_of_version_2_with_checksums_still_open():
+    folder = TESTDATA / "formats" / "golden2_checksums"
+    assert succeeds("golden", "check", folder, "--results_only").endswith("1 of 1 match\n")
+
+
 def test_a_folder_of_version_1_may_hold_other_kinds_of_model_and_is_left_as_it_is(tmp_path):
     shutil.copytree(TESTDATA / "formats" / "golden1", tmp_path, dirs_exist_ok=True)
     assert rewritten(tmp_path) == []
