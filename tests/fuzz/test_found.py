@@ -8,6 +8,7 @@ QUANTIZED = {
     "Quantized": True,
     **dict.fromkeys(["RoundAverages", "AlignQuantRanges", "RoundForIntegerKernels"], False),
 }
+INT8_ENDS = {"IoType": "int8"}
 SINKING = dict.fromkeys(
     ["SplitFakeQuant", "SinkDequantThroughLayout", "SinkDequantThroughMonotone"], True
 )
@@ -50,6 +51,8 @@ PLANS = [
         quantized_layer=145420722,
         unusual_window=847720330,
     ),
+    found("onnx/openvino", 3036548, batch_statistics=940926533, layer=694781066),
+    found("onnx/openvino", 3041114, sequence_window=21616963),
     found("onnx/opencv4", 316, computed_sizes=58165243),
     found("onnx/opencv4", 634, knobs={"ExpandPadToConv": True}, blocks=950845313),
     found(
@@ -72,6 +75,7 @@ PLANS = [
         transposed_conv=773534492,
         recurrent=452839935,
     ),
+    found("onnx/openvino", 3014323, "calibrated", INT8_ENDS, layer=309473335, join=844609611),
     found("canon", 126, "state", accesses=1011205068, loop=48334090),
     (engine.make_plan(12, "calibrated")._replace(knobs=()), "canon"),
 ]

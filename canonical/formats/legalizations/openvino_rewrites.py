@@ -42,6 +42,9 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Gather, _gathers_one_known_position, _slice_it),
         (ops.Conv, _skips_padded_pixels, _skip_them_first),
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
+        (ops.AvgPool, _pads_a_pad_by_unknown_amounts, _read_a_copy),
+        (ops.Conv, _reads_pixels_with_factors, _read_a_copy),
+        (ops.Quantize, _requantizes_a_concat, _read_a_copy),
         (ops.ConvTranspose, _follows_a_pad, _read_a_copy),
         (ops.MaxPool, _is_between_conv_and_activation, _read_a_copy),
         (ops.Concat, _joins_unstacked_parts_of_unknown_size, _read_a_copy),
@@ -168,15 +171,29 @@ def _skip_them_first(b: Builder, conv: Node) -> Value:
     return b.like(conv, x, strides=(1,) * len(cuts), padding=unpadded(x.rank))
 
 
-def _pads_a_pad_by_unknown_amounts(conv: Node) -> bool:
-    """It merges the Pad into the convolution, and forgets the padding that SAME stood for."""
-    x = conv.inputs[0]
+def _pads_a_pad_by_unknown_amounts(node: Node) -> bool:
+    """It merges the Pad into the window, and forgets the padding that SAME stood for."""
+    x = node.inputs[0]
     has_unknown_sizes = not all(isinstance(size, int) for size in x.shape[1:-1])
-    return conv["padding"] == "same" and has_unknown_sizes and bool(x.produced_by(ops.Pad))
+    return node["padding"] == "same" and has_unknown_sizes and bool(x.produced_by(ops.Pad))
 
 
 def _pad_before(b: Builder, conv: Node) -> Value:
     return b.like(conv, _padded_input(b, conv), padding=unpadded(conv.output.rank))
+
+
+def _reads_pixels_with_factors(conv: Node) -> bool:
+    """It multiplies the filter by them instead, if their shape happens to fit it."""
+    scaling = conv.inputs[0].produced_by(ops.Mul, ops.Div)
+    factors = [x for x in scaling.inputs if x.data is not None] if scaling else []
+    return any(size != 1 for x in factors for size in x.shape[:-1])
+
+
+def _requantizes_a_concat(quantize: Node) -> bool:
+    """It crashes on that."""
+    dequantize = quantize.inputs[0].produced_by(ops.Dequantize)
+    earlier = dequantize and dequantize.inputs[0].produced_by(ops.Quantize)
+    return bool(earlier and earlier.inputs[0].produced_by(ops.Concat))
 
 
 def _follows_a_pad(conv_transpose: Node) -> bool:
