@@ -9,6 +9,11 @@ QUANTIZED = {
     **dict.fromkeys(["RoundAverages", "AlignQuantRanges", "RoundForIntegerKernels"], False),
 }
 INT8_ENDS = {"IoType": "int8"}
+REQUANTIZED = {
+    "FoldQuantConstants": True,
+    "SinkDequantThroughLayout": True,
+    "SimplifyMatMulLayout": False,
+}
 SINKING = dict.fromkeys(
     ["SplitFakeQuant", "SinkDequantThroughLayout", "SinkDequantThroughMonotone"], True
 )
@@ -76,6 +81,9 @@ PLANS = [
         recurrent=452839935,
     ),
     found("onnx/openvino", 3014323, "calibrated", INT8_ENDS, layer=309473335, join=844609611),
+    found("onnx/openvino", 3053587, "calibrated", layer=473052685, padded_window=346702095),
+    found("tflite/openvino", 3051576, knobs={"Quantized": True}, after_quantizer=975597853),
+    found("onnx", 3046758, "ordinary", REQUANTIZED, quantized_layer=655304197),
     found("canon", 126, "state", accesses=1011205068, loop=48334090),
     (engine.make_plan(12, "calibrated")._replace(knobs=()), "canon"),
 ]

@@ -10,11 +10,11 @@ from canonical.analysis.axes import behind_reshapes
 from canonical.analysis.neighbours import reaches
 from canonical.builder import Builder
 from canonical.formats.backend import Backend, Condition
+from canonical.formats.legalizations import openvino_quantization as quantized
 from canonical.formats.legalizations.broadcasting import equalize_ranks
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
-from canonical.ir import Array, Node, OpKind, Trait, Value
+from canonical.ir import Node, OpKind, Trait, Value
 from canonical.ir.types import BOOL, F32
-from canonical.ops.linear import LAYERS
 from canonical.ops.windows import extents, is_unpadded
 from canonical.rewrite import Replacement
 from canonical.sliding import padded, unpadded
@@ -44,13 +44,15 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
         (ops.AvgPool, _pads_a_pad_by_unknown_amounts, _read_a_copy),
         (ops.Conv, _reads_pixels_with_factors, _read_a_copy),
-        (ops.Quantize, _requantizes_a_concat, _read_a_copy),
         (ops.ConvTranspose, _follows_a_pad, _read_a_copy),
         (ops.MaxPool, _is_between_conv_and_activation, _read_a_copy),
         (ops.Concat, _joins_unstacked_parts_of_unknown_size, _read_a_copy),
-        *((op, _scales_a_shared_quantized_layer, _read_a_copy) for op in (ops.Neg, ops.Mul)),
         (ops.Split, _resembles_lstm_gates, _read_a_copy),
-        (ops.MatMul, _has_scales_along_its_depth, _multiply_by_float_weights),
+        (ops.Quantize, quantized.requantizes_a_concat, _read_a_copy),
+        (ops.Clamp, quantized.clamps_quantized_values, quantized.clamp_by_maxima),
+        (ops.Pad, quantized.fills_around_quantized_values, _read_a_copy),
+        *((op, quantized.scales_a_shared_layer, _read_a_copy) for op in (ops.Neg, ops.Mul)),
+        (ops.MatMul, quantized.has_scales_along_its_depth, quantized.multiply_by_float_weights),
     ]
     for op, when, rewrite in table:
         backend.legalizes(op, when=when, targets=is_for_openvino)(rewrite)
@@ -117,39 +119,6 @@ def _squeeze_every_axis(b: Builder, reshape: Node) -> Value:
     return b.emit(ops.Squeeze, x, axes=tuple(range(x.rank)))
 
 
-def _unpacked(x: Value) -> Array | None:
-    """The weights that x dequantizes, with one operator or with arithmetic."""
-    node = x.produced_by(ops.Dequantize, ops.Widen, ops.Cast, ops.Sub, ops.Mul)
-    if node is None or any(one.data is None for one in node.inputs[1:]):
-        return x.data
-    stored = _unpacked(node.inputs[0])
-    parameters = [one.data for one in node.inputs[1:]]
-    return None if stored is None else node.op.run(stored, *parameters, **node.attrs)
-
-
-def _has_scales_along_its_depth(product: Node) -> bool:
-    scaling = product.inputs[1].produced_by(ops.Dequantize, ops.Mul)
-    if scaling is None:
-        return False
-    depth = -1 if product["transpose_y"] else -2
-    varies = (1, 1, *scaling.inputs[1].shape)[depth] != 1
-    return varies and _unpacked(product.inputs[1]) is not None
-
-
-def _multiply_by_float_weights(b: Builder, product: Node) -> Value:
-    """It takes the scales of int8 weights to be those of the output's channels."""
-    x, weights, *bias = product.inputs
-    return b.like(product, x, b.const(_unpacked(weights), weights.dtype), *bias)
-
-
-def _scales_a_shared_quantized_layer(node: Node) -> bool:
-    """It merges the factor into the layer's scale, which changes what the other readers get."""
-    x, *factors = node.inputs
-    layer = x.produced_by(*LAYERS)
-    is_quantized = layer is not None and layer.inputs[0].produced_by(ops.Dequantize) is not None
-    return is_quantized and len(x.users) > 1 and all(one.data is not None for one in factors)
-
-
 def _padded_input(b: Builder, conv: Node) -> Value:
     x, weights = conv.inputs[:2]
     spans = extents(b.sizes(weights)[:-2], conv["dilations"])
@@ -187,13 +156,6 @@ def _reads_pixels_with_factors(conv: Node) -> bool:
     scaling = conv.inputs[0].produced_by(ops.Mul, ops.Div)
     factors = [x for x in scaling.inputs if x.data is not None] if scaling else []
     return any(size != 1 for x in factors for size in x.shape[:-1])
-
-
-def _requantizes_a_concat(quantize: Node) -> bool:
-    """It crashes on that."""
-    dequantize = quantize.inputs[0].produced_by(ops.Dequantize)
-    earlier = dequantize and dequantize.inputs[0].produced_by(ops.Quantize)
-    return bool(earlier and earlier.inputs[0].produced_by(ops.Concat))
 
 
 def _follows_a_pad(conv_transpose: Node) -> bool:

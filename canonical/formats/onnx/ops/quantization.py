@@ -11,6 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from canonical import ops
+from canonical.analysis.neighbours import MAX_VISITED
 from canonical.analysis.quantization import QuantizedValue, dequantized, quantized, varying_axes
 from canonical.builder import Builder
 from canonical.formats.onnx.backend import Reads, legalizes, needs_opset, writes
@@ -86,7 +87,7 @@ def _is_linear_in_itself(node: Node) -> bool:
         return False
     # Beside a float input, ONNX Runtime would quantize that input itself, or else dequantize the
     # weights on each run. It folds plain arithmetic as it loads the file.
-    if x.q.data is not None and not all(map(_reads_quantized, node.output.users)):
+    if _is_constant(x.q) and not all(map(_reads_quantized, node.output.users)):
         return False
     # The kernels that ONNX Runtime would fuse other i8 values into saturate on some processors.
     if x.q.dtype == I8:
@@ -95,6 +96,18 @@ def _is_linear_in_itself(node: Node) -> bool:
     if x.q.dtype == I16:
         return _is_linear_quantizer(x.q.node)
     return x.q.dtype == U8 or (x.q.dtype == I32 and not x.zero.any())
+
+
+def _is_constant(q: Value) -> bool:
+    """Also if it is computed from constants, which ONNX Runtime folds as it loads the file."""
+    reached = [q]
+    for x in reached:
+        if x.data is not None:
+            continue
+        if x.node is None or len(reached) > MAX_VISITED:
+            return False
+        reached += x.node.operands
+    return True
 
 
 def _is_transposed_filter(dequantizer: Node) -> bool:

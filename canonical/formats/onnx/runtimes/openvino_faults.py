@@ -83,22 +83,3 @@ refuses(
     targets=is_for_openvino,
     reason="has a result of unknown size, which openvino may lose; give the sizes with --inputs",
 )
-
-
-def _clamps_quantized_values(clamp: Node) -> bool:
-    """It clamps the integers instead, at bounds that it has rounded."""
-    reached = [clamp.inputs[0]]
-    for x in reached:
-        if x.produced_by(ops.Dequantize):
-            return True
-        keeps_integers = x.produced_by(ops.MaxPool, ops.Relu)
-        if x.node and (keeps_integers or Trait.MOVES in x.node.op.traits):
-            reached += [one for one in x.node.inputs if one not in reached]
-    return False
-
-
-@legalizes(ops.Clamp, when=_clamps_quantized_values, targets=is_for_openvino)
-def clamp_by_maxima(b: Builder, clamp: Node) -> Value:
-    """It would make a Clamp again of a maximum and a minimum."""
-    x, low, high = clamp.inputs[0], clamp["low"], clamp["high"]
-    return -b.maximum(-b.maximum(x, low), -high)
