@@ -196,9 +196,9 @@ def test_import_says_what_it_did_inside_an_old_loop(facts):
     (identity,) = [node for node in data["leftOut"] if node["name"] == "loop/Identity_1"]
     assert identity["steps"] == [["Import", "removed it, since it changes nothing"]]
     assert data["before"]["nodes"][identity["heir"]]["op"] == "MatMul"
-    switch = named(data, "before", "loop/Switch_1")
-    assert switch["steps"][0] == ["Import", "put it in place of the file's Switch"]
-    assert switch["outputs"] == ["f32[2,4]"] * 2
+    (switch,) = [node for node in data["leftOut"] if node["name"] == "loop/Switch_1"]
+    assert switch["steps"] == [["Import", "made it part of a loop or a conditional"]]
+    assert data["before"]["nodes"][switch["heir"]]["op"] == "While"
 
 
 @pytest.mark.parametrize(
