@@ -84,6 +84,7 @@ PLANS = [
     found("onnx/openvino", 3053587, "calibrated", layer=473052685, padded_window=346702095),
     found("tflite/openvino", 3051576, knobs={"Quantized": True}, after_quantizer=975597853),
     found("onnx", 3046758, "ordinary", REQUANTIZED, quantized_layer=655304197),
+    found("tflite", 3054438, "calibrated", layer=626132340, pruned_layers=1726859),
     found("canon", 126, "state", accesses=1011205068, loop=48334090),
     (engine.make_plan(12, "calibrated")._replace(knobs=()), "canon"),
 ]

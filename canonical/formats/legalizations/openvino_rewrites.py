@@ -11,7 +11,7 @@ from canonical.analysis.neighbours import reaches
 from canonical.builder import Builder
 from canonical.formats.backend import Backend, Condition
 from canonical.formats.legalizations import openvino_quantization as quantized
-from canonical.formats.legalizations.broadcasting import equalize_ranks
+from canonical.formats.legalizations.broadcasting import equalize_ranks, gets_axes_from_a_constant
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
 from canonical.ir import Node, OpKind, Trait, Value
 from canonical.ir.types import BOOL, F32
@@ -36,7 +36,8 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Cast, cuts_off_fractions, truncate_first),
         (ops.Add, _resembles_a_gelu, _doubled_sigmoid),
         (ops.Mul, _resembles_slopes_for_axis_1, equalize_ranks),
-        *((op, _gets_axes_from_a_constant, equalize_ranks) for op in _MERGED_INTO_LAYERS),
+        # It moves the constant into a layer's weights or bias, and loses those axes.
+        *((op, gets_axes_from_a_constant, equalize_ranks) for op in _MERGED_INTO_LAYERS),
         (ops.Reshape, _makes_a_scalar, _squeeze_every_axis),
         (ops.Reshape, _is_an_output_in_shared_memory, _with_a_copy),
         (ops.Gather, _gathers_one_known_position, _slice_it),
@@ -101,12 +102,6 @@ def _resembles_slopes_for_axis_1(product: Node) -> bool:
     if y.rank < 3 or y.shape[-1] == 1 or not any(x.rank == 1 for x in product.inputs):
         return False
     return y.shape[1] == y.shape[-1] or not isinstance(y.shape[1], int)
-
-
-def _gets_axes_from_a_constant(node: Node) -> bool:
-    """It moves the constant into a layer's weights or bias, and loses those axes."""
-    fed = [x for x in node.inputs if x.data is None]
-    return len(fed) == 1 and fed[0].rank < node.output.rank
 
 
 def _makes_a_scalar(reshape: Node) -> bool:

@@ -7,6 +7,7 @@ import math
 from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.backend import computed_in, data_dtype
+from canonical.formats.legalizations.broadcasting import equalize_ranks, gets_axes_from_a_constant
 from canonical.formats.legalizations.integers import holds_sizes
 from canonical.formats.legalizations.logic import compare_with_zero
 from canonical.formats.tflite.backend import avoids
@@ -24,6 +25,7 @@ _MAX_BROADCAST_AXES = 4
 MAX_EXACT_FACTOR = 16
 _COMPARISONS = (ops.Equal, ops.NotEqual, ops.Less, ops.LessEqual)
 _ARITHMETIC = (ops.Add, ops.Sub, ops.Mul, ops.And, ops.Or, ops.Xor)
+_WITH_A_CONSTANT = (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Maximum, ops.Minimum, ops.Pow)
 _OF_NOTHING: dict[OpKind, float] = {
     ops.ReduceMax: -math.inf,
     ops.ReduceMin: math.inf,
@@ -113,6 +115,14 @@ def _casts_a_part_to_bool(cast: Node) -> bool:
 
 
 avoids(TFLITE, ops.Cast, when=_casts_a_part_to_bool)(compare_with_zero)
+
+
+def _adds_axes_between_quantizers(node: Node) -> bool:
+    """XNNPACK makes one lookup table of the float ops between quantizers, which keeps the rank."""
+    return ops.Quantize in node.output.graph.ops and gets_axes_from_a_constant(node)
+
+
+avoids(TFLITE, *_WITH_A_CONSTANT, when=_adds_axes_between_quantizers)(equalize_ranks)
 
 
 def _reads_truncated_floats(non_zero: Node) -> bool:
