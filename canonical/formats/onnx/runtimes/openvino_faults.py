@@ -81,5 +81,8 @@ refuses(
     ops.If,
     when=_may_be_overwritten,
     targets=is_for_openvino,
-    reason="has a result of unknown size, which openvino may lose; give the sizes with --inputs",
+    reason=(
+        "has a result of unknown size, which openvino may lose; give the sizes with --inputs, "
+        "or if they depend on the data, write a plain file and verify it with --runtime=openvino"
+    ),
 )
