@@ -53,6 +53,12 @@ def clamps_quantized_values(clamp: Node) -> bool:
     return False
 
 
+def clamps_quantized_values_to_floats(clamp: Node) -> bool:
+    """Before a quantizer, a TFLite file has an integer operator for it."""
+    is_quantized_again = all(user.op is ops.Quantize for user in clamp.output.users)
+    return not is_quantized_again and clamps_quantized_values(clamp)
+
+
 def clamp_by_maxima(b: Builder, clamp: Node) -> Value:
     """It would make a Clamp again of a maximum and a minimum."""
     x, low, high = clamp.inputs[0], clamp["low"], clamp["high"]

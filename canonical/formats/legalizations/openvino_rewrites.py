@@ -50,7 +50,7 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Concat, _joins_unstacked_parts_of_unknown_size, _read_a_copy),
         (ops.Split, _resembles_lstm_gates, _read_a_copy),
         (ops.Quantize, quantized.requantizes_a_concat, _read_a_copy),
-        (ops.Clamp, quantized.clamps_quantized_values, quantized.clamp_by_maxima),
+        (ops.Clamp, quantized.clamps_quantized_values_to_floats, quantized.clamp_by_maxima),
         (ops.Pad, quantized.fills_around_quantized_values, _read_a_copy),
         *((op, quantized.scales_a_shared_layer, _read_a_copy) for op in (ops.Neg, ops.Mul)),
         (ops.MatMul, quantized.has_scales_along_its_depth, quantized.multiply_by_float_weights),

@@ -5,6 +5,10 @@ from __future__ import annotations
 from canonical import ops
 from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
+from canonical.formats.legalizations.openvino_quantization import (
+    clamp_by_maxima,
+    clamps_quantized_values,
+)
 from canonical.formats.legalizations.openvino_rewrites import (
     avoid_openvino_rewrites,
     is_for_openvino,
@@ -17,6 +21,7 @@ from canonical.ir.types import F32
 _NO_LARGER_RESULT = (Trait.ELEMENTWISE, Trait.RESHAPES, Trait.REDUCES)
 
 avoid_openvino_rewrites(BACKEND)
+legalizes(ops.Clamp, when=clamps_quantized_values, targets=is_for_openvino)(clamp_by_maxima)
 
 
 def _has_fed_fill(node: Node) -> bool:
