@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from canonical import ops
 from canonical.analysis.axes import (
     PER_AXIS_ATTRIBUTES,
     RESHAPES,
@@ -25,7 +26,8 @@ Sources = dict[tuple[Value, Axes], Value]
 def source_of(b: Builder, x: Value, perm: Axes) -> Value:
     """What x is the transpose of, once broadcasting has given it the full rank."""
     if not non_unit_axes(x.shape):
-        return x
+        transpose = x.produced_by(ops.Transpose)
+        return transpose.inputs[0] if transpose else x
     source = permute(b, b.unsqueeze(x, range(len(perm) - x.rank)), inverse(perm))
     if source.data is None or x.rank == len(perm):
         return source

@@ -106,3 +106,9 @@ def test_a_long_residual_chain_settles():
     for _ in range(500):
         x = b.emit(ops.Relu, x + b.transpose(b.conv(b.transpose(x, LAST), filters), FIRST))
     assert op_counts(canonical.optimize(b.finish({"y": x})))["Transpose"] == 1
+
+
+def test_a_transpose_of_one_element_settles():
+    model = trace(lambda x: tf.tanh(tf.transpose(x @ weights(4, 1))), floats(1, 4))
+    knobs = {"SimplifyMatMulLayout": False, "ReplaceTransposeByReshape": False}
+    assert not model.check(**knobs).ops["Transpose"]
