@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -56,8 +56,13 @@ def with_order_as_data(body: Body, effects: Iterable[str], sources: Collection[s
     nodes = dict(body.nodes)
     nodes[_NOTHING.node] = made(_NOTHING.node, "Const", [], dtype=BOOL, value=np.array(True))
 
+    identities: dict[Hashable, str] = {}
+
     def done(name: str) -> Tensor:
         source = body.nodes[name]
+        if source.op == "Identity":
+            # In a loop, each node that waits for one outside gets an Identity of its own.
+            name = identities.setdefault((*source.inputs, *source.controls), name)
         # Either output of a Switch is dead at times, so its data stands for it.
         awaited = source.inputs[0] if source.op.endswith("Switch") else Tensor(name)
         nodes[f"{name}:done"] = made(f"{name}:done", AFTER, [_NOTHING, awaited])
