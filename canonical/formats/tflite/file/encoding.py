@@ -20,7 +20,7 @@ from canonical.formats.tflite.file.schema import BUILTINS, OPTIONS, TENSOR_TYPES
 from canonical.formats.tflite.file.versions import version
 from canonical.ir import Array, Shape
 from canonical.ir.memory import view_key
-from canonical.ir.types import I32, STRING, U8
+from canonical.ir.types import I16, I32, STRING, U8
 
 NOTES_ENTRY = "moco_notes"
 RELEASE_ENTRY = "min_runtime_version"
@@ -156,8 +156,12 @@ class _Encoder:
         index = self.codes.setdefault(key, len(self.codes))
         if builtin.options is None:
             return tables.Operator(index, inputs, outputs, custom_options=operator.custom_options)
-        number, names = _options_table(builtin.options, *operator.options)
-        values = tuple(map(operator.options.get, names))
+        options = operator.options
+        if operator.builtin in ("ADD", "SUB") and operator.outputs[0].dtype == I16:
+            # By default, scales that are all powers of two get a kernel that takes few of them.
+            options = {**options, "pot_scale_int16": False}
+        number, names = _options_table(builtin.options, *options)
+        values = tuple(map(options.get, names))
         return tables.Operator(index, inputs, outputs, number, values)
 
     def _tensor(self, tensor: Tensor) -> tables.Tensor:

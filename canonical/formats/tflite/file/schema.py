@@ -77,7 +77,7 @@ class Builtin(NamedTuple):
 OPTIONS = {
     "ATan2Options": Options(122),
     "AbsOptions": Options(78),
-    "AddOptions": Options(11, "activation"),
+    "AddOptions": Options(11, "activation pot_scale_int16"),
     "ArgMaxOptions": Options(40, "output_type"),
     "ArgMinOptions": Options(57, "output_type"),
     "AssignVariableOptions": Options(113),
@@ -165,7 +165,7 @@ OPTIONS = {
     "StridedSliceOptions": Options(
         32, "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask"
     ),
-    "SubOptions": Options(28, "activation"),
+    "SubOptions": Options(28, "activation pot_scale_int16"),
     "TileOptions": Options(51),
     "TopKV2Options": Options(34),
     "TransposeConvOptions": Options(49, "padding stride_w stride_h activation"),
