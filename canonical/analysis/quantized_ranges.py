@@ -16,6 +16,8 @@ from canonical.ir import Array, Node, OpKind, Trait, Value
 from canonical.ir.types import F32
 
 STEPS_IN_A_BYTE = 255
+# Models mask with the lowest float. A range that held it would have no step for the other values.
+AS_GOOD_AS_INFINITE = 1e30
 # Each element of the result is one of the inputs', or zero.
 SELECTIONS: tuple[OpKind, ...] = (
     *(ops.Pad, ops.Gather, ops.MaxPool, ops.ReduceMax, ops.ReduceMin),
@@ -33,7 +35,7 @@ class Range(NamedTuple):
     def covering(arrays: Iterable[Array]) -> Range:
         """The finest that has zero, and reaches every finite element to within half a step."""
         numbers = np.concatenate([np.ravel(array) for array in arrays])
-        numbers = numbers[np.isfinite(numbers)]
+        numbers = numbers[np.abs(numbers) < AS_GOOD_AS_INFINITE]
         low, high = float(numbers.min(initial=0)), float(numbers.max(initial=0))
         scale = float(np.float32((high - low) / STEPS_IN_A_BYTE)) or 1.0
         return Range(scale, round(-low / scale))

@@ -5,8 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from canonical import ops
+from canonical.analysis.quantized_ranges import AS_GOOD_AS_INFINITE
 from canonical.calibration.equalization import Equalization
-from canonical.calibration.placement import Placement, activations, embeddings, has_own_weights
+from canonical.calibration.placement import (
+    Placement,
+    Point,
+    activations,
+    embeddings,
+    has_own_weights,
+)
 from canonical.calibration.ranges import Quantizer, Scheme, best_range, quantizer_for
 from canonical.calibration.rounding import Operands, RoundedLayer, round_layer
 from canonical.calibration.saturation import fixed_quantizer, useful_bounds
@@ -37,20 +44,37 @@ class Study(NamedTuple):
     # The layers and embeddings that can be quantized.
     layers: list[Node]
     equalization: Equalization
+    # The points that can be given a range.
+    ranged: set[Value]
 
     @staticmethod
     def of(graph: Graph, placement: Placement, statistics: Statistics, scheme: Scheme) -> Study:
         """A layer is left out if the samples never reach it, or make it overflow."""
-        observed = dict(placement.points)
+        ranged = {
+            point.value
+            for point in placement.points
+            if _has_range(point, placement, statistics, scheme)
+        }
 
         def is_measured(layer: Node) -> bool:
             sources = [placement.sources.get(x) for x in (*activations(layer), layer.output)]
-            return all(statistics.extremes[observed[x]].is_usable for x in sources if x)
+            return all(x in ranged for x in sources if x)
 
         layers = list(filter(is_measured, placement.layers))
         equalization = Equalization(graph, placement, layers, statistics)
         tables = [node for node in embeddings(graph) if node not in placement.floats]
-        return Study(graph, placement, statistics, scheme, tables + layers, equalization)
+        return Study(graph, placement, statistics, scheme, tables + layers, equalization, ranged)
+
+
+def _has_range(point: Point, placement: Placement, statistics: Statistics, scheme: Scheme) -> bool:
+    """A tensor that holds a mask has none, unless the ops after it bound its range."""
+    seen, last = statistics.extremes[point.observed], placement.last_of_chain(point.value)
+    if not seen.is_usable:
+        return False
+    sides = zip(
+        seen.tails, useful_bounds(point.value, last, scheme, statistics.least_tops), strict=True
+    )
+    return all(min(tail.peaks.max(), abs(bound)) < AS_GOOD_AS_INFINITE for tail, bound in sides)
 
 
 class Plan:
@@ -59,7 +83,7 @@ class Plan:
         self.study, self.recipe = study, recipe
         self.quantizers: dict[Value, Quantizer] = {}
         for value, observed in study.placement.points:
-            if study.statistics.extremes[observed].is_usable:
+            if value in study.ranged:
                 self.quantizers[value] = self._own_quantizer(value, observed)
         self._align_concatenations()
         self.rounded: dict[Node, RoundedLayer] = {}
