@@ -66,6 +66,10 @@ def require(condition: object, message: str) -> None:
         raise InvalidGraphError(message)
 
 
+def unreadable(path: object, error: OSError) -> Error:
+    return Error(f"cannot read '{path}': {error.strerror or error}", hint="check the path")
+
+
 def suggestion(name: str, known: Iterable[str]) -> str | None:
     """A hint that names the nearest of `known`, if any is near."""
     import difflib

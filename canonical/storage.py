@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from canonical.errors import Error, UsageError
+from canonical.errors import Error, UsageError, unreadable
 from canonical.formats import FORMATS, format_of, write
 from canonical.formats.files import OutputFiles
 from canonical.ir import Graph
@@ -67,6 +67,6 @@ def load(path: str | os.PathLike[str]) -> Graph:
         path.open("rb").close()  # So that a missing file fails alike in both formats.
         return text.read(path) if path.suffix.lower() == ".txt" else canon.read(path)
     except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror or error}") from error
+        raise unreadable(path, error) from error
     except Error as error:
         raise type(error)(f"'{path}': {error.message}", hint=error.hint) from error

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from canonical.errors import Error, UsageError
+from canonical.errors import Error, UsageError, unreadable
 from canonical.ir import Array, Graph, Value
 from canonical.rewrite import Progress
 from canonical.runtimes import packages
@@ -87,7 +87,7 @@ def _reading(file: Path) -> Iterator[None]:
     try:
         file.open("rb").close()
     except OSError as error:
-        raise Error(f"cannot read '{file}': {error.strerror or error}") from error
+        raise unreadable(file, error) from error
     try:
         yield
     except (Error, MemoryError):

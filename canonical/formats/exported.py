@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from canonical.analysis.integer_ends import Quantization
-from canonical.errors import Error, InvalidGraphError, UsageError
+from canonical.errors import InvalidGraphError, UsageError, unreadable
 from canonical.formats import C_SUFFIXES, DEFAULT_SIGNATURE, FORMATS, format_of
 from canonical.formats.state import STATE_ENTRY
 from canonical.ir import TensorType
@@ -100,7 +100,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror}", hint="check the path") from error
+        raise unreadable(path, error) from error
     except (LookupError, RecursionError, TypeError, ValueError, struct.error) as error:
         message = f"'{path.name}' is damaged, or not a .{format_of(path).target} file"
         raise InvalidGraphError(message, hint="download or convert it again") from error

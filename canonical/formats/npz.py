@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from canonical.errors import Error
+from canonical.errors import Error, unreadable
 from canonical.formats.files import OutputFiles
 from canonical.ir import Array
 from canonical.ir.strings import as_strings, map_elements
@@ -27,7 +27,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             return _decoded({name: np.asarray(stored[name]) for name in stored.files})
     except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror or error}") from error
+        raise unreadable(path, error) from error
     except MemoryError:
         raise
     except Exception as error:  # zipfile, each decompressor and NumPy raise their own kinds.

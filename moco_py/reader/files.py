@@ -10,7 +10,7 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from canonical.errors import Error, InvalidGraphError
+from canonical.errors import Error, InvalidGraphError, unreadable
 from canonical.ir.mapping import MappedFile
 
 FETCH_AGAIN = "download or export the model again"
@@ -91,4 +91,4 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror}", hint="check the path") from error
+        raise unreadable(path, error) from error

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
 
-from canonical.errors import Error
+from canonical.errors import Error, unreadable
 from canonical.ir import Array, DType
 from canonical.ir.mapping import MappedFile, files_behind, unchanged
 
@@ -110,4 +110,4 @@ def read_text(path: str | os.PathLike[str]) -> str:
     try:
         return Path(path).read_text("utf-8-sig", errors="replace")
     except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror}") from error
+        raise unreadable(path, error) from error
