@@ -156,6 +156,13 @@ def behind_reshapes(value: Value) -> Value:
     return value
 
 
+def behind_selections(value: Value) -> Value:
+    """The value before any ops that only move or pick its elements."""
+    while (node := value.node) and (Trait.MOVES in node.op.traits or node.op is ops.MaxPool):
+        value = node.inputs[0]
+    return value
+
+
 def source_axes(reshape: Node) -> dict[int, int]:
     """For a reshape that `moves_only_unit_axes`, where each non-unit axis of its result was."""
     old, new = reshape.inputs[0].shape, reshape.output.shape

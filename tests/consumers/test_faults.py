@@ -95,6 +95,29 @@ def product_with_scales_along_its_depth(x):
     return quantized(x) @ tf.transpose(rounded)
 
 
+def dense_with_rows(combine):
+    return lambda x: combine(tf.nn.relu(x @ weights(3, 6)), weights(6, 1, 1))
+
+
+def through_the_batch(x):
+    return tf.space_to_batch(x, [3, 1], [[2, 1], [0, 0]])
+
+
+def branch_on_an_output(x):
+    scale = tf.reduce_mean(x)
+    return scale, *tf.cond(scale > -99, lambda: (x * scale, tf.tanh(x)), lambda: (x, -x))
+
+
+def between_constants(x):
+    edge = tf.constant(weights(1, 6, 4, 3))
+    return tf.concat([edge, tf.tanh(x), edge], 0)
+
+
+def gathered_from_a_row(x):
+    row = tf.gather(x * weights(3, 1) + weights(3, 1), 0)
+    return tf.gather(tf.reshape(row, [3, 1]), [[0, 0], [0, 0]], axis=1)
+
+
 def case(name, targets, build, x=IMAGE, also=(), **knobs):
     return [pytest.param(t, build, x, also, knobs, id=f"{name} in {t}") for t in targets]
 
@@ -153,6 +176,26 @@ CASES = [
         IMAGE[0],
         Optimize=False,
     ),
+    *(
+        one
+        for combine in (tf.add, tf.multiply, lambda y, rows: rows - y)
+        for one in case("rows", OPENVINO, dense_with_rows(combine), also=[[LARGER_BATCH]])
+    ),
+    *case("own condition", OPENVINO, lambda x: tf.where(x > 0, x > 0, x < -1)),
+    *case(
+        "groups",
+        OPENVINO,
+        lambda x: tf.nn.conv2d(through_the_batch(x), weights(1, 1, 2, 6), 1, "SAME"),
+        floats(1, 6, 4, 4),
+        also=[[floats(2, 6, 4, 4)]],
+    ),
+    *case("transposed batch", OPENVINO, lambda x: tf.transpose(through_the_batch(x), [1, 3, 2, 0])),
+    *case("output in a branch", ["onnx/openvino"], branch_on_an_output),
+    *case("greatest", OPENVINO, lambda x: quantized(tf.reduce_max(x, 1)), Quantized=True),
+    *case("least", OPENVINO, lambda x: quantized(tf.reduce_min(x, 1)), Quantized=True),
+    *case("sum", OPENVINO, lambda x: quantized(tf.reduce_sum(quantized(x), 1)), Quantized=True),
+    *case("shared constant", OPENCV, between_constants),
+    *case("row", OPENCV, gathered_from_a_row, floats(3, 3)),
     *case("gate", OPENCV, swish_and_its_gate),
     *case("concat", OPENCV, lambda x: tf.concat([x, weights(1, 6, 4, 3)], 0)),
     *case(

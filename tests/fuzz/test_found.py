@@ -9,6 +9,13 @@ QUANTIZED = {
     **dict.fromkeys(["RoundAverages", "AlignQuantRanges", "RoundForIntegerKernels"], False),
 }
 INT8_ENDS = {"IoType": "int8"}
+UINT8_ENDS = {"IoType": "uint8"}
+KEPT_TRANSPOSES = {"SimplifyMatMulLayout": False, "ReplaceTransposeByReshape": False}
+UNFOLDED_WEIGHTS = {
+    "SplitFakeQuant": True,
+    "SinkDequantThroughMonotone": True,
+    "ConstantFolding": False,
+}
 REQUANTIZED = {
     "FoldQuantConstants": True,
     "SinkDequantThroughLayout": True,
@@ -85,6 +92,34 @@ PLANS = [
     found("tflite/openvino", 3051576, knobs={"Quantized": True}, after_quantizer=975597853),
     found("onnx", 3046758, "ordinary", REQUANTIZED, quantized_layer=655304197),
     found("tflite", 3054438, "calibrated", layer=626132340, pruned_layers=1726859),
+    found("onnx/openvino", 2000420, "calibrated", UINT8_ENDS, layer=1065632413, blocks=283133947),
+    found(
+        "onnx/openvino",
+        3033656,
+        "calibrated",
+        layer=915124558,
+        reduce=805605722,
+        padded_window=1039412686,
+    ),
+    found(
+        "tflite",
+        4016285,
+        "calibrated",
+        {"ActivationBits": 16},
+        layer=922904123,
+        pad_or_repeat=885089843,
+        pruned_layers=935563229,
+    ),
+    found("onnx", 7006407, "calibrated", INT8_ENDS, layer=852568766, unusual_window=276851876),
+    found("tflite/openvino", 3034189, through_the_batch=239839474, unusual_window=47671531),
+    found("tflite/openvino", 7004555, through_the_batch=868207490, transpose=94265472),
+    found("onnx/openvino", 3054029, product=587226548),
+    found("tflite/openvino", 1100526, knobs=UNFOLDED_WEIGHTS, quantized_layer=866844008),
+    found("onnx/opencv4", 7017590, knobs={"ConstantFolding": False}, scan=684527651),
+    found("canon", 4001982, knobs=KEPT_TRANSPOSES, product=802645568),
+    found("tflite/openvino", 4011429, "state", called_accesses=774767215),
+    found("onnx/openvino", 5001269, "state", accesses=118578398, conditional_accesses=293156534),
+    found("canon", 3035690, "state", repeated_accesses=569226564),
     found("canon", 126, "state", accesses=1011205068, loop=48334090),
     (engine.make_plan(12, "calibrated")._replace(knobs=()), "canon"),
 ]

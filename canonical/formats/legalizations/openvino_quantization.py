@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from canonical import ops
 from canonical.builder import Builder
+from canonical.formats.legalizations.copies import copy_of, is_copy
 from canonical.ir import Array, Node, Trait, Value
 from canonical.ops.linear import LAYERS
 
 
-def _unpacked(x: Value) -> Array | None:
+def unpacked(x: Value) -> Array | None:
     """The weights that x dequantizes, with one operator or with arithmetic."""
     node = x.produced_by(ops.Dequantize, ops.Widen, ops.Cast, ops.Sub, ops.Mul)
     if node is None or any(one.data is None for one in node.inputs[1:]):
         return x.data
-    stored = _unpacked(node.inputs[0])
+    stored = unpacked(node.inputs[0])
     parameters = [one.data for one in node.inputs[1:]]
     return None if stored is None else node.op.run(stored, *parameters, **node.attrs)
 
@@ -24,13 +25,13 @@ def has_scales_along_its_depth(product: Node) -> bool:
         return False
     depth = -1 if product["transpose_y"] else -2
     varies = (1, 1, *scaling.inputs[1].shape)[depth] != 1
-    return varies and _unpacked(product.inputs[1]) is not None
+    return varies and unpacked(product.inputs[1]) is not None
 
 
 def multiply_by_float_weights(b: Builder, product: Node) -> Value:
     """It takes the scales of int8 weights to be those of the output's channels."""
     x, weights, *bias = product.inputs
-    return b.like(product, x, b.const(_unpacked(weights), weights.dtype), *bias)
+    return b.like(product, x, b.const(unpacked(weights), weights.dtype), *bias)
 
 
 def scales_a_shared_layer(node: Node) -> bool:
@@ -41,9 +42,9 @@ def scales_a_shared_layer(node: Node) -> bool:
     return is_quantized and len(x.users) > 1 and all(one.data is not None for one in factors)
 
 
-def clamps_quantized_values(clamp: Node) -> bool:
-    """It clamps the integers instead, at bounds that it has rounded."""
-    reached = [clamp.inputs[0]]
+def reads_quantized_values(node: Node) -> bool:
+    """Whether it would run the node on the integers, and dequantize afterwards."""
+    reached = [node.inputs[0]]
     for x in reached:
         if x.produced_by(ops.Dequantize):
             return True
@@ -53,21 +54,31 @@ def clamps_quantized_values(clamp: Node) -> bool:
     return False
 
 
-def clamps_quantized_values_to_floats(clamp: Node) -> bool:
-    """Before a quantizer, a TFLite file has an integer operator for it."""
-    is_quantized_again = all(user.op is ops.Quantize for user in clamp.output.users)
-    return not is_quantized_again and clamps_quantized_values(clamp)
-
-
 def clamp_by_maxima(b: Builder, clamp: Node) -> Value:
-    """It would make a Clamp again of a maximum and a minimum."""
+    """It rounds the bounds of a Clamp on integers, and makes a Clamp of a maximum and a minimum."""
     x, low, high = clamp.inputs[0], clamp["low"], clamp["high"]
     return -b.maximum(-b.maximum(x, low), -high)
 
 
-def fills_around_quantized_values(pad: Node) -> bool:
-    """It makes the Pad part of the next convolution, which pads with zeros."""
-    return len(pad.inputs) > 1 and bool(pad.inputs[0].produced_by(ops.Dequantize))
+def quantizes_an_extreme(quantize: Node) -> bool:
+    """It makes one op of the two, which keeps its running extreme as an integer."""
+    x = quantize.inputs[0]
+    while x.node and Trait.ELEMENTWISE in x.node.op.traits and not is_copy(x.node):
+        x = x.node.inputs[0]
+    reduction = x.produced_by(ops.ReduceMax, ops.ReduceMin)
+    return reduction is not None and not reads_quantized_values(reduction)
+
+
+def has_computed_weights(layer: Node) -> bool:
+    """It fails to load the file unless it can fold all that leads to them."""
+    dequantize = layer.inputs[1].produced_by(ops.Dequantize)
+    quantize = dequantize and dequantize.inputs[0].produced_by(ops.Quantize)
+    return bool(quantize)
+
+
+def copy_the_weights(b: Builder, layer: Node) -> Value:
+    x, weights, *bias = layer.inputs
+    return b.like(layer, x, copy_of(b, weights), *bias)
 
 
 def requantizes_a_concat(quantize: Node) -> bool:

@@ -13,8 +13,9 @@ from canonical.formats.backend import Backend, Condition
 from canonical.formats.legalizations import openvino_quantization as quantized
 from canonical.formats.legalizations.broadcasting import equalize_ranks, gets_axes_from_a_constant
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
+from canonical.formats.legalizations.copies import copy_of, read_a_copy
 from canonical.ir import Node, OpKind, Trait, Value
-from canonical.ir.types import BOOL, F32
+from canonical.ir.types import F32
 from canonical.ops.windows import extents, is_unpadded
 from canonical.rewrite import Replacement
 from canonical.sliding import padded, unpadded
@@ -24,6 +25,8 @@ from canonical.targets import Target
 GELU_TOLERANCE = 0.02
 # With a constant, these become a layer's weights or bias.
 _MERGED_INTO_LAYERS = (ops.Add, ops.Sub, ops.Mul, ops.Div)
+_MERGED_INTO_DENSE = (*_MERGED_INTO_LAYERS, ops.PRelu)
+_CONVOLUTIONS = (ops.Conv, ops.ConvTranspose)
 
 
 def is_for_openvino(target: Target) -> bool:
@@ -38,35 +41,30 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Mul, _resembles_slopes_for_axis_1, equalize_ranks),
         # It moves the constant into a layer's weights or bias, and loses those axes.
         *((op, gets_axes_from_a_constant, equalize_ranks) for op in _MERGED_INTO_LAYERS),
-        (ops.Reshape, _makes_a_scalar, _squeeze_every_axis),
+        *((op, _has_constant_rows_after_dense, _read_copies) for op in _MERGED_INTO_DENSE),
+        (ops.Select, _selects_its_condition, read_a_copy),
         (ops.Reshape, _is_an_output_in_shared_memory, _with_a_copy),
         (ops.Gather, _gathers_one_known_position, _slice_it),
         (ops.Conv, _skips_padded_pixels, _skip_them_first),
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
-        (ops.AvgPool, _pads_a_pad_by_unknown_amounts, _read_a_copy),
-        (ops.Conv, _reads_pixels_with_factors, _read_a_copy),
-        (ops.ConvTranspose, _follows_a_pad, _read_a_copy),
-        (ops.MaxPool, _is_between_conv_and_activation, _read_a_copy),
-        (ops.Concat, _joins_unstacked_parts_of_unknown_size, _read_a_copy),
-        (ops.Split, _resembles_lstm_gates, _read_a_copy),
-        (ops.Quantize, quantized.requantizes_a_concat, _read_a_copy),
-        (ops.Clamp, quantized.clamps_quantized_values_to_floats, quantized.clamp_by_maxima),
-        (ops.Pad, quantized.fills_around_quantized_values, _read_a_copy),
-        *((op, quantized.scales_a_shared_layer, _read_a_copy) for op in (ops.Neg, ops.Mul)),
+        (ops.AvgPool, _pads_a_pad_by_unknown_amounts, read_a_copy),
+        (ops.Conv, _reads_pixels_with_factors, read_a_copy),
+        (ops.ConvTranspose, _follows_a_pad, read_a_copy),
+        (ops.MaxPool, _is_between_conv_and_activation, read_a_copy),
+        (ops.Concat, _joins_unstacked_parts_of_unknown_size, read_a_copy),
+        (ops.Split, _resembles_lstm_gates, read_a_copy),
+        (ops.Quantize, quantized.requantizes_a_concat, read_a_copy),
+        (ops.Quantize, quantized.quantizes_an_extreme, read_a_copy),
+        # It loses a Pad's fill, or gives the border a zero point that does not move with it.
+        (ops.Pad, quantized.reads_quantized_values, read_a_copy),
+        # A sum of integers saturates.
+        (ops.ReduceSum, quantized.reads_quantized_values, read_a_copy),
+        *((op, quantized.has_computed_weights, quantized.copy_the_weights) for op in _CONVOLUTIONS),
+        *((op, quantized.scales_a_shared_layer, read_a_copy) for op in (ops.Neg, ops.Mul)),
         (ops.MatMul, quantized.has_scales_along_its_depth, quantized.multiply_by_float_weights),
     ]
     for op, when, rewrite in table:
         backend.legalizes(op, when=when, targets=is_for_openvino)(rewrite)
-
-
-def _copy(b: Builder, x: Value) -> Value:
-    """It would drop an Identity, or a product with 1."""
-    return b.emit(ops.Or, x, x) if x.dtype == BOOL else b.maximum(x, x)
-
-
-def _read_a_copy(b: Builder, node: Node) -> list[Value]:
-    """The copy breaks the pattern that it looks for."""
-    return b.like_all(node, _copy(b, node.inputs[0]))
 
 
 def _before_constant_steps(x: Value) -> Value:
@@ -104,14 +102,29 @@ def _resembles_slopes_for_axis_1(product: Node) -> bool:
     return y.shape[1] == y.shape[-1] or not isinstance(y.shape[1], int)
 
 
-def _makes_a_scalar(reshape: Node) -> bool:
-    """Unless the axes are listed, it must know that their sizes are 1, and may not."""
-    return reshape.output.rank == 0 and set(reshape.inputs[0].shape) == {1}
+def _fed_inputs(node: Node) -> list[Value]:
+    return [x for x in node.inputs if quantized.unpacked(x) is None]
 
 
-def _squeeze_every_axis(b: Builder, reshape: Node) -> Value:
-    x = reshape.inputs[0]
-    return b.emit(ops.Squeeze, x, axes=tuple(range(x.rank)))
+def _has_constant_rows_after_dense(node: Node) -> bool:
+    """It merges the constant into a dense layer of many axes, as if axis 1 held the channels."""
+    constants = [x for x in node.inputs if x not in _fed_inputs(node)]
+    if node.output.static_shape is not None or all(set(x.shape[:-1]) <= {1} for x in constants):
+        return False
+    source: Node | None = node
+    while source and not {Trait.ELEMENTWISE, Trait.RESHAPES}.isdisjoint(source.op.traits):
+        fed = _fed_inputs(source)
+        source = fed[0].node if len(fed) == 1 else None
+    return source is not None and source.op is ops.MatMul and source.output.rank > 3
+
+
+def _read_copies(b: Builder, node: Node) -> Value:
+    return b.like(node, *(copy_of(b, x) if x in _fed_inputs(node) else x for x in node.inputs))
+
+
+def _selects_its_condition(select: Node) -> bool:
+    """It changes the dtype of that value for one of its two uses, and fails to load the file."""
+    return select.inputs[0] in select.inputs[1:]
 
 
 def _padded_input(b: Builder, conv: Node) -> Value:
@@ -203,7 +216,7 @@ def _is_an_output_in_shared_memory(reshape: Node) -> bool:
 
 
 def _with_a_copy(b: Builder, node: Node) -> Value:
-    return _copy(b, b.like(node))
+    return copy_of(b, b.like(node))
 
 
 def _gathers_one_known_position(gather: Node) -> bool:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from canonical import ops
-from canonical.analysis.axes import behind_reshapes
+from canonical.analysis.axes import behind_reshapes, behind_selections
 from canonical.analysis.trip_counts import CountedLoop
 from canonical.builder import Builder
+from canonical.formats.legalizations.copies import copy_of
 from canonical.formats.onnx.backend import COMMON, legalizes, writes
 from canonical.formats.onnx.file.model import Body, Port, Tensor
 from canonical.formats.onnx.layouts import Form, natural, order_of
@@ -45,20 +46,19 @@ def _add_carried_output(inner: Scope, loop: CountedLoop, position: int) -> None:
 
 
 def _is_dequantized_activation(x: Value) -> bool:
-    while x.node and (Trait.MOVES in x.node.op.traits or x.node.op is ops.MaxPool):
-        x = x.node.inputs[0]
-    dequantize = x.produced_by(ops.Dequantize)
+    dequantize = behind_selections(x).produced_by(ops.Dequantize)
     return dequantize is not None and dequantize.inputs[0].data is None
 
 
-def _captured(node: Node) -> Sequence[Value]:
+def captured(node: Node) -> Sequence[Value]:
+    """What the subgraphs of an If or a While read from the graph around them."""
     return node.inputs[1:] if node.op is ops.If else node.inputs[len(node.outputs) :]
 
 
-@legalizes(ops.If, ops.While, when=lambda n: any(map(_is_dequantized_activation, _captured(n))))
+@legalizes(ops.If, ops.While, when=lambda n: any(map(_is_dequantized_activation, captured(n))))
 def capture_copies(b: Builder, node: Node) -> list[Value]:
     """ONNX Runtime moves a DequantizeLinear past reshapes, and aborts on reaching a subgraph."""
-    copies = {x: b.maximum(x, x) for x in _captured(node) if _is_dequantized_activation(x)}
+    copies = {x: copy_of(b, x) for x in captured(node) if _is_dequantized_activation(x)}
     return b.like_all(node, *(copies.get(x, x) for x in node.inputs))
 
 

@@ -20,8 +20,9 @@ COMBINERS = {"add": ops.Add, "mul": ops.Mul, "min": ops.Minimum, "max": ops.Maxi
 def gather(g: Scope, node: Node) -> None:
     (x, positions), axis = node.inputs, node["axis"]
     layout = g.layout(x)
-    if g.target.needs_opencv_forms and x.rank == 2 and x.shape[1 - axis] == 1:
-        layout = (axis, 1 - axis)  # OpenCV 4 gathers from a column, but not always from a row.
+    if g.target.needs_opencv_forms and x.rank == 2 and 1 in x.shape:
+        # OpenCV 4 gathers from a column, but not always from a row.
+        layout = (1 - axis, axis) if x.shape[axis] == 1 else (axis, 1 - axis)
     # The result keeps x's layout, with the axes of the positions in the place of `axis`.
     place = layout.index(axis)
     added = range(axis, axis + positions.rank)

@@ -26,8 +26,14 @@ MIRROR_MODES = {"reflect": "reflect", "symmetric": "edge"}
 @writes(ops.Concat, reads=Reads.ANY)
 def concat(g: Scope, node: Node) -> None:
     layout = g.choose_layout(node)
-    parts = [g.read(x, layout) for x in node.inputs]
-    g.emit(node, "Concat", parts, layout, axis=layout.index(node["axis"]))
+
+    def part(x: Value) -> Tensor:
+        if x.data is not None and g.target.needs_opencv_forms:
+            # OpenCV 4 fails unless each constant here is one that nothing else reads.
+            return g.const(x.data.transpose(layout).copy())
+        return g.read(x, layout)
+
+    g.emit(node, "Concat", list(map(part, node.inputs)), layout, axis=layout.index(node["axis"]))
 
 
 def _mirrors_beyond_edge(node: Node) -> bool:

@@ -7,12 +7,13 @@ import math
 import numpy as np
 
 from canonical import ops
+from canonical.analysis.axes import behind_selections
 from canonical.builder import Builder
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
 from canonical.formats.legalizations.logic import compare_with_zero
 from canonical.formats.onnx.backend import for_opencv, legalizes
 from canonical.formats.onnx.windows import pad_first
-from canonical.ir import Node, Trait, Value
+from canonical.ir import Node, Value
 from canonical.ir.types import BOOL, I8, U8
 from canonical.ops.linear import LAYERS
 from canonical.ops.windows import extents, is_unpadded
@@ -143,9 +144,7 @@ def store_signed(b: Builder, node: Node) -> Value:
 
 def _dequantizes_floats(node: Node) -> bool:
     """Only a QuantizeLinear gives version 4 integers. Before a layer, ONNX Runtime needs the op."""
-    source = node.inputs[0]
-    while source.node and (Trait.MOVES in source.node.op.traits or source.produced_by(ops.MaxPool)):
-        source = source.node.inputs[0]
+    source = behind_selections(node.inputs[0])
     is_float_there = source.node is None or source.produced_by(ops.Cast)
     return bool(is_float_there) and not any(user.op in LAYERS for user in node.output.users)
 

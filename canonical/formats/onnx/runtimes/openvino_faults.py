@@ -5,15 +5,17 @@ from __future__ import annotations
 from canonical import ops
 from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
+from canonical.formats.legalizations.copies import copy_of
 from canonical.formats.legalizations.openvino_quantization import (
     clamp_by_maxima,
-    clamps_quantized_values,
+    reads_quantized_values,
 )
 from canonical.formats.legalizations.openvino_rewrites import (
     avoid_openvino_rewrites,
     is_for_openvino,
 )
 from canonical.formats.onnx.backend import BACKEND, for_opencv, for_openvino, legalizes, refuses
+from canonical.formats.onnx.ops.control import captured
 from canonical.formats.onnx.runtimes.opencv_faults import join_copies
 from canonical.ir import Node, Trait, Value
 from canonical.ir.types import F32
@@ -21,7 +23,7 @@ from canonical.ir.types import F32
 _NO_LARGER_RESULT = (Trait.ELEMENTWISE, Trait.RESHAPES, Trait.REDUCES)
 
 avoid_openvino_rewrites(BACKEND)
-legalizes(ops.Clamp, when=clamps_quantized_values, targets=is_for_openvino)(clamp_by_maxima)
+legalizes(ops.Clamp, when=reads_quantized_values, targets=is_for_openvino)(clamp_by_maxima)
 
 
 def _has_fed_fill(node: Node) -> bool:
@@ -61,6 +63,17 @@ def divide_a_multiple(b: Builder, division: Node) -> Value:
     x, y = division.inputs
     remainder = b.emit(ops.Abs, x) % b.emit(ops.Abs, y)
     return (x - b.emit(ops.Sign, x) * remainder) / y
+
+
+def _captured_outputs(node: Node) -> list[Value]:
+    return [x for x in captured(node) if x in x.graph.outputs and not x.graph.is_region]
+
+
+@legalizes(ops.If, ops.While, when=lambda n: bool(_captured_outputs(n)), targets=is_for_openvino)
+def capture_copies_of_outputs(b: Builder, node: Node) -> list[Value]:
+    """It takes an output of the model that a subgraph reads for an output of the subgraph."""
+    copies = {x: copy_of(b, x) for x in _captured_outputs(node)}
+    return b.like_all(node, *(copies.get(x, x) for x in node.inputs))
 
 
 def _may_need_more_room(node: Node) -> bool:

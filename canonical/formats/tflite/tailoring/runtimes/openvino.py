@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 from canonical import ops
-from canonical.formats.legalizations.openvino_rewrites import avoid_openvino_rewrites
+from canonical.builder import Builder
+from canonical.formats.legalizations.openvino_quantization import (
+    clamp_by_maxima,
+    reads_quantized_values,
+)
+from canonical.formats.legalizations.openvino_rewrites import (
+    avoid_openvino_rewrites,
+    is_for_openvino,
+)
 from canonical.formats.tflite.backend import BACKEND
 from canonical.formats.tflite.file.model import Operator
 from canonical.formats.tflite.tailoring.exact_integers import is_exact_in_float
@@ -14,16 +22,37 @@ from canonical.formats.tflite.tailoring.kernels import (
     kernels,
     operands,
 )
-from canonical.ir import Node
+from canonical.ir import Node, Value
 from canonical.ir.types import I32, I64, U32
-
-avoid_openvino_rewrites(BACKEND)
 
 _TYPES = "f32 f16 f64 i64 i32 i16 i8 u32 u16 u8 bool qi8 qu8 qi32"
 # The CPU plug-in computes these on floats, whatever their dtype.
 _ROUND_INTEGERS = (
     *(ops.FloorDiv, ops.FloorMod, ops.Div, ops.CumSum),
     *(ops.ReduceSum, ops.ReduceProd, ops.ReduceMax, ops.ReduceMin),
+)
+
+
+def _clamps_quantized_values_to_floats(clamp: Node) -> bool:
+    """Before a quantizer, the file has an integer operator for it."""
+    is_quantized_again = all(user.op is ops.Quantize for user in clamp.output.users)
+    return not is_quantized_again and reads_quantized_values(clamp)
+
+
+def _makes_a_scalar(reshape: Node) -> bool:
+    return reshape.output.rank == 0 and set(reshape.inputs[0].shape) == {1}
+
+
+@BACKEND.legalizes(ops.Reshape, when=_makes_a_scalar, targets=is_for_openvino)
+def squeeze_every_axis(b: Builder, reshape: Node) -> Value:
+    """Unless the axes are listed, it must know that their sizes are 1, and may not."""
+    x = reshape.inputs[0]
+    return b.emit(ops.Squeeze, x, axes=tuple(range(x.rank)))
+
+
+avoid_openvino_rewrites(BACKEND)
+BACKEND.legalizes(ops.Clamp, when=_clamps_quantized_values_to_floats, targets=is_for_openvino)(
+    clamp_by_maxima
 )
 
 
@@ -53,16 +82,16 @@ def _node_obstacle(node: Node) -> str | None:
 
 
 # Left out are L2_NORMALIZATION, which gets another epsilon, SCATTER_ND, which does not add, and
-# TILE, whose repeats go to the wrong axes when a transposition is moved past it.
+# TILE, SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND, past which it moves a transposition wrongly.
 _BUILTINS = """
-    ABS ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND BROADCAST_TO CAST CEIL
+    ABS ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BROADCAST_TO CAST CEIL
     CONCATENATION CONV_3D COS CUMSUM DEPTH_TO_SPACE DEQUANTIZE DIV ELU EQUAL EXP EXPAND_DIMS FILL
     FLOOR FLOOR_DIV FLOOR_MOD GATHER GATHER_ND GELU HARD_SWISH LEAKY_RELU LESS LESS_EQUAL LOG
     LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC LOG_SOFTMAX MAXIMUM MAX_POOL_2D MEAN MINIMUM
     MIRROR_PAD MUL NEG NOT_EQUAL ONE_HOT PACK PAD PADV2 POW PRELU QUANTIZE RANGE REDUCE_ALL
     REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD RELU RELU6 RESHAPE RESIZE_BILINEAR
     RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE ROUND RSQRT SELECT_V2 SHAPE SIGN SIN SLICE SOFTMAX
-    SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE
+    SPACE_TO_DEPTH SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE
     STRIDED_SLICE SUB SUM TANH TOPK_V2 TRANSPOSE UNIQUE UNPACK WHERE WHILE
 """
 
