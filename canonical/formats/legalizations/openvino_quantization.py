@@ -6,6 +6,7 @@ from canonical import ops
 from canonical.builder import Builder
 from canonical.formats.legalizations.copies import copy_of, is_copy
 from canonical.ir import Array, Node, Trait, Value
+from canonical.ir.types import I16, U16
 from canonical.ops.linear import LAYERS
 
 
@@ -17,6 +18,18 @@ def unpacked(x: Value) -> Array | None:
     stored = unpacked(node.inputs[0])
     parameters = [one.data for one in node.inputs[1:]]
     return None if stored is None else node.op.run(stored, *parameters, **node.attrs)
+
+
+def behind_wide_quantizers(x: Value) -> Value:
+    """It drops quantizers of 16 bits, and so finds the patterns that they interrupt."""
+    while (dequantize := x.produced_by(ops.Dequantize)) and dequantize.inputs[0].dtype in (
+        I16,
+        U16,
+    ):
+        if (quantize := dequantize.inputs[0].produced_by(ops.Quantize)) is None:
+            break
+        x = quantize.inputs[0]
+    return x
 
 
 def has_scales_along_its_depth(product: Node) -> bool:

@@ -49,9 +49,11 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
         (ops.AvgPool, _pads_a_pad_by_unknown_amounts, read_a_copy),
         (ops.Conv, _reads_pixels_with_factors, read_a_copy),
+        # It takes the Pad's amounts off the crops, as if the strides were 1.
         (ops.ConvTranspose, _follows_a_pad, read_a_copy),
         (ops.MaxPool, _is_between_conv_and_activation, read_a_copy),
         (ops.Concat, _joins_unstacked_parts_of_unknown_size, read_a_copy),
+        (ops.Concat, _repeats_parts_along_another_axis, read_a_copy),
         (ops.Split, _resembles_lstm_gates, read_a_copy),
         (ops.Quantize, quantized.requantizes_a_concat, read_a_copy),
         (ops.Quantize, quantized.quantizes_an_extreme, read_a_copy),
@@ -68,9 +70,13 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
 
 
 def _before_constant_steps(x: Value) -> Value:
-    while step := x.produced_by(*_MERGED_INTO_LAYERS):
+    while step := (x := quantized.behind_wide_quantizers(x)).produced_by(*_MERGED_INTO_LAYERS):
         x = next((one for one in step.inputs if one.data is None), step.inputs[0])
     return x
+
+
+def _follows_a_pad(node: Node) -> bool:
+    return bool(quantized.behind_wide_quantizers(node.inputs[0]).produced_by(ops.Pad))
 
 
 def _tanh_plus_one(add: Node) -> Node | None:
@@ -135,11 +141,11 @@ def _padded_input(b: Builder, conv: Node) -> Value:
 
 def _skips_padded_pixels(conv: Node) -> bool:
     """It moves the strides of a pointwise convolution to the layers before, but not its padding."""
-    x, weights = conv.inputs[:2]
+    weights = conv.inputs[1]
     if any(size != 1 for size in weights.shape[:-2]) or max(conv["strides"]) == 1:
         return False
     pads = conv["padding"] != "same" and not is_unpadded(conv["padding"])
-    return pads or bool(x.produced_by(ops.Pad))
+    return pads or _follows_a_pad(conv)
 
 
 def _skip_them_first(b: Builder, conv: Node) -> Value:
@@ -152,7 +158,7 @@ def _pads_a_pad_by_unknown_amounts(node: Node) -> bool:
     """It merges the Pad into the window, and forgets the padding that SAME stood for."""
     x = node.inputs[0]
     has_unknown_sizes = not all(isinstance(size, int) for size in x.shape[1:-1])
-    return node["padding"] == "same" and has_unknown_sizes and bool(x.produced_by(ops.Pad))
+    return node["padding"] == "same" and has_unknown_sizes and _follows_a_pad(node)
 
 
 def _pad_before(b: Builder, conv: Node) -> Value:
@@ -161,14 +167,9 @@ def _pad_before(b: Builder, conv: Node) -> Value:
 
 def _reads_pixels_with_factors(conv: Node) -> bool:
     """It multiplies the filter by them instead, if their shape happens to fit it."""
-    scaling = conv.inputs[0].produced_by(ops.Mul, ops.Div)
+    scaling = quantized.behind_wide_quantizers(conv.inputs[0]).produced_by(ops.Mul, ops.Div)
     factors = [x for x in scaling.inputs if x.data is not None] if scaling else []
     return any(size != 1 for x in factors for size in x.shape[:-1])
-
-
-def _follows_a_pad(conv_transpose: Node) -> bool:
-    """It takes the Pad's amounts off the crops, as if the strides were 1."""
-    return bool(conv_transpose.inputs[0].produced_by(ops.Pad))
 
 
 def _is_between_conv_and_activation(pool: Node) -> bool:
@@ -190,6 +191,14 @@ def _joins_unstacked_parts_of_unknown_size(concat: Node) -> bool:
     squeezes = [x.produced_by(ops.Squeeze) for x in concat.inputs]
     are_parts = all(node and node.inputs[0].produced_by(ops.Split) for node in squeezes)
     return are_parts and concat.output.static_shape is None
+
+
+def _repeats_parts_along_another_axis(concat: Node) -> bool:
+    """It makes a resize of them, along the axis of the split."""
+    split = concat.inputs[0].produced_by(ops.Split)
+    if split is None or split["axis"] == concat["axis"]:
+        return False
+    return len(concat.inputs) > len(split.outputs) and all(x.node is split for x in concat.inputs)
 
 
 def _resembles_lstm_gates(split: Node) -> bool:
