@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import io
+import itertools
+import threading
+from bisect import bisect
+from collections.abc import Sequence
 from typing import BinaryIO, TypeAlias
 
 import numpy as np
@@ -18,9 +22,43 @@ Chunk: TypeAlias = bytes | Array
 PIECE_BYTES = 1 << 19
 # Up to this size, one plain copy is quicker than any way to avoid it.
 MAX_COPIED_BYTES = 1 << 12
+# From this size on, a second thread saves more than it costs.
+MIN_HALVED_BYTES = 1 << 23
 
 
-def write_chunks(file: BinaryIO, chunks: Iterable[Chunk]) -> None:
+def size_of(chunk: Chunk) -> int:
+    return len(chunk) if isinstance(chunk, bytes) else chunk.nbytes
+
+
+def write_chunks(file: BinaryIO, chunks: Sequence[Chunk]) -> None:
+    """Two threads write a half each, unless the file is small, in memory or a pipe."""
+    ends = list(itertools.accumulate(map(size_of, chunks), initial=0))
+    if ends[-1] < MIN_HALVED_BYTES or not (isinstance(file, io.BufferedWriter) and file.seekable()):
+        _write_in_order(file, chunks)
+        return
+    start, middle = file.tell(), bisect(ends, ends[-1] // 2) - 1
+    failures: list[Exception] = []
+
+    def write_first_half() -> None:
+        try:
+            with open(file.name, "r+b") as front:
+                front.seek(start)
+                _write_in_order(front, chunks[:middle])
+        except Exception as error:
+            failures.append(error)
+
+    file.seek(start + ends[middle])
+    helper = threading.Thread(target=write_first_half)
+    helper.start()
+    try:
+        _write_in_order(file, chunks[middle:])
+    finally:
+        helper.join()
+    if failures:
+        raise failures[0]
+
+
+def _write_in_order(file: BinaryIO, chunks: Sequence[Chunk]) -> None:
     buffer = np.empty(2 * PIECE_BYTES, U8)  # New memory for each piece would cost page faults.
     for chunk in chunks:
         if isinstance(chunk, bytes):

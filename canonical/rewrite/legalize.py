@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from canonical.builder import Builder
 from canonical.errors import Refusal, UnwritableError
@@ -37,23 +37,20 @@ def legalize(
     which the builder carries.
     """
 
-    def obstacles(graph: Graph) -> dict[Node, str]:
-        reasons = {}
+    def refusals(graph: Graph) -> Iterator[Refusal]:
         for node in graph.all_nodes():
             reason = "is not a canonical op" if node.op.is_foreign else obstacle(node)
             if reason:
-                reasons[node] = reason
-        return reasons
+                yield Refusal(node.op.name, node.name, reason)
 
     def rule(b: Builder, node: Node) -> Replacement:
         return adapt(b, node) if obstacle(node) else None
 
-    if not obstacles(graph):
+    if not any(refusals(graph)):
         return graph
     graph = copy_graph(graph)
     knobs = Knobs(target=made_for)
     Driver([("Legalize", list(OPS.values()), rule)], [], knobs, Progress()).run(graph)
-    if reasons := obstacles(graph):
-        refusals = (Refusal(node.op.name, node.name, reason) for node, reason in reasons.items())
-        raise UnwritableError.listing(refusals, target)
+    if remaining := list(refusals(graph)):
+        raise UnwritableError.listing(remaining, target)
     return graph

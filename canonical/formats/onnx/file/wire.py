@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from canonical.formats.streaming import Chunk
+from canonical.formats.streaming import Chunk, size_of
 
 # The wire types, which take the low bits of a field's tag.
 VARINT = 0
@@ -89,4 +89,4 @@ def streamed(field: int, chunks: Sequence[Chunk]) -> list[Chunk]:
 
 
 def length(chunks: Iterable[Chunk]) -> int:
-    return sum([len(chunk) if isinstance(chunk, bytes) else chunk.nbytes for chunk in chunks])
+    return sum(map(size_of, chunks))
