@@ -28,6 +28,9 @@ from canonical.ir.types import F32, F64, I32, highest, lowest
 Results: TypeAlias = list[QuantizedValue] | None
 Commute: TypeAlias = Callable[[Builder, Node, QuantizedValue], Results]
 
+# A number that is within this share of a step of a quantized value counts as that value.
+STEP_TOLERANCE = 1e-4
+
 
 class Row(NamedTuple):
     family: str
@@ -48,8 +51,11 @@ def commutes(family: str, *roots: OpKind | Trait) -> Callable[[Commute], Commute
 
 def _quantize(x: QuantizedValue, number: float) -> Array | None:
     """The quantized value for a real number, saturated; None if it falls between two."""
-    q = np.clip(number / x.scale + x.zero, lowest(x.q.dtype), highest(x.q.dtype))
-    return q if x.q.dtype.kind == "f" else whole(q, 1e-4)
+    steps = number / x.scale
+    if number and (np.abs(steps) <= STEP_TOLERANCE).any():
+        return None  # An epsilon must not become zero.
+    q = np.clip(steps + x.zero, lowest(x.q.dtype), highest(x.q.dtype))
+    return q if x.q.dtype.kind == "f" else whole(q, STEP_TOLERANCE)
 
 
 def _real(y: Value) -> Results:

@@ -82,6 +82,7 @@ BLOCKED = {
         tf.clip_by_value(quarters(x), -9, 0.1),
         tf.clip_by_value(quarters(x), -50, -40),
         tf.clip_by_value(quarters(x), 40, 50),
+        tf.clip_by_value(quarters(x), 1e-12, 2),
     ],
     "Averages": lambda x: tf.reduce_mean(by_channel(x), 3),
     "Norms": lambda x: layer_norm(by_channel(x)),
