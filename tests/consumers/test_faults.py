@@ -190,6 +190,7 @@ CASES = [
         also=[[floats(2, 6, 4, 4)]],
     ),
     *case("transposed batch", OPENVINO, lambda x: tf.transpose(through_the_batch(x), [1, 3, 2, 0])),
+    *case("logarithms", OPENVINO, lambda x: tf.nn.log_softmax(tf.transpose(x)), floats(3, 3)),
     *case("output in a branch", ["onnx/openvino"], branch_on_an_output),
     *case("greatest", OPENVINO, lambda x: quantized(tf.reduce_max(x, 1)), Quantized=True),
     *case("least", OPENVINO, lambda x: quantized(tf.reduce_min(x, 1)), Quantized=True),

@@ -24,6 +24,9 @@ REQUANTIZED = {
 SINKING = dict.fromkeys(
     ["SplitFakeQuant", "SinkDequantThroughLayout", "SinkDequantThroughMonotone"], True
 )
+SINKING_FURTHER = dict.fromkeys(
+    ["SinkDequantThroughMonotone", "SinkDequantThroughAverages", "SinkDequantThroughEltwise"], True
+)
 
 
 def found(target, seed, kind="runtimes", knobs=(), **steps):
@@ -121,6 +124,17 @@ PLANS = [
         {"ActivationBits": 16},
         downsampling=773605148,
         transposed_conv=743603597,
+    ),
+    found("tflite/openvino", 7068223, sequence_window=833382294),
+    found("tflite/openvino", 7072677, product=951796286, unary=586705913),
+    found(
+        "canon",
+        7006293,
+        "ordinary",
+        SINKING_FURTHER,
+        after_quantizer=825482735,
+        gelu=287955913,
+        l2_normalize=414478103,
     ),
     found("onnx/openvino", 3054029, product=587226548),
     found("tflite/openvino", 1100526, knobs=UNFOLDED_WEIGHTS, quantized_layer=866844008),

@@ -155,10 +155,10 @@ def _skip_them_first(b: Builder, conv: Node) -> Value:
 
 
 def _pads_a_pad_by_unknown_amounts(node: Node) -> bool:
-    """It merges the Pad into the window, and forgets the padding that SAME stood for."""
+    """It merges the Pad into the window, and forgets a padding that the file gives as SAME."""
     x = node.inputs[0]
     has_unknown_sizes = not all(isinstance(size, int) for size in x.shape[1:-1])
-    return node["padding"] == "same" and has_unknown_sizes and _follows_a_pad(node)
+    return not is_unpadded(node["padding"]) and has_unknown_sizes and _follows_a_pad(node)
 
 
 def _pad_before(b: Builder, conv: Node) -> Value:
