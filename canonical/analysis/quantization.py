@@ -19,6 +19,8 @@ from canonical.ops.linear import LAYERS
 
 # Zero points are worked out in single precision, so they are whole numbers only to within this.
 WHOLE_TOLERANCE = 0.01
+# A number that is within this share of a step of a quantized value counts as that value.
+STEP_TOLERANCE = 1e-4
 # In a graph with this note, a layer on int8 weights may round its float input as it runs.
 DYNAMIC_RANGE_NOTE = "dynamic_range"
 AVERAGES = (ops.AvgPool, ops.ReduceMean, ops.Resize)
@@ -102,13 +104,15 @@ class QuantizedValue(NamedTuple):
         return q - self.zero if self.zero.any() else q
 
     def mapped(self, factor: Array, shift: Array) -> QuantizedValue | None:
-        """The same q, standing for factor·x + shift, if the factor is positive."""
+        """The same q, standing for factor·x + shift, for a positive factor and no epsilon."""
         if not (factor > 0).all():
             return None
         scale = self.scale * factor
+        if is_epsilon(shift / scale):
+            return None
         zero = self.zero - shift / scale
         # Rounding the zero point may change the result by no more than float rounding would.
-        nearest = whole(zero, 1e-4)
+        nearest = whole(zero, STEP_TOLERANCE)
         return QuantizedValue(
             self.q, narrowed(scale), narrowed(zero if nearest is None else nearest)
         )
@@ -141,6 +145,11 @@ def narrowed(array: Array) -> Array:
 def varying_axes(rank: int, *arrays: Array) -> set[int]:
     """The axes of a tensor of this rank along which any of the broadcast arrays varies."""
     return {rank - x.ndim + axis for x in arrays for axis, n in enumerate(x.shape) if n != 1}
+
+
+def is_epsilon(steps: Array) -> bool:
+    """Whether a number that is not zero would count as zero. It may keep a divisor from that."""
+    return bool(((steps != 0) & (np.abs(steps) <= STEP_TOLERANCE)).any())
 
 
 def whole(numbers: Array, tolerance: float = WHOLE_TOLERANCE) -> Array | None:

@@ -14,8 +14,10 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.affine import STEPS, step_input, step_map
 from canonical.analysis.quantization import (
+    STEP_TOLERANCE,
     QuantizedValue,
     dequantized,
+    is_epsilon,
     narrowed,
     varying_axes,
     whole,
@@ -27,9 +29,6 @@ from canonical.ir.types import F32, F64, I32, highest, lowest
 
 Results: TypeAlias = list[QuantizedValue] | None
 Commute: TypeAlias = Callable[[Builder, Node, QuantizedValue], Results]
-
-# A number that is within this share of a step of a quantized value counts as that value.
-STEP_TOLERANCE = 1e-4
 
 
 class Row(NamedTuple):
@@ -52,8 +51,8 @@ def commutes(family: str, *roots: OpKind | Trait) -> Callable[[Commute], Commute
 def _quantize(x: QuantizedValue, number: float) -> Array | None:
     """The quantized value for a real number, saturated; None if it falls between two."""
     steps = number / x.scale
-    if number and (np.abs(steps) <= STEP_TOLERANCE).any():
-        return None  # An epsilon must not become zero.
+    if is_epsilon(steps):
+        return None
     q = np.clip(steps + x.zero, lowest(x.q.dtype), highest(x.q.dtype))
     return q if x.q.dtype.kind == "f" else whole(q, STEP_TOLERANCE)
 

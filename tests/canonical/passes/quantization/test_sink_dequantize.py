@@ -86,7 +86,7 @@ BLOCKED = {
     ],
     "Averages": lambda x: tf.reduce_mean(by_channel(x), 3),
     "Norms": lambda x: layer_norm(by_channel(x)),
-    "Eltwise": lambda x: [fq(x) * -2, fq(x) + x, 1 / (quarters(x) + x)],
+    "Eltwise": lambda x: [fq(x) * -2, fq(x) + 1e-12, fq(x) + x, 1 / (quarters(x) + x)],
 }
 
 
