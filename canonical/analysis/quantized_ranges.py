@@ -13,7 +13,7 @@ from canonical.analysis.neighbours import MAX_VISITED
 from canonical.analysis.quantization import AVERAGES, parameters_of, whole
 from canonical.builder import Builder
 from canonical.ir import Array, Node, OpKind, Trait, Value
-from canonical.ir.types import F32
+from canonical.ir.types import F32, U8
 
 STEPS_IN_A_BYTE = 255
 # Models mask with the lowest float. A range that held it would have no step for the other values.
@@ -33,7 +33,7 @@ class Range(NamedTuple):
 
     @staticmethod
     def covering(arrays: Iterable[Array]) -> Range:
-        """The finest that has zero, and reaches every finite element to within half a step."""
+        """The finest that has zero, and reaches every element but masks to within half a step."""
         numbers = np.concatenate([np.ravel(array) for array in arrays])
         numbers = numbers[np.abs(numbers) < AS_GOOD_AS_INFINITE]
         low, high = float(numbers.min(initial=0)), float(numbers.max(initial=0))
@@ -47,6 +47,11 @@ class Range(NamedTuple):
     @property
     def ends(self) -> Array:
         return self.numbers[[0, -1]]
+
+    def quantized(self, data: Array) -> Array:
+        """The nearest q for each element. A mask saturates."""
+        steps = np.rint(np.clip(data, *self.ends) / self.scale)
+        return np.asarray((steps + self.zero).clip(0, STEPS_IN_A_BYTE), U8)
 
     def fake_quant(self, b: Builder, x: Value) -> Value:
         limits = {"low": -self.zero, "high": STEPS_IN_A_BYTE - self.zero}

@@ -9,7 +9,7 @@ import numpy as np
 from canonical import ops
 from canonical.analysis.layers import weight_axes
 from canonical.analysis.quantization import QuantizedValue, narrowed
-from canonical.analysis.quantized_ranges import STEPS_IN_A_BYTE, Range
+from canonical.analysis.quantized_ranges import Range
 from canonical.builder import Builder
 from canonical.calibration import matrices
 from canonical.calibration.placement import Placement, activations, is_average
@@ -17,7 +17,7 @@ from canonical.calibration.plan import Plan
 from canonical.calibration.rounding import equalized
 from canonical.ir import Graph, Node, Value
 from canonical.ir.copy import copy_node, with_copied_regions
-from canonical.ir.types import F32, U8
+from canonical.ir.types import F32
 
 
 def assemble(plan: Plan, layers: Collection[Node], outputs: Sequence[Value]) -> Graph:
@@ -152,8 +152,8 @@ class _Assembly:
     def _stored_table(self, table: Value) -> Value:
         if table not in self._quantized:
             assert table.data is not None
-            scale, zero = Range.covering([table.data.min(), table.data.max()])
-            q = self.b.const((np.rint(table.data / scale) + zero).clip(0, STEPS_IN_A_BYTE), U8)
+            scale, zero = table_range = Range.covering([table.data.min(), table.data.max()])
+            q = self.b.const(table_range.quantized(table.data))
             stored = QuantizedValue(q, np.asarray(scale), np.asarray(float(zero)))
             self._quantized[table] = stored.real(self.b)
         return self._quantized[table]

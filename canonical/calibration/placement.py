@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-import numpy as np
-
 from canonical import ops
-from canonical.analysis.quantized_ranges import FIXED_RANGES
+from canonical.analysis.constants import peak
+from canonical.analysis.quantized_ranges import AS_GOOD_AS_INFINITE, FIXED_RANGES
 from canonical.ir import Array, Graph, Node, Trait, Value
 from canonical.ir.types import F32
 from canonical.ops.linear import LAYERS
@@ -59,7 +58,7 @@ def embeddings(graph: Graph) -> list[Node]:
 def _is_large_table(data: Array | None) -> bool:
     if data is None or data.dtype != F32 or data.ndim < 2:
         return False
-    return data.size >= MIN_TABLE_SIZE and bool(np.isfinite(data).all())
+    return data.size >= MIN_TABLE_SIZE and peak(data) < AS_GOOD_AS_INFINITE
 
 
 def has_weights(layer: Node) -> bool:

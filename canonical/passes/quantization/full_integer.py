@@ -8,7 +8,6 @@ from canonical import ops
 from canonical.analysis.quantization import QuantizedValue, dequantized, quantized, stored_weights
 from canonical.analysis.quantized_ranges import (
     FIXED_RANGES,
-    STEPS_IN_A_BYTE,
     Range,
     keeps_range,
     lookup_input,
@@ -187,8 +186,8 @@ class _Quantization:
     def _quantize_constants(self, node: Node) -> None:
         for x in dict.fromkeys(node.inputs):
             if x.data is not None and x.dtype == F32:
-                scale, zero = Range.covering([x.data])
-                q = self._b.const((np.rint(x.data / scale) + zero).clip(0, STEPS_IN_A_BYTE), U8)
+                scale, zero = range = Range.covering([x.data])
+                q = self._b.const(range.quantized(x.data))
                 stored = QuantizedValue(q, np.asarray(scale), np.asarray(float(zero)))
                 self._b.graph.redirect(x, stored.real(self._b), [node])
 

@@ -296,6 +296,16 @@ def test_an_embedding_is_stored_as_bytes_and_a_table_of_results_is_not():
     assert tables == {8: 1, 4: 4} and result.snr > 28
 
 
+def test_an_embedding_with_a_mask_stays_in_floats():
+    table = weights(300, 8).copy()
+    table[299, 0] = np.finfo(np.float32).min
+    result = calibrated(
+        lambda words: mlp(tf.reshape(tf.gather(table, words), [1, -1])),
+        lambda seed: ints(1, 5, low=0, high=298, seed=seed),
+    )
+    assert result.snr > 28
+
+
 def test_a_trained_quantizer_keeps_its_clipping():
     result = calibrated(lambda x: dense(fq(dense(x, 9), -0.5, 0.25), 4), row)
     assert result.snr > 32 and "--quantized would use those" in result.warnings[0]
