@@ -108,6 +108,11 @@ def branch_on_an_output(x):
     return scale, *tf.cond(scale > -99, lambda: (x * scale, tf.tanh(x)), lambda: (x, -x))
 
 
+def strided_after_a_gate(x):
+    value, gate = tf.split(x, 2, 3)
+    return tf.nn.conv2d(tf.tanh(value) * tf.sigmoid(gate), weights(1, 1, 2, 3), 2, "VALID")
+
+
 def between_constants(x):
     edge = tf.constant(weights(1, 6, 4, 3))
     return tf.concat([edge, tf.tanh(x), edge], 0)
@@ -191,9 +196,11 @@ CASES = [
     ),
     *case("transposed batch", OPENVINO, lambda x: tf.transpose(through_the_batch(x), [1, 3, 2, 0])),
     *case("logarithms", OPENVINO, lambda x: tf.nn.log_softmax(tf.transpose(x)), floats(3, 3)),
+    *case("gated", OPENVINO, strided_after_a_gate, floats(1, 6, 4, 4)),
     *case("output in a branch", ["onnx/openvino"], branch_on_an_output),
     *case("greatest", OPENVINO, lambda x: quantized(tf.reduce_max(x, 1)), Quantized=True),
     *case("least", OPENVINO, lambda x: quantized(tf.reduce_min(x, 1)), Quantized=True),
+    *case("flipped", OPENVINO, lambda x: quantized(1 - tf.reduce_max(x, 1)), Quantized=True),
     *case("sum", OPENVINO, lambda x: quantized(tf.reduce_sum(quantized(x), 1)), Quantized=True),
     *case("shared constant", OPENCV, between_constants),
     *case("row", OPENCV, gathered_from_a_row, floats(3, 3)),
@@ -222,6 +229,32 @@ def test_the_tailored_file_is_right(tmp_path, target, build, x, also, knobs):
     session = deploy(graph, target, tmp_path)
     for feeds, want in zip(model.samples, model.answers, strict=True):
         assert_same(session.run(feeds), want)
+
+
+@pytest.mark.parametrize("target", OPENVINO)
+@pytest.mark.parametrize(
+    "head",
+    [
+        tf.nn.log_softmax,
+        lambda y: tf.reduce_max(y, 1),
+        lambda y: tf.reduce_sum(y, 1),
+        lambda y: tf.nn.conv2d(
+            tf.pad(y, [[0, 0], [2, 0], [0, 2], [0, 0]]), weights(2, 2, 4, 2), 1, "VALID"
+        ),
+    ],
+)
+def test_openvino_runs_a_file_of_integers_alone(tmp_path, target, head):
+    model = trace(lambda x: head(x @ weights(3, 4)), IMAGE)
+    graph = moco_py.convert(
+        model.data,
+        inputs=model.inputs,
+        outputs=model.outputs,
+        target=target,
+        knobs={"IoType": "int8"},
+        calibrate=model.samples * 4,
+    )
+    (got,), (want,) = deploy(graph, target, tmp_path).run(model.samples[0]), model.answers[0]
+    np.testing.assert_allclose(got, want, atol=0.05 * np.abs(want).max())
 
 
 @pytest.mark.parametrize("format", ["onnx", "tflite"])

@@ -136,6 +136,7 @@ PLANS = [
         gelu=287955913,
         l2_normalize=414478103,
     ),
+    found("tflite/openvino", 7091156, gates=873533542, pre_activation_blocks=87582251),
     found("onnx/openvino", 3054029, product=587226548),
     found("tflite/openvino", 1100526, knobs=UNFOLDED_WEIGHTS, quantized_layer=866844008),
     found("onnx/opencv4", 7017590, knobs={"ConstantFolding": False}, scan=684527651),

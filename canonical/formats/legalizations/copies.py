@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from canonical import ops
 from canonical.builder import Builder
 from canonical.ir import Node, Value
@@ -13,8 +15,10 @@ def copy_of(b: Builder, x: Value) -> Value:
     return b.emit(ops.Or, x, x) if x.dtype == BOOL else b.maximum(x, x)
 
 
-def is_copy(node: Node) -> bool:
-    return node.op in (ops.Or, ops.Maximum) and node.inputs[0] is node.inputs[1]
+def read_copies_of(b: Builder, node: Node, values: Iterable[Value]) -> list[Value]:
+    """The node again, with a copy in the place of each of these inputs."""
+    copies = {x: copy_of(b, x) for x in values}
+    return b.like_all(node, *(copies.get(x, x) for x in node.inputs))
 
 
 def read_a_copy(b: Builder, node: Node) -> list[Value]:

@@ -3,19 +3,44 @@
 from __future__ import annotations
 
 from canonical import ops
+from canonical.analysis.axes import behind_selections
+from canonical.analysis.neighbours import MAX_VISITED, reaches
 from canonical.builder import Builder
-from canonical.formats.legalizations.copies import copy_of, is_copy
+from canonical.formats.legalizations.copies import read_copies_of
 from canonical.ir import Array, Node, Trait, Value
 from canonical.ir.types import I16, U16
 from canonical.ops.linear import LAYERS
 
+_UNPACKING = (ops.Dequantize, ops.Widen, ops.Cast, ops.Sub, ops.Mul)
 
-def unpacked(x: Value) -> Array | None:
+
+def is_constant(x: Value) -> bool:
+    """Compressed constants count too."""
+    for _ in range(len(_UNPACKING)):
+        node = x.produced_by(*_UNPACKING)
+        if node is None or any(one.data is None for one in node.inputs[1:]):
+            break
+        x = node.inputs[0]
+    return x.data is not None
+
+
+def merged_into(node: Node) -> Node | None:
+    """The op before a chain of elementwise steps on one tensor, which it makes a part of that."""
+    source: Node | None = node
+    for _ in range(MAX_VISITED):
+        if source is None or {Trait.ELEMENTWISE, Trait.RESHAPES}.isdisjoint(source.op.traits):
+            return source
+        computed = [x for x in source.inputs if not is_constant(x)]
+        source = computed[0].node if len(computed) == 1 else None
+    return None
+
+
+def _unpacked(x: Value) -> Array | None:
     """The weights that x dequantizes, with one operator or with arithmetic."""
-    node = x.produced_by(ops.Dequantize, ops.Widen, ops.Cast, ops.Sub, ops.Mul)
+    node = x.produced_by(*_UNPACKING)
     if node is None or any(one.data is None for one in node.inputs[1:]):
         return x.data
-    stored = unpacked(node.inputs[0])
+    stored = _unpacked(node.inputs[0])
     parameters = [one.data for one in node.inputs[1:]]
     return None if stored is None else node.op.run(stored, *parameters, **node.attrs)
 
@@ -38,13 +63,13 @@ def has_scales_along_its_depth(product: Node) -> bool:
         return False
     depth = -1 if product["transpose_y"] else -2
     varies = (1, 1, *scaling.inputs[1].shape)[depth] != 1
-    return varies and unpacked(product.inputs[1]) is not None
+    return varies and _unpacked(product.inputs[1]) is not None
 
 
 def multiply_by_float_weights(b: Builder, product: Node) -> Value:
     """It takes the scales of int8 weights to be those of the output's channels."""
     x, weights, *bias = product.inputs
-    return b.like(product, x, b.const(unpacked(weights), weights.dtype), *bias)
+    return b.like(product, x, b.const(_unpacked(weights), weights.dtype), *bias)
 
 
 def scales_a_shared_layer(node: Node) -> bool:
@@ -74,12 +99,26 @@ def clamp_by_maxima(b: Builder, clamp: Node) -> Value:
 
 
 def quantizes_an_extreme(quantize: Node) -> bool:
-    """It makes one op of the two, which keeps its running extreme as an integer."""
-    x = quantize.inputs[0]
-    while x.node and Trait.ELEMENTWISE in x.node.op.traits and not is_copy(x.node):
-        x = x.node.inputs[0]
-    reduction = x.produced_by(ops.ReduceMax, ops.ReduceMin)
-    return reduction is not None and not reads_quantized_values(reduction)
+    """It keeps the running extreme in the quantizer's dtype, which may not be that of the input."""
+    reduction = merged_into(quantize)
+    if reduction is None or reduction.op not in (ops.ReduceMax, ops.ReduceMin):
+        return False
+    is_output = quantize.output in map(behind_selections, quantize.output.graph.outputs)
+    return is_output or not reads_quantized_values(reduction)
+
+
+def misplaces_a_border(pad: Node) -> bool:
+    """It loses the fill, or gives the border zero points that do not move with it into blocks."""
+    is_at_risk = len(pad.inputs) > 1 or reaches(pad.output, _moves_blocks, _keeps_zero_points)
+    return is_at_risk and reads_quantized_values(pad)
+
+
+def _moves_blocks(node: Node, _: Value) -> bool:
+    return node.op in (ops.SpaceToDepth, ops.DepthToSpace)
+
+
+def _keeps_zero_points(node: Node) -> bool:
+    return node.op in (ops.Quantize, ops.Dequantize) or Trait.MOVES in node.op.traits
 
 
 def has_computed_weights(layer: Node) -> bool:
@@ -89,9 +128,8 @@ def has_computed_weights(layer: Node) -> bool:
     return bool(quantize)
 
 
-def copy_the_weights(b: Builder, layer: Node) -> Value:
-    x, weights, *bias = layer.inputs
-    return b.like(layer, x, copy_of(b, weights), *bias)
+def copy_the_weights(b: Builder, layer: Node) -> list[Value]:
+    return read_copies_of(b, layer, [layer.inputs[1]])
 
 
 def requantizes_a_concat(quantize: Node) -> bool:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 
 from canonical import ops
 from canonical.analysis.axes import behind_reshapes
-from canonical.analysis.neighbours import reaches
+from canonical.analysis.neighbours import MAX_VISITED, reaches
 from canonical.builder import Builder
 from canonical.formats.backend import Backend, Condition
 from canonical.formats.legalizations import openvino_quantization as quantized
 from canonical.formats.legalizations.broadcasting import equalize_ranks, gets_axes_from_a_constant
 from canonical.formats.legalizations.casts import cuts_off_fractions, truncate_first
-from canonical.formats.legalizations.copies import copy_of, read_a_copy
+from canonical.formats.legalizations.copies import copy_of, read_a_copy, read_copies_of
 from canonical.ir import Node, OpKind, Trait, Value
 from canonical.ir.types import F32
 from canonical.ops.windows import extents, is_unpadded
@@ -41,11 +42,11 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Mul, _resembles_slopes_for_axis_1, equalize_ranks),
         # It moves the constant into a layer's weights or bias, and loses those axes.
         *((op, gets_axes_from_a_constant, equalize_ranks) for op in _MERGED_INTO_LAYERS),
-        *((op, _has_constant_rows_after_dense, _read_copies) for op in _MERGED_INTO_DENSE),
+        *((op, _has_constant_rows_after_dense, _copy_the_activation) for op in _MERGED_INTO_DENSE),
         (ops.Select, _selects_its_condition, read_a_copy),
         (ops.Reshape, _is_an_output_in_shared_memory, _with_a_copy),
         (ops.Gather, _gathers_one_known_position, _slice_it),
-        (ops.Conv, _skips_padded_pixels, _skip_them_first),
+        (ops.Conv, _has_strides_that_move_wrongly, _skip_them_first),
         (ops.Conv, _pads_a_pad_by_unknown_amounts, _pad_before),
         (ops.AvgPool, _pads_a_pad_by_unknown_amounts, read_a_copy),
         (ops.Conv, _reads_pixels_with_factors, read_a_copy),
@@ -57,10 +58,7 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Split, _resembles_lstm_gates, read_a_copy),
         (ops.Quantize, quantized.requantizes_a_concat, read_a_copy),
         (ops.Quantize, quantized.quantizes_an_extreme, read_a_copy),
-        # It loses a Pad's fill, or gives the border a zero point that does not move with it.
-        (ops.Pad, quantized.reads_quantized_values, read_a_copy),
-        # A sum of integers saturates.
-        (ops.ReduceSum, quantized.reads_quantized_values, read_a_copy),
+        (ops.Pad, quantized.misplaces_a_border, read_a_copy),
         *((op, quantized.has_computed_weights, quantized.copy_the_weights) for op in _CONVOLUTIONS),
         *((op, quantized.scales_a_shared_layer, read_a_copy) for op in (ops.Neg, ops.Mul)),
         (ops.MatMul, quantized.has_scales_along_its_depth, quantized.multiply_by_float_weights),
@@ -108,24 +106,15 @@ def _resembles_slopes_for_axis_1(product: Node) -> bool:
     return y.shape[1] == y.shape[-1] or not isinstance(y.shape[1], int)
 
 
-def _fed_inputs(node: Node) -> list[Value]:
-    return [x for x in node.inputs if quantized.unpacked(x) is None]
-
-
 def _has_constant_rows_after_dense(node: Node) -> bool:
     """It merges the constant into a dense layer of many axes, as if axis 1 held the channels."""
-    constants = [x for x in node.inputs if x not in _fed_inputs(node)]
-    if node.output.static_shape is not None or all(set(x.shape[:-1]) <= {1} for x in constants):
-        return False
-    source: Node | None = node
-    while source and not {Trait.ELEMENTWISE, Trait.RESHAPES}.isdisjoint(source.op.traits):
-        fed = _fed_inputs(source)
-        source = fed[0].node if len(fed) == 1 else None
-    return source is not None and source.op is ops.MatMul and source.output.rank > 3
+    has_rows = any(set(x.shape[:-1]) - {1} for x in node.inputs if quantized.is_constant(x))
+    layer = quantized.merged_into(node) if has_rows and node.output.static_shape is None else None
+    return layer is not None and layer.op is ops.MatMul and layer.output.rank > 3
 
 
-def _read_copies(b: Builder, node: Node) -> Value:
-    return b.like(node, *(copy_of(b, x) if x in _fed_inputs(node) else x for x in node.inputs))
+def _copy_the_activation(b: Builder, node: Node) -> list[Value]:
+    return read_copies_of(b, node, [x for x in node.inputs if not quantized.is_constant(x)])
 
 
 def _selects_its_condition(select: Node) -> bool:
@@ -139,13 +128,26 @@ def _padded_input(b: Builder, conv: Node) -> Value:
     return padded(b, x, spans, conv["strides"], conv["padding"])
 
 
-def _skips_padded_pixels(conv: Node) -> bool:
-    """It moves the strides of a pointwise convolution to the layers before, but not its padding."""
+def _has_strides_that_move_wrongly(conv: Node) -> bool:
+    """It moves the strides of a pointwise convolution to the ops before it.
+
+    It leaves the padding behind, and takes any part of a split for the first.
+    """
     weights = conv.inputs[1]
     if any(size != 1 for size in weights.shape[:-2]) or max(conv["strides"]) == 1:
         return False
     pads = conv["padding"] != "same" and not is_unpadded(conv["padding"])
-    return pads or _follows_a_pad(conv)
+    return pads or _follows_a_pad(conv) or _follows_a_split(conv)
+
+
+def _follows_a_split(conv: Node) -> bool:
+    reached = [conv.inputs[0]]
+    for x in itertools.islice(reached, MAX_VISITED):
+        if x.node and len(x.node.outputs) > 1:
+            return True
+        if x.node and (x.node.op is ops.Conv or Trait.ELEMENTWISE in x.node.op.traits):
+            reached += [one for one in x.node.inputs if one.data is None]
+    return False
 
 
 def _skip_them_first(b: Builder, conv: Node) -> Value:

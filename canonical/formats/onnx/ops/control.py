@@ -9,7 +9,7 @@ from canonical import ops
 from canonical.analysis.axes import behind_reshapes, behind_selections
 from canonical.analysis.trip_counts import CountedLoop
 from canonical.builder import Builder
-from canonical.formats.legalizations.copies import copy_of
+from canonical.formats.legalizations.copies import read_copies_of
 from canonical.formats.onnx.backend import COMMON, legalizes, writes
 from canonical.formats.onnx.file.model import Body, Port, Tensor
 from canonical.formats.onnx.layouts import Form, natural, order_of
@@ -58,8 +58,7 @@ def captured(node: Node) -> Sequence[Value]:
 @legalizes(ops.If, ops.While, when=lambda n: any(map(_is_dequantized_activation, captured(n))))
 def capture_copies(b: Builder, node: Node) -> list[Value]:
     """ONNX Runtime moves a DequantizeLinear past reshapes, and aborts on reaching a subgraph."""
-    copies = {x: copy_of(b, x) for x in captured(node) if _is_dequantized_activation(x)}
-    return b.like_all(node, *(copies.get(x, x) for x in node.inputs))
+    return read_copies_of(b, node, filter(_is_dequantized_activation, captured(node)))
 
 
 @writes(ops.If)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from canonical import ops
 from canonical.analysis.axes import behind_reshapes
 from canonical.builder import Builder
-from canonical.formats.legalizations.copies import copy_of
+from canonical.formats.legalizations.copies import read_a_copy, read_copies_of
 from canonical.formats.legalizations.openvino_quantization import (
     clamp_by_maxima,
     reads_quantized_values,
@@ -24,6 +24,8 @@ _NO_LARGER_RESULT = (Trait.ELEMENTWISE, Trait.RESHAPES, Trait.REDUCES)
 
 avoid_openvino_rewrites(BACKEND)
 legalizes(ops.Clamp, when=reads_quantized_values, targets=is_for_openvino)(clamp_by_maxima)
+# It would sum the integers in eight bits.
+legalizes(ops.ReduceSum, when=reads_quantized_values, targets=is_for_openvino)(read_a_copy)
 
 
 def _has_fed_fill(node: Node) -> bool:
@@ -72,8 +74,7 @@ def _captured_outputs(node: Node) -> list[Value]:
 @legalizes(ops.If, ops.While, when=lambda n: bool(_captured_outputs(n)), targets=is_for_openvino)
 def capture_copies_of_outputs(b: Builder, node: Node) -> list[Value]:
     """It takes an output of the model that a subgraph reads for an output of the subgraph."""
-    copies = {x: copy_of(b, x) for x in _captured_outputs(node)}
-    return b.like_all(node, *(copies.get(x, x) for x in node.inputs))
+    return read_copies_of(b, node, _captured_outputs(node))
 
 
 def _may_need_more_room(node: Node) -> bool:

@@ -158,7 +158,7 @@ class _Encoder:
             return tables.Operator(index, inputs, outputs, custom_options=operator.custom_options)
         options = operator.options
         if operator.builtin in ("ADD", "SUB") and operator.outputs[0].dtype == I16:
-            # By default, scales that are all powers of two get a kernel that takes few of them.
+            # Else scales that happen to be powers of two pick an old kernel, which may reject them.
             options = {**options, "pot_scale_int16": False}
         number, names = _options_table(builtin.options, *options)
         values = tuple(map(options.get, names))

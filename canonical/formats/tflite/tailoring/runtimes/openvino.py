@@ -24,6 +24,7 @@ from canonical.formats.tflite.tailoring.kernels import (
 )
 from canonical.ir import Node, Value
 from canonical.ir.types import I32, I64, U32
+from canonical.rewrite import expand
 
 _TYPES = "f32 f16 f64 i64 i32 i16 i8 u32 u16 u8 bool qi8 qu8 qi32"
 # The CPU plug-in computes these on floats, whatever their dtype.
@@ -39,6 +40,11 @@ def _clamps_quantized_values_to_floats(clamp: Node) -> bool:
     return not is_quantized_again and reads_quantized_values(clamp)
 
 
+def _may_meet_a_transposition(log_softmax: Node) -> bool:
+    """It moves one past the op, and keeps the axis. Only the op itself can work on integers."""
+    return ops.Transpose in log_softmax.output.graph.ops or not reads_quantized_values(log_softmax)
+
+
 def _makes_a_scalar(reshape: Node) -> bool:
     return reshape.output.rank == 0 and set(reshape.inputs[0].shape) == {1}
 
@@ -51,6 +57,7 @@ def squeeze_every_axis(b: Builder, reshape: Node) -> Value:
 
 
 avoid_openvino_rewrites(BACKEND)
+BACKEND.legalizes(ops.LogSoftmax, when=_may_meet_a_transposition, targets=is_for_openvino)(expand)
 BACKEND.legalizes(ops.Clamp, when=_clamps_quantized_values_to_floats, targets=is_for_openvino)(
     clamp_by_maxima
 )
@@ -82,13 +89,12 @@ def _node_obstacle(node: Node) -> str | None:
 
 
 # Left out are L2_NORMALIZATION, which gets another epsilon, SCATTER_ND, which does not add, and
-# those past which it moves a transposition wrongly: TILE, LOG_SOFTMAX, SPACE_TO_BATCH_ND and
-# BATCH_TO_SPACE_ND.
+# TILE, SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND, past which it moves a transposition wrongly.
 _BUILTINS = """
     ABS ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BROADCAST_TO CAST CEIL
     CONCATENATION CONV_3D COS CUMSUM DEPTH_TO_SPACE DEQUANTIZE DIV ELU EQUAL EXP EXPAND_DIMS FILL
     FLOOR FLOOR_DIV FLOOR_MOD GATHER GATHER_ND GELU HARD_SWISH LEAKY_RELU LESS LESS_EQUAL LOG
-    LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC MAXIMUM MAX_POOL_2D MEAN MINIMUM
+    LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC LOG_SOFTMAX MAXIMUM MAX_POOL_2D MEAN MINIMUM
     MIRROR_PAD MUL NEG NOT_EQUAL ONE_HOT PACK PAD PADV2 POW PRELU QUANTIZE RANGE REDUCE_ALL
     REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD RELU RELU6 RESHAPE RESIZE_BILINEAR
     RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE ROUND RSQRT SELECT_V2 SHAPE SIGN SIN SLICE SOFTMAX
