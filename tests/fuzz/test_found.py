@@ -137,6 +137,9 @@ PLANS = [
         l2_normalize=414478103,
     ),
     found("tflite/openvino", 7091156, gates=873533542, pre_activation_blocks=87582251),
+    found(
+        "onnx/openvino", 7099736, split_and_join=739779118, layer=507255435, downsampling=809476181
+    ),
     found("onnx/openvino", 3054029, product=587226548),
     found("tflite/openvino", 1100526, knobs=UNFOLDED_WEIGHTS, quantized_layer=866844008),
     found("onnx/opencv4", 7017590, knobs={"ConstantFolding": False}, scan=684527651),

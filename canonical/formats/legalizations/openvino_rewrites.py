@@ -42,7 +42,8 @@ def avoid_openvino_rewrites(backend: Backend) -> None:
         (ops.Mul, _resembles_slopes_for_axis_1, equalize_ranks),
         # It moves the constant into a layer's weights or bias, and loses those axes.
         *((op, gets_axes_from_a_constant, equalize_ranks) for op in _MERGED_INTO_LAYERS),
-        *((op, _has_constant_rows_after_dense, _copy_the_activation) for op in _MERGED_INTO_DENSE),
+        *((op, _has_constant_rows_after_dense, _copy_the_activations) for op in _MERGED_INTO_DENSE),
+        (ops.Add, _adds_to_one_channel_of_unknown_size, _copy_the_activations),
         (ops.Select, _selects_its_condition, read_a_copy),
         (ops.Reshape, _is_an_output_in_shared_memory, _with_a_copy),
         (ops.Gather, _gathers_one_known_position, _slice_it),
@@ -113,7 +114,15 @@ def _has_constant_rows_after_dense(node: Node) -> bool:
     return layer is not None and layer.op is ops.MatMul and layer.output.rank > 3
 
 
-def _copy_the_activation(b: Builder, node: Node) -> list[Value]:
+def _adds_to_one_channel_of_unknown_size(add: Node) -> bool:
+    """The convolution adds into its partner's buffer, which may be stale once the sizes change."""
+    if add.output.static_shape is not None or add.output.shape[-1:] != (1,):
+        return False
+    is_residual = not any(map(quantized.is_constant, add.inputs))
+    return is_residual and any(x.produced_by(ops.Conv) for x in add.inputs)
+
+
+def _copy_the_activations(b: Builder, node: Node) -> list[Value]:
     return read_copies_of(b, node, [x for x in node.inputs if not quantized.is_constant(x)])
 
 
