@@ -71,9 +71,8 @@ def _has_range(point: Point, placement: Placement, statistics: Statistics, schem
     seen, last = statistics.extremes[point.observed], placement.last_of_chain(point.value)
     if not seen.is_usable:
         return False
-    sides = zip(
-        seen.tails, useful_bounds(point.value, last, scheme, statistics.least_tops), strict=True
-    )
+    bounds = useful_bounds(point.value, last, scheme, statistics.least_tops)
+    sides = zip(seen.tails, bounds, strict=True)
     return all(min(tail.peaks.max(), abs(bound)) < AS_GOOD_AS_INFINITE for tail, bound in sides)
 
 

@@ -25,7 +25,7 @@ def is_constant(x: Value) -> bool:
 
 
 def merged_into(node: Node) -> Node | None:
-    """The op before a chain of elementwise steps on one tensor, which it makes a part of that."""
+    """The op that comes before a chain of elementwise steps. OpenVINO merges them into it."""
     source: Node | None = node
     for _ in range(MAX_VISITED):
         if source is None or {Trait.ELEMENTWISE, Trait.RESHAPES}.isdisjoint(source.op.traits):
@@ -47,11 +47,9 @@ def _unpacked(x: Value) -> Array | None:
 
 def behind_wide_quantizers(x: Value) -> Value:
     """It drops quantizers of 16 bits, and so finds the patterns that they interrupt."""
-    while (dequantize := x.produced_by(ops.Dequantize)) and dequantize.inputs[0].dtype in (
-        I16,
-        U16,
-    ):
-        if (quantize := dequantize.inputs[0].produced_by(ops.Quantize)) is None:
+    while dequantize := x.produced_by(ops.Dequantize):
+        quantize = dequantize.inputs[0].produced_by(ops.Quantize)
+        if quantize is None or quantize.output.dtype not in (I16, U16):
             break
         x = quantize.inputs[0]
     return x
@@ -122,10 +120,9 @@ def _keeps_zero_points(node: Node) -> bool:
 
 
 def has_computed_weights(layer: Node) -> bool:
-    """It fails to load the file unless it can fold all that leads to them."""
+    """It fails to load the file unless it can fold all that leads to their quantizer."""
     dequantize = layer.inputs[1].produced_by(ops.Dequantize)
-    quantize = dequantize and dequantize.inputs[0].produced_by(ops.Quantize)
-    return bool(quantize)
+    return bool(dequantize and dequantize.inputs[0].produced_by(ops.Quantize))
 
 
 def copy_the_weights(b: Builder, layer: Node) -> list[Value]:
