@@ -76,6 +76,17 @@ class FrozenCase(Case):
         return {name: list(x.shape) for name, x in self.model.samples[0].items()}
 
     def mismatch(self, target):
+        wrong = self.mismatch_of_file(target)
+        if wrong and target == "onnx" and stability.has_tiny_sigmoid(self.model):
+            wrong = self.mismatch_of_file("onnx/onnxruntime")
+            if not wrong:
+                raise canonical.UnsupportedError(TINY_SIGMOID)
+        return wrong
+
+    def may_refuse(self, target, error):
+        return error.message in (BEYOND_LITERT, TINY_SIGMOID) or super().may_refuse(target, error)
+
+    def mismatch_of_file(self, target):
         session = deploy(self.convert(target), target, self.folder)
         samples, answers = self.fitting_samples(target)
         return first_mismatch(run_all(session, samples), self.model.outputs, answers, target)
@@ -120,14 +131,7 @@ class ExactCase(FrozenCase):
         wrong = super().mismatch(target)
         if wrong and target == "tflite" and stability.is_beyond_litert(self.model):
             raise canonical.UnsupportedError(BEYOND_LITERT)
-        if wrong and target == "onnx" and stability.has_tiny_sigmoid(self.model):
-            wrong = super().mismatch("onnx/onnxruntime")
-            if not wrong:
-                raise canonical.UnsupportedError(TINY_SIGMOID)
         return wrong
-
-    def may_refuse(self, target, error):
-        return error.message in (BEYOND_LITERT, TINY_SIGMOID) or super().may_refuse(target, error)
 
 
 class BatchCase(FrozenCase):
@@ -137,7 +141,7 @@ class BatchCase(FrozenCase):
         super().__init__(plan, draw_feeds, folder)
         self.knobs["Batch"] = sum(len(feeds["x0:0"]) for feeds in self.model.samples)
 
-    def mismatch(self, target):
+    def mismatch_of_file(self, target):
         samples = self.model.samples
         batch = {name: np.concatenate([feeds[name] for feeds in samples]) for name in samples[0]}
         (results,) = run_all(deploy(self.convert(target), target, self.folder), [batch])
