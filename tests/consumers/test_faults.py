@@ -12,6 +12,7 @@ from tests.support.harness import assert_same, floats, trace, weights
 from tests.support.saved import saved_function
 
 OPENVINO = ("onnx/openvino", "tflite/openvino")
+ORT = ("onnx", "onnx/onnxruntime")
 OPENCV = ("onnx/opencv4", "onnx/opencv5")
 IMAGE, LARGER_BATCH = floats(1, 6, 4, 3), floats(2, 6, 4, 3)
 EXACT_INTEGERS = {"Quantized": True, "RoundForIntegerKernels": False, "AlignQuantRanges": False}
@@ -27,6 +28,10 @@ def whole(x):
 
 def nearly_gelu(x):
     return 0.5 * x * (1 + tf.tanh(0.806 * (x + 0.044715 * (x * x * x))))
+
+
+def resized(x):
+    return tf.image.resize(x, [7, 5])
 
 
 def resized_and_reshaped(x):
@@ -204,6 +209,8 @@ CASES = [
     *case("sum", OPENVINO, lambda x: quantized(tf.reduce_sum(quantized(x), 1)), Quantized=True),
     *case("shared constant", OPENCV, between_constants),
     *case("row", OPENCV, gathered_from_a_row, floats(3, 3)),
+    *case("rows last", ORT, lambda x: resized(tf.tanh(tf.transpose(x, [0, 3, 1, 2])))),
+    *case("one row", ORT, lambda x: resized(tf.reshape(x, [2, 1, 12, 3]))),
     *case("gate", OPENCV, swish_and_its_gate),
     *case("concat", OPENCV, lambda x: tf.concat([x, weights(1, 6, 4, 3)], 0)),
     *case(

@@ -140,6 +140,9 @@ PLANS = [
     found(
         "onnx/openvino", 7099736, split_and_join=739779118, layer=507255435, downsampling=809476181
     ),
+    found(
+        "onnx", 7048866, "ordinary", reshape=42672421, through_the_batch=544615047, resize=406350538
+    ),
     found("onnx/openvino", 3054029, product=587226548),
     found("tflite/openvino", 1100526, knobs=UNFOLDED_WEIGHTS, quantized_layer=866844008),
     found("onnx/opencv4", 7017590, knobs={"ConstantFolding": False}, scan=684527651),

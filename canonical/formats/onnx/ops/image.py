@@ -10,7 +10,7 @@ from canonical.formats.onnx.backend import SINGLE, Reads, legalizes, writes
 from canonical.formats.onnx.file.model import Tensor
 from canonical.formats.onnx.layouts import channels_first, natural
 from canonical.formats.onnx.scope import Scope
-from canonical.ir import Dim, Node, Value
+from canonical.ir import Dim, Node, Trait, Value
 from canonical.ir.axes import pick
 from canonical.ir.dims import exact_quotient
 from canonical.ir.types import F32, I8, I32, I64, U8
@@ -85,7 +85,23 @@ def _has_no_operator(node: Node) -> bool:
     return node.output.rank not in (4, 5)
 
 
+def _has_its_rows_last(resize: Node) -> bool:
+    """ONNX Runtime moves the Transpose of such an image past the Resize, and then has no kernel."""
+    x = resize.inputs[0]
+    if resize["method"] == "nearest" or x.rank != 4 or any(a == b for a, b in _spatial(resize)):
+        return False
+    if x.shape[1] == 1 and x.shape[2] != 1:  # An axis of size 1 is put last.
+        return True
+    while x.node and Trait.ELEMENTWISE in x.node.op.traits:
+        x = next((one for one in x.node.inputs if one.data is None), x.node.inputs[0])
+    transpose = x.produced_by(ops.Transpose)
+    return transpose is not None and transpose["perm"] == (0, 3, 1, 2)
+
+
 legalizes(ops.Resize, when=_has_no_operator)(expand)
+legalizes(ops.Resize, when=_has_its_rows_last, targets=lambda t: t.avoids_onnx_runtime_faults)(
+    expand
+)
 
 
 @writes(ops.Resize, dtypes=(*SINGLE, I8, U8, I32), reads=Reads.IMAGE)
