@@ -33,10 +33,12 @@ def size_of(chunk: Chunk) -> int:
 def write_chunks(file: BinaryIO, chunks: Sequence[Chunk]) -> None:
     """Two threads write a half each, unless the file is small, in memory or a pipe."""
     ends = list(itertools.accumulate(map(size_of, chunks), initial=0))
-    if ends[-1] < MIN_HALVED_BYTES or not (isinstance(file, io.BufferedWriter) and file.seekable()):
+    middle = bisect(ends, ends[-1] // 2) - 1
+    has_halves = ends[-1] >= MIN_HALVED_BYTES and middle > 0
+    if not (has_halves and isinstance(file, io.BufferedWriter) and file.seekable()):
         _write_in_order(file, chunks)
         return
-    start, middle = file.tell(), bisect(ends, ends[-1] // 2) - 1
+    start = file.tell()
     failures: list[Exception] = []
 
     def write_first_half() -> None:
